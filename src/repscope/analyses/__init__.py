@@ -1,0 +1,1 @@
+"""One file for each question that repscope answers. Nothing here writes or prints."""

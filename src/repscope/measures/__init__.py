@@ -1,0 +1,1 @@
+"""The formulas. Arrays in, arrays out."""

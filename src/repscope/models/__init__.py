@@ -1,0 +1,1 @@
+"""Loading networks, reading their layers, and evaluating them fast."""

@@ -1,0 +1,37 @@
+"""What a result says about how it was made."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import xarray as xr
+
+from repscope.errors import RepscopeError
+
+FORMAT_VERSION = 1
+LIBRARIES = ("repscope", "torch", "timm", "numpy", "scipy", "xarray")
+
+
+@cache
+def _versions() -> str:
+    return json.dumps({name: version(name) for name in LIBRARIES})
+
+
+def stamp(dataset: xr.Dataset, analysis: str, settings: Mapping[str, Any]) -> xr.Dataset:
+    """Mark a dataset as a result of `analysis`, made with `settings`."""
+    return dataset.assign_attrs(
+        analysis=analysis,
+        format_version=FORMAT_VERSION,
+        # One JSON string, as netCDF attributes cannot hold None, booleans or nesting.
+        settings=json.dumps(settings, default=lambda array: array.tolist()),
+        versions=_versions(),
+    )
+
+
+def settings(result: xr.Dataset) -> dict[str, Any]:
+    """The settings that made a result, the model's input mapping and fingerprint among them."""
+    if "settings" not in result.attrs:
+        raise RepscopeError("This dataset is not a repscope result: it has no settings.")
+    return json.loads(result.attrs["settings"])

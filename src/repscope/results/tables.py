@@ -1,0 +1,44 @@
+"""Results as tables."""
+
+import os
+
+import pandas as pd
+import xarray as xr
+
+from repscope.errors import RepscopeError
+from repscope.results.files import atomic
+
+# The dimensions that make a row, for each analysis.
+ROWS: dict[str, tuple[str, ...]] = {
+    "optimal": ("unit",),
+    "tuning": ("unit",),
+    "population": ("reference",),
+}
+
+
+def table(result: xr.Dataset) -> pd.DataFrame:
+    """A result's numbers without its stimuli: one row for each unit, reference or term."""
+    if result.attrs.get("analysis") not in ROWS:
+        raise RepscopeError("This dataset is not a repscope result with a table.")
+    rows = ROWS[result.attrs["analysis"]]
+    labels = [name for name in ("model", "layer") if name in result.coords and name not in rows]
+    order = [name for name in (*labels, *rows) if name in result.dims]
+    narrow = result.drop_dims(set(result.dims) - set(order))
+    frame = narrow.to_dataframe(dim_order=order).reset_index()
+    return frame[[*labels, *rows, *frame.columns.drop([*labels, *rows])]]
+
+
+def _as_text(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    if not isinstance(cell, str) or not cell.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return cell
+    return cell if pd.notna(pd.to_numeric(cell, errors="coerce")) else f"'{cell}"
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a table's columns, without its index, as UTF-8."""
+    safe = frame.rename(columns=_as_text)
+    for column in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = safe[column].map(_as_text)
+    with atomic(path) as draft:
+        safe.to_csv(draft, index=False)

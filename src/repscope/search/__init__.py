@@ -1,0 +1,1 @@
+"""Constraints, stimulus spaces and optimisers, for any batched function."""

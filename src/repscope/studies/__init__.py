@@ -1,0 +1,1 @@
+"""Analyses as jobs whose results are stored as they finish."""
