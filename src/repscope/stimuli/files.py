@@ -1,0 +1,38 @@
+"""Finding files, and telling whether they have changed."""
+
+import glob
+import hashlib
+from collections.abc import Collection, Iterable
+from os import PathLike
+from pathlib import Path
+
+from repscope.errors import RepscopeError
+
+AnyPath = str | PathLike[str]
+
+
+def find_files(folder: AnyPath, suffixes: Collection[str], kind: str) -> list[Path]:
+    """The files under `folder` that have one of `suffixes` in any letter case, sorted.
+
+    A path to one file gives that file. `kind` names the files in the error for an empty folder.
+    """
+    root = Path(folder).expanduser()
+    if root.is_file():
+        return [root]
+    if not root.is_dir():
+        raise RepscopeError(f"There is no file or folder {root}.")
+    # Unlike Path.rglob, this skips hidden names and follows links to folders.
+    paths = (root / name for name in glob.iglob("**/*", root_dir=root, recursive=True))  # noqa: PTH207
+    found = sorted(path for path in paths if path.suffix.lower() in suffixes and not path.is_dir())
+    if not found:
+        raise RepscopeError(f"There are no {kind} ({', '.join(suffixes)}) in {root}.")
+    return found
+
+
+def content_hash(paths: Iterable[Path]) -> str:
+    """One SHA-256 of the files' bytes, in order. Moving or renaming them does not change it."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

@@ -1,0 +1,111 @@
+"""CSV files, as spreadsheets save them and people type them."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from repscope.errors import RepscopeError
+from repscope.stimuli.files import AnyPath
+
+_SEPARATORS = ",;\t|"
+
+
+def read_text(path: AnyPath) -> str:
+    """A text file in UTF-8, UTF-16 or Windows-1252, without its byte-order mark."""
+    try:
+        data = Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise RepscopeError(f"The file {path} cannot be read: {error.strerror}.") from error
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if match is None or "\0" in str(match):
+        raise RepscopeError(f"The file {path} is not text: save it as CSV in UTF-8.")
+    return str(match)
+
+
+def read_table(path: AnyPath, required: str) -> pd.DataFrame:
+    """Read a CSV file, keeping every cell as text.
+
+    The header is the first row that names `required`, in any letter case, and that row shows the
+    separator: comma, semicolon, tab or bar. Lines above it, blank rows, empty columns and the
+    spaces around cells are dropped. ``NA`` and ``01`` stay as they are.
+
+    Parameters
+    ----------
+    path
+        The file.
+    required
+        The name of a column that the table must have. The result spells it this way.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Strings, with "" for an empty cell. The index is each row's line in the file.
+    """
+    text = read_text(path)
+    try:
+        header, rows = _split(text, required, path)
+    except csv.Error as error:
+        raise RepscopeError(f"The table {path} cannot be read: {error}.") from error
+    if not rows:
+        raise RepscopeError(f"The table {path} has no rows below its header.")
+    for line, row in rows.items():
+        if any(row[len(header) :]):
+            raise RepscopeError(
+                f"Line {line} of {path} has {len(row)} cells but the header has {len(header)}: "
+                "put quotes around any cell that holds the separator."
+            )
+    columns = {}
+    for index, name in enumerate(header):
+        if name in columns:
+            raise RepscopeError(f"The table {path} has two columns called {name!r}.")
+        if name:  # A column with no name is empty, or holds the row numbers of pandas or R.
+            columns[name] = [row[index] if index < len(row) else "" for row in rows.values()]
+    return pd.DataFrame(columns, index=pd.Index(list(rows), name="line"), dtype=str)
+
+
+def numbers(cells: pd.Series, path: AnyPath) -> pd.Series:
+    """A column of `read_table` as floats, with NaN for an empty or ``NA`` cell.
+
+    A decimal comma is understood and a trailing % dropped. `path` names the table in errors.
+    """
+    text = cells.str.replace("\N{MINUS SIGN}", "-").str.removesuffix("%").str.strip()
+    commas = text[text.str.contains(",")]
+    if len(commas) and commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all():
+        raise RepscopeError(
+            f"On line {commas.index[0]} of {path}, the comma in {commas.iloc[0]!r} could mark "
+            "decimals or thousands: write it with a decimal point, or with no comma."
+        )
+    values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    bad = cells[values.isna() & ~text.str.fullmatch(r"|-|nan?|#?n/a", flags=re.IGNORECASE)]
+    if len(bad):
+        raise RepscopeError(
+            f"On line {bad.index[0]} of {path}, {cells.name} is {bad.iloc[0]!r}, not a number."
+        )
+    return values
+
+
+def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int, list[str]]]:
+    """The header, and the rows below it by line number."""
+    lines = io.StringIO(text, newline=None).readlines()
+    for start, line in enumerate(lines):
+        if required.casefold() not in line.casefold():
+            continue
+        for separator in _SEPARATORS:
+            names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            header = [required if _same(name, required) else name.strip() for name in names]
+            if required in header:
+                below = lines[start + 1 :]
+                reader = csv.reader(below, delimiter=separator, skipinitialspace=True)
+                rows = {start + 1 + reader.line_num: [c.strip() for c in row] for row in reader}
+                return header, {number: row for number, row in rows.items() if any(row)}
+    raise RepscopeError(f"The table {path} has no column called {required!r}.")
+
+
+def _same(name: str, other: str) -> bool:
+    return name.strip().casefold() == other.casefold()
