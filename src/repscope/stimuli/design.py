@@ -279,7 +279,7 @@ def _pixels(drawn: Any) -> np.ndarray:
         raise RepscopeError(f"draw must return a Pillow image or an (H, W, 3) array, not {found}.")
     if image.dtype != np.uint8:
         low, high = image.min(), image.max()
-        if image.dtype.kind not in "fb" or not (low >= -1e-6 and high <= 1 + 1e-6):
+        if not (low >= -1e-6 and high <= 1 + 1e-6):
             raise RepscopeError(
                 "draw must return uint8, or floats from 0 to 1, "
                 f"not {image.dtype} from {low:g} to {high:g}."

@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import unicodedata
 from collections.abc import Collection, Iterable
 from os import PathLike
 from pathlib import Path
@@ -27,6 +28,31 @@ def find_files(folder: AnyPath, suffixes: Collection[str], kind: str) -> list[Pa
     if not found:
         raise RepscopeError(f"There are no {kind} ({', '.join(suffixes)}) in {root}.")
     return found
+
+
+def locate(folder: Path, name: str) -> Path | None:
+    """The file that `name` means from `folder`, or None if there is none.
+
+    Names written on Windows or macOS have backslashes, any letter case, or accents composed
+    another way.
+    """
+    path = folder / name.replace("\\", "/")
+    if path.is_file():
+        return path
+    found = Path(path.anchor)
+    for part in path.relative_to(found).parts:
+        if (found / part).exists():
+            found /= part
+            continue
+        alike = [entry for entry in found.glob("*") if _folded(entry.name) == _folded(part)]
+        if len(alike) != 1:
+            return None
+        found = alike[0]
+    return found if found.is_file() else None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def content_hash(paths: Iterable[Path]) -> str:

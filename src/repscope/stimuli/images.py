@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,16 @@ from repscope.stimuli.files import AnyPath, find_files
 SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
 )  # fmt: skip
+
+
+MAX_SIDE = 4096
+"""The longest side, in pixels, that a built-in design draws."""
+
+
+def check_side(size: int) -> None:
+    """Refuse a size that cannot be drawn."""
+    if not isinstance(size, Integral) or not 4 <= size <= MAX_SIDE:
+        raise RepscopeError(f"size must be a whole number from 4 to {MAX_SIDE}, not {size!r}.")
 
 
 def image_files(folder: AnyPath) -> list[Path]:

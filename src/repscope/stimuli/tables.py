@@ -102,8 +102,8 @@ def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int
             if required in header:
                 below = lines[start + 1 :]
                 reader = csv.reader(below, delimiter=separator, skipinitialspace=True)
-                rows = {start + 1 + reader.line_num: [c.strip() for c in row] for row in reader}
-                return header, {number: row for number, row in rows.items() if any(row)}
+                rows = ((start + 1 + reader.line_num, [c.strip() for c in row]) for row in reader)
+                return header, {number: row for number, row in rows if any(row)}
     raise RepscopeError(f"The table {path} has no column called {required!r}.")
 
 

@@ -1,0 +1,1 @@
+"""Meshes: read from files or built from parameters, and put in a standard pose."""

@@ -1,0 +1,1 @@
+"""A z-buffer renderer in Numba: rasterise a pose once, then shade it any number of times."""
