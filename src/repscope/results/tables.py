@@ -13,6 +13,8 @@ ROWS: dict[str, tuple[str, ...]] = {
     "optimal": ("unit",),
     "tuning": ("unit",),
     "population": ("reference",),
+    "compare": ("measure",),
+    "correlate": ("measure",),
 }
 
 

@@ -1,0 +1,1 @@
+"""Permutation tests. Arrays in, arrays out."""
