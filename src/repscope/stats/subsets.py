@@ -46,8 +46,9 @@ def _random_bits(chance: float, shape: tuple[int, int], rng: np.random.Generator
     """Words whose bits are set independently, each with about this `chance`, at most a half."""
     # OR with fair bits turns a chance p into (1 + p) / 2 and AND into p / 2, which spells out
     # the chance's binary digits from the last to the first.
-    words = np.zeros(shape, np.uint64)
-    for digit in reversed(f"{round(chance * 2**_DIGITS):0{_DIGITS}b}".rstrip("0")):
+    digits = f"{round(chance * 2**_DIGITS):0{_DIGITS}b}".rstrip("0")
+    words = rng.bit_generator.random_raw(shape) if digits else np.zeros(shape, np.uint64)
+    for digit in reversed(digits[:-1]):
         merge = np.bitwise_or if digit == "1" else np.bitwise_and
         merge(words, rng.bit_generator.random_raw(shape), out=words)
     return words
