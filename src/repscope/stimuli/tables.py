@@ -51,7 +51,7 @@ def read_table(path: AnyPath, required: str) -> pd.DataFrame:
     try:
         header, rows = _split(text, required, path)
     except csv.Error as error:
-        raise RepscopeError(f"The table {path} cannot be read: {error}.") from error
+        raise RepscopeError(f"The table {path} has a misplaced quote: {error}.") from error
     if not rows:
         raise RepscopeError(f"The table {path} has no rows below its header.")
     for line, row in rows.items():
@@ -101,7 +101,7 @@ def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int
             header = [required if _same(name, required) else name.strip() for name in names]
             if required in header:
                 below = lines[start + 1 :]
-                reader = csv.reader(below, delimiter=separator, skipinitialspace=True)
+                reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
                 rows = ((start + 1 + reader.line_num, [c.strip() for c in row]) for row in reader)
                 return header, {number: row for number, row in rows if any(row)}
     raise RepscopeError(f"The table {path} has no column called {required!r}.")

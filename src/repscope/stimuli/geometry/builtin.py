@@ -97,7 +97,7 @@ def _chair(rng: Generator) -> _Solids:
 
 
 def _sofa(rng: Generator) -> _Solids:
-    seats = rng.integers(2, 5)
+    seats = int(rng.integers(2, 5))
     seat, depth, clearance = rng.uniform([0.5, 0.75, 0.03], [0.72, 1.0, 0.2])
     frame, cushion, back, thickness = rng.uniform([0.1, 0.1, 0.3, 0.12], [0.25, 0.18, 0.65, 0.25])
     width, deck, rounding = seats * seat, clearance + frame, rng.uniform(0.01, 0.09)

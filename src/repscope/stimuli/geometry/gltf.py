@@ -128,7 +128,7 @@ def _paint(
 
 
 def _attribute(mesh: trimesh.Trimesh, name: str) -> np.ndarray | None:
-    values = mesh.vertex_attributes.get(name)
+    values: Any = mesh.vertex_attributes.get(name)
     if values is None or values.dtype.kind == "f":
         return values
     return values / np.iinfo(values.dtype).max

@@ -7,9 +7,8 @@ import numpy as np
 
 from repscope.stimuli.geometry.mesh import Part, check_face_count, unit_colors
 from repscope.stimuli.geometry.polygons import gather, triangulate
-from repscope.stimuli.geometry.reading import OPAQUE, Reading
+from repscope.stimuli.geometry.reading import OPAQUE, Reading, read_text
 from repscope.stimuli.geometry.textures import Texture
-from repscope.stimuli.tables import read_text
 
 _MAP_OPTION = re.compile(r"-(\w+)((?:\s+(?:on|off|[-+]?[\d.]+)(?=\s))+)\s+")
 
@@ -33,7 +32,7 @@ def read_obj(reading: Reading) -> list[Part]:
     # For each material: its faces' sizes, and their corners' vertex and texture indices.
     groups: dict[str, tuple[list[int], list[int], list[int]]] = {}
     sizes, vertex_indices, uv_indices = groups.setdefault("", ([], [], []))
-    for keyword, rest in _statements(re.sub(r"\\\r?\n", " ", text)):
+    for keyword, rest in _statements(text.replace("\\\n", " ")):
         if keyword == "v":
             vertices.append(_vertex(rest))
         elif keyword == "vt":
@@ -75,7 +74,7 @@ def read_obj(reading: Reading) -> list[Part]:
 
 
 def _statements(text: str) -> list[tuple[str, str]]:
-    found = re.findall(r"^[ \t]*(\w+)[ \t]+(.*)", text.replace("\r", "\n"), re.MULTILINE)
+    found = re.findall(r"^[ \t]*(\w+)[ \t]+(.*)", text, re.MULTILINE)
     return [(keyword.lower(), rest.strip()) for keyword, rest in found]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from repscope.stimuli.geometry.mesh import Part, check_face_count, unit_colors
 from repscope.stimuli.geometry.polygons import gather, triangulate
-from repscope.stimuli.geometry.reading import OPAQUE, Reading
+from repscope.stimuli.geometry.reading import OPAQUE, Reading, read_text
 
 # No space is needed after the keyword: ModelNet has files that start "OFF490 518 0".
 _HEADER = re.compile(
@@ -17,7 +17,7 @@ _HEADER = re.compile(
 
 def read_off(reading: Reading) -> list[Part]:
     """The polygons of an OFF file, with the colours of their faces or vertices."""
-    text = re.sub("#.*", "", reading.path.read_text("utf-8-sig", errors="replace"))
+    text = re.sub("#.*", "", read_text(reading.path))
     header = _HEADER.match(text)
     if header and header["dimensions"]:
         raise ValueError("its vertices are not three-dimensional")

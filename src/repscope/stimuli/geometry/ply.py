@@ -7,7 +7,7 @@ import numpy as np
 
 from repscope.stimuli.geometry.mesh import Part, check_face_count, unit_colors
 from repscope.stimuli.geometry.polygons import gather, triangulate
-from repscope.stimuli.geometry.reading import Reading
+from repscope.stimuli.geometry.reading import OPAQUE, Reading
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _TYPES |= {"float": "f4", "double": "f8"}
@@ -48,6 +48,8 @@ def read_ply(reading: Reading) -> list[Part]:
         part.colors = gather(unit_colors(colors), indices)[corners]
     elif (colors := _columns(face, channels)) is not None:
         part.colors = unit_colors(colors)[polygon, None]
+    if any((unit_colors(rows["alpha"]) < 1).any() for rows in (vertex, face) if "alpha" in rows):
+        reading.note(OPAQUE)
 
     images = re.findall(r"comment TextureFile +(.*\S)", header, re.IGNORECASE)
     if (uv := _columns(vertex, ["s t", "u v", "texture_u texture_v"])) is not None:
@@ -74,13 +76,13 @@ def _elements(header: str, body: bytes) -> dict[str, _Element]:
     order = next((order for name, order in _BYTE_ORDERS.items() if f"format {name}" in header), "")
 
     def dtype(name: str) -> np.dtype:
-        return np.dtype(_TYPES.get(name, name)).newbyteorder(order) if order else np.dtype(float)
+        return np.dtype(order + np.dtype(_TYPES.get(name, name)).char if order else float)
 
     layout: list[tuple[str, int, list[_Property]]] = []
     for line in header.splitlines():
         match line.split():
-            case ["element", name, count]:
-                layout.append((name, int(count), []))
+            case ["element", name, rows]:
+                layout.append((name, int(rows), []))
             case ["property", "list", size_type, value_type, name]:
                 layout[-1][2].append(_Property(name, dtype(value_type), dtype(size_type)))
             case ["property", value_type, name]:

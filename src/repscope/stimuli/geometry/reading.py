@@ -11,6 +11,11 @@ from repscope.stimuli.images import read_image
 OPAQUE = "transparent surfaces are drawn opaque"
 
 
+def read_text(path: Path) -> str:
+    """A text mesh or material file. Its comments may be in any encoding."""
+    return path.read_text("utf-8-sig", errors="replace")
+
+
 @dataclass
 class Reading:
     """One mesh file being read."""

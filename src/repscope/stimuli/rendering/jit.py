@@ -8,7 +8,7 @@ import numba
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a serial function that frees the GIL. Numba's own threads would fight PyTorch's."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "forceinline": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable, so compile in each process.

@@ -25,7 +25,7 @@ def sample_colors(
     a = b = c = (0.0, 0.0, 0.0)
     for row in range(face.shape[0]):
         for column in range(face.shape[1]):
-            index = np.int64(face[row, column]) - 1
+            index = int(face[row, column]) - 1
             if index < 0:
                 continue
             if index != current:
