@@ -1,6 +1,7 @@
 """OBJ files. trimesh fills concave polygons, and loses or invents textures without saying so."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,9 +74,9 @@ def read_obj(reading: Reading) -> list[Part]:
     return parts
 
 
-def _statements(text: str) -> list[tuple[str, str]]:
-    found = re.findall(r"^[ \t]*(\w+)[ \t]+(.*)", text, re.MULTILINE)
-    return [(keyword.lower(), rest.strip()) for keyword, rest in found]
+def _statements(text: str) -> Iterator[tuple[str, str]]:
+    found = re.finditer(r"^[ \t]*(\w+)[ \t]+(.*)", text, re.MULTILINE)
+    return ((match[1].lower(), match[2].strip()) for match in found)
 
 
 def _words(text: str) -> list[str]:
