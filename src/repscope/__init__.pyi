@@ -1,7 +1,14 @@
 from . import stimuli as stimuli
+from .analyses.compare import compare as compare
+from .analyses.correlate import correlate as correlate
+from .analyses.correlate import correlation as correlation
 from .errors import RepscopeError as RepscopeError
 from .results import open as open
 from .results import save as save
 from .results import settings as settings
 from .results import table as table
 from .stimuli.design import Design as Design
+from .models.load import load as load
+from .models.model import Model as Model
+from .analyses.factors import factors as factors
+from .analyses.neighbors import neighbors as neighbors

@@ -1,0 +1,64 @@
+"""What the hardware offers: the device, its precisions and its batch size."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+from repscope.errors import RepscopeError, first_line
+
+# On a CPU, batches past this lose more to cache misses and page faults than they gain.
+CPU_BATCH_BYTES = 40e6
+
+
+def choose(name: str | torch.device | None) -> torch.device:
+    """The named device, or the best one present."""
+    if name is None:
+        best = torch.accelerator.current_accelerator(check_available=True)
+        return best or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise RepscopeError(f"Device {name!r} cannot be used ({first_line(error)}).") from error
+
+
+def gains_from_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0) -> int:
+    """How many inputs to run at once, when each keeps `bytes_each` of activations."""
+    if device.type == "cpu":
+        _keep_freed_memory()
+        # Each call repacks the weights, which a batch has to be large enough to hide.
+        budget = max(CPU_BATCH_BYTES, 4 * weight_bytes)
+    elif device.type == "cuda":
+        budget = torch.cuda.mem_get_info(device)[0] / 4
+    else:
+        budget = 1e9
+    return int(min(max(budget / max(bytes_each, 1), 2), 4096))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large block: glibc then reuses smaller ones instead of mapping fresh pages."""
+    torch.empty(31 << 20, dtype=torch.uint8)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Turn off what silently rounds float32: the caller's autocast, and CUDA's TF32."""
+    kernels = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    before = [kernel.fp32_precision for kernel in kernels]
+    for kernel in kernels:
+        kernel.fp32_precision = "ieee"
+    try:
+        with torch._C._DisableAutocast():
+            yield
+    finally:
+        for kernel, precision in zip(kernels, before, strict=True):
+            kernel.fp32_precision = precision

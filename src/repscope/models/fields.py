@@ -1,0 +1,107 @@
+"""Receptive fields: from the graph where its operations are local, else from gradients."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from repscope.models.graph import Node
+from repscope.models.inputs import Window
+from repscope.models.layers import Layer, Site, site
+from repscope.models.leaky import Leaky
+from repscope.models.regions import Region, cone, crop, whole
+
+if TYPE_CHECKING:
+    from repscope.models.model import Model
+
+PROBES = 8
+# The share of the squared gradient that a window may leave out on each side. A Gaussian envelope
+# never reaches zero, so neurons of a flat output need a cut; this one falls at 3.4 sigma.
+FLAT_TAIL = 1e-6
+MAP_TAIL = 1e-14
+
+
+def window_of(region: Region, model: "Model") -> Window:
+    """The rectangle in a region of the input."""
+    if len(region) != 4:
+        return model.mapping.window
+    (top, bottom), (left, right) = (
+        bounds or (0, size) for bounds, size in zip(region[2:], model.input_shape[1:], strict=True)
+    )
+    return Window(top, left, bottom - top, right - left)
+
+
+def structural_window(model: "Model", site: Site, channel: int | None = None) -> Window | None:
+    """The field that kernel sizes and strides give, if they tell the whole story."""
+    if not model.trace.faithful:
+        return None
+    plans = cone({site.layer.node: site.region(channel)})
+    if model.trace.input not in plans or not all(plan.local for plan in plans.values()):
+        return None
+    return window_of(plans[model.trace.input].computed, model)
+
+
+def plain_responses(model: "Model", site: Site, frames: Tensor) -> Tensor:
+    """The site's responses (input, unit) in the plain module."""
+    layer = site.layer
+    returned = model.network.read(model.as_batch(frames), {layer.tap})[layer.tap]
+    if len(layer.shape) > 1:
+        returned = crop(returned, whole(layer.node), site.region())
+    return site.vector(returned)
+
+
+def gradient_windows(
+    model: "Model", site: Site, probes: int = PROBES
+) -> Callable[[int | None], Window]:
+    """A function that gives one unit's window, or with None the window of them all."""
+    everything = model.mapping.window
+    if not model.gradients or len(model.input_shape) == 1:
+        return lambda unit: everything
+    with torch.inference_mode(False), torch.enable_grad(), Leaky():
+        frames = model.mapping.probes(probes).requires_grad_()
+        responses = plain_responses(model, site, frames)
+
+    def window(unit: int | None) -> Window:
+        if not responses.requires_grad:
+            return everything
+        mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
+        if unit is not None:
+            mix = torch.zeros_like(mix).index_fill(1, torch.tensor(unit), 1)
+        (gradient,) = torch.autograd.grad(
+            responses, frames, mix.to(responses), retain_graph=True, materialize_grads=True
+        )
+        power = gradient.double().nan_to_num(0, 0, 0).square().sum(1)
+        power = (power / power.sum((1, 2), keepdim=True)).nan_to_num(0).sum(0)
+        if not power.any():
+            return everything
+        tail = FLAT_TAIL if unit is not None else MAP_TAIL
+        (top, height), (left, width) = (_support(power.sum(axis), tail) for axis in (1, 0))
+        return Window(top, left, height, width)
+
+    return window
+
+
+def _support(power: Tensor, tail: float) -> tuple[int, int]:
+    """The start and length of the run that holds all but `tail` of the power at each end."""
+    start, beyond = (
+        int((ordered.cumsum(0) <= tail * power.sum()).sum()) for ordered in (power, power.flip(0))
+    )
+    return start, len(power) - beyond - start
+
+
+def receptive_fields(model: "Model", layers: list[Layer]) -> list[tuple[int, int]]:
+    """The height and width of each layer's central field."""
+    everything = model.mapping.window
+    by_node = {layer.node: layer for layer in layers}
+    windows: dict[Node, Window] = {}
+    for node in model.trace.nodes:
+        layer = by_node.get(node)
+        # Fields only grow, which spares probing every layer of a transformer.
+        if any(windows.get(source) == everything for source in node.sources):
+            windows[node] = everything
+        elif layer is not None:
+            centre = site(layer, None)
+            known = structural_window(model, centre)
+            windows[node] = known or gradient_windows(model, centre, probes=2)(None)
+    return [windows.get(layer.node, everything)[2:] for layer in layers]

@@ -1,0 +1,130 @@
+"""The plain forward pass: a private copy of the user's module, and taps on its layers."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from repscope.models.devices import true_float32
+
+Tap = tuple[str, int]  # a module's path, and which of its calls
+OUTPUT = ""  # the path of the model itself
+
+
+class _Finished(BaseException):
+    """Leaves a forward pass once every wanted layer is in, past any `except Exception`."""
+
+
+class Network:
+    """Runs a module or a function, and reports what each submodule returns."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        device: torch.device,
+        inputs: Mapping[str, Any],
+        takes_numpy: bool,
+    ) -> None:
+        owner = module_of(function)
+        self.module = None if owner is None else _frozen_copy(owner, device)
+        if self.module is None:
+            self.function = function
+        elif function is owner:
+            self.function = self.module
+        else:
+            self.function = getattr(self.module, function.__name__)
+        self.device = device
+        self.takes_numpy = takes_numpy
+        self.inputs = tree_map_only(Tensor, lambda value: value.detach().to(device), dict(inputs))
+
+    def run(
+        self,
+        batch: Tensor,
+        on_return: Callable[[Tap, Tensor], None],
+        paths: Collection[str] | None = None,
+    ) -> None:
+        """One forward pass, calling `on_return` as each module in `paths` (or any) returns."""
+        calls: Counter[str] = Counter()
+
+        def hook(path: str) -> Callable[..., None]:
+            def report(module: nn.Module, arguments: Any, output: Any) -> None:
+                calls[path] += 1
+                for _, tensor in list(_tensors(output))[:1]:
+                    on_return((path, calls[path]), tensor)
+
+            return report
+
+        with ExitStack() as hooks, true_float32():
+            for path, module in self.module.named_modules() if self.module is not None else ():
+                hookable = path != OUTPUT and not isinstance(module, torch.jit.ScriptModule)
+                if hookable and (paths is None or path in paths):
+                    hooks.enter_context(module.register_forward_hook(hook(path)))
+            # A forward pass may write to its input.
+            batch = batch.clone()
+            # A tensor with one row is a side input that every stimulus shares.
+            inputs = tree_map_only(Tensor, lambda side: _for_each(side, len(batch)), self.inputs)
+            output = self.function(batch.numpy() if self.takes_numpy else batch, **inputs)
+        for index, (key, tensor) in enumerate(_tensors(output)):
+            on_return((OUTPUT if index == 0 else f".{key}", 1), tensor)
+
+    def read(self, batch: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
+        """What each tap returns. The pass ends at the last of them."""
+        found: dict[Tap, Tensor] = {}
+
+        def keep(tap: Tap, tensor: Tensor) -> None:
+            if tap in taps:
+                # A copy, as a later in-place operation may overwrite it.
+                found[tap] = tensor.to(torch.float32, copy=True)
+                if len(found) == len(taps):
+                    raise _Finished
+
+        with suppress(_Finished):
+            self.run(batch, keep, {path for path, _ in taps})
+        return found
+
+
+def module_of(function: Callable[..., Any]) -> nn.Module | None:
+    """The module itself, the module of a bound method, or None for a bare function."""
+    owner = getattr(function, "__self__", function)
+    return owner if isinstance(owner, nn.Module) else None
+
+
+def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
+    while isinstance(module, nn.DataParallel) or hasattr(module, "_orig_mod"):
+        module = module.module if isinstance(module, nn.DataParallel) else module._orig_mod  # type: ignore[assignment]
+    # deepcopy refuses computed tensors, such as the ones that weight norm leaves on a module.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    private = copy.deepcopy(module, computed).float().to(device).eval()
+    for parameter in private.parameters():
+        if not nn.parameter.is_lazy(parameter):
+            parameter.requires_grad_(False)
+    return private
+
+
+def _for_each(side: Tensor, count: int) -> Tensor:
+    return side.expand(count, *side.shape[1:]) if side.shape[:1] == (1,) else side
+
+
+def _tensors(output: Any, key: str = "") -> Iterator[tuple[str, Tensor]]:
+    """The real-valued tensors in a tensor, tuple or dict, each with its key."""
+    if isinstance(output, np.ndarray):
+        yield key, torch.from_numpy(output.astype(np.float32))
+    elif isinstance(output, Tensor):
+        if output.is_quantized:
+            yield key, output.dequantize()
+        elif output.is_floating_point():
+            yield key, output
+    elif isinstance(output, Mapping | list | tuple):
+        for name, part in output.items() if isinstance(output, Mapping) else enumerate(output):
+            yield from _tensors(part, f"{key}.{name}".lstrip("."))

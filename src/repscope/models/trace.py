@@ -1,0 +1,162 @@
+"""Record a forward pass as it runs.
+
+Nothing is traced symbolically, so any Python works. In inference mode the dispatcher reports
+whole operations (`conv2d`, `linear`, `layer_norm`), not the pieces that autograd splits them into.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from repscope.models.graph import Node, PerInput, item, leaves, map_leaves
+from repscope.models.network import Network, Tap
+
+# Sizes that differ between two passes are the batch's. A batch of 1 takes special paths.
+BATCHES = (2, 3)
+
+
+@dataclass
+class Trace:
+    """The graph of a forward pass, and the node that each layer returned."""
+
+    input: Node
+    nodes: list[Node]
+    taps: dict[Tap, Node]
+    batch_axes: dict[Tap, int]  # only for taps that have one entry for each input
+    faithful: bool  # whether replaying the graph can stand for the module
+
+    @property
+    def activation_bytes(self) -> list[float]:
+        """The size of each float32 result, for one input."""
+        return [4 * math.prod(node.shape) / BATCHES[0] for node in self.nodes if node.varies]
+
+
+def trace(network: Network, probes: Tensor) -> Trace:
+    """Record the network on the first inputs of `probes`."""
+    first, second = (_Recorder(network, probes[:size]) for size in BATCHES)
+    batch_axes = {}
+    for tap in first.taps.keys() & second.taps.keys():
+        sizes = list(zip(first.taps[tap].shape, second.taps[tap].shape, strict=False))
+        if [(a, b) for a, b in sizes if a != b] == [BATCHES]:
+            batch_axes[tap] = sizes.index(BATCHES)
+    faithful = first.faithful and _free_the_batch(first.nodes, second.nodes)
+    return Trace(first.input, first.nodes, first.taps, batch_axes, faithful)
+
+
+def _free_the_batch(nodes: list[Node], others: list[Node]) -> bool:
+    """Mark the arguments that follow the batch size. False if the passes differ otherwise."""
+
+    def layout(graph: list[Node]) -> list[Any]:
+        return [(node.op, len(leaves(node.arguments))) for node in graph]
+
+    if layout(nodes) != layout(others):
+        return False
+    for node, other in zip(nodes, others, strict=True):
+        freed = []
+        for ours, theirs in zip(leaves(node.arguments), leaves(other.arguments), strict=True):
+            if isinstance(ours, Node) or ours == theirs:
+                freed.append(ours)
+            elif isinstance(ours, int) and ours * BATCHES[1] == theirs * BATCHES[0]:
+                freed.append(PerInput(ours // BATCHES[0]))
+            else:
+                return False
+        node.arguments = map_leaves(lambda _, freed=freed: freed.pop(0), node.arguments)  # type: ignore[misc]
+    return True
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, network: Network, batch: Tensor) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.taps: dict[Tap, Node] = {}
+        self.faithful = not network.takes_numpy
+        # Holding each tensor keeps its id and its storage from being reused.
+        self._known: dict[int, tuple[Tensor, Node, int]] = {}
+        self._writes: Counter[int] = Counter()
+        self.input = Node(varies=True, channel_axis=1)
+        self._bind(batch, self.input)
+        with torch.inference_mode(), self:
+            network.run(batch, lambda tap, tensor: self.taps.update({tap: self._node(tensor)}))
+        self._known.clear()
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        schema = op._schema
+        given = dict(zip((a.name for a in schema.arguments), args, strict=False)) | (kwargs or {})
+        arguments = map_leaves(lambda a: self._node(a) if isinstance(a, Tensor) else a, given)
+        result = op(*args, **(kwargs or {}))
+        node = Node(op, arguments)
+        node.varies = any(source.varies for source in node.sources)
+        if schema.is_mutable:
+            self._make_pure(node, result)
+        if isinstance(result, Tensor):
+            self._add(node, result, leaves(given))
+        elif isinstance(result, list | tuple):
+            self.nodes.append(node)
+            for index, part in enumerate(result):
+                if isinstance(part, Tensor):
+                    picked = Node(item, {"sequence": node, "index": index}, varies=node.varies)
+                    self._add(picked, part, leaves(given))
+        elif node.varies:
+            self.faithful = False  # a value left the graph, perhaps to choose a branch
+        return result
+
+    def _make_pure(self, node: Node, written: Any) -> None:
+        """Replace an in-place operation with the one that returns a new tensor."""
+        name, overload = node.op.__name__.split(".")
+        pure = getattr(getattr(torch.ops.aten, name.removesuffix("_"), None), overload, None)
+        if pure is None or pure is node.op or not isinstance(written, Tensor):
+            self.faithful = False
+            return
+        node.op = pure
+        self._writes[_storage(written)] += 1
+
+    def _add(self, node: Node, result: Tensor, operands: list[Any]) -> None:
+        tensors = [(a, self._known[id(a)][1]) for a in operands if isinstance(a, Tensor)]
+        node.channel_axis = _channel_axis(node, result, tensors)
+        self.nodes.append(node)
+        self._bind(result, node)
+
+    def _bind(self, tensor: Tensor, node: Node) -> None:
+        node.shape = tuple(tensor.shape)
+        self._known[id(tensor)] = (tensor, node, self._writes[_storage(tensor)])
+
+    def _node(self, tensor: Tensor) -> Node:
+        if id(tensor) not in self._known:
+            self._bind(tensor, Node(value=tensor))
+        _, node, writes = self._known[id(tensor)]
+        if writes != self._writes[_storage(tensor)]:
+            self.faithful = False  # changed through another view, which the graph cannot show
+        return node
+
+
+def _storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
+
+
+def _channel_axis(node: Node, result: Tensor, operands: list[tuple[Tensor, Node]]) -> int | None:
+    """Follow the axis that the last convolution or linear map wrote. Shapes can be ambiguous."""
+    if not node.varies or result.ndim < 2:
+        return None
+    if node.name.startswith("conv"):
+        return 1
+    if node.name in ("linear", "matmul"):
+        weights_first = node.name == "matmul" and not operands[0][1].varies
+        return result.ndim - (2 if weights_first else 1)
+    labelled = [(t, source.channel_axis) for t, source in operands if source.channel_axis]
+    if not labelled:
+        return None
+    tensor, axis = labelled[0]
+    reshapes = node.name in ("flatten", "reshape", "unflatten", "view")
+    if reshapes and axis == tensor.ndim - 1 > 1:
+        return result.ndim - 1  # attention heads, split or joined
+    reorders = _storage(tensor) == _storage(result) and result.stride() != tensor.stride()
+    if result.ndim == tensor.ndim and not (reshapes or reorders):
+        return axis
+    size, stride = tensor.shape[axis], tensor.stride(axis)
+    same_size = [a for a in range(1, result.ndim) if result.shape[a] == size]
+    return min(same_size, key=lambda a: result.stride(a) != stride, default=None)
