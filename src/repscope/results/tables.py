@@ -15,6 +15,8 @@ ROWS: dict[str, tuple[str, ...]] = {
     "population": ("reference",),
     "compare": ("measure",),
     "correlate": ("measure",),
+    "factors": ("layer", "term"),
+    "neighbors": ("photo", "rank"),
 }
 
 

@@ -1,0 +1,181 @@
+"""The rendered views that a layer takes each photograph for (Aubry & Russell)."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from repscope.analyses.showing import Showing, as_inputs, drawn, flattened, thumbnail
+from repscope.errors import RepscopeError, unknown
+from repscope.models.forward import Forward
+from repscope.models.model import Model
+from repscope.results import stamp
+from repscope.stimuli.design import Design
+from repscope.stimuli.files import AnyPath
+from repscope.stimuli.images import image_files, read_image
+
+METRICS = ("dot", "cosine")
+
+_BLOCK_VALUES = 2**25  # of photographs' features in memory at once, and of views'
+_PICTURED, _PICTURED_RANKS, _SIDE = 48, 8, 96
+
+
+def neighbors(
+    model: Model,
+    design: Design,
+    photos: AnyPath | Sequence[AnyPath] | np.ndarray,
+    layer: str | None = None,
+    *,
+    k: int = 5,
+    metric: str = "dot",
+    samples: int | None = None,
+    seed: int = 0,
+    progress: Callable[[float, float], None] | None = None,
+) -> xr.Dataset:
+    """Find each photograph's nearest images of a design, in one layer's whole response.
+
+    Parameters
+    ----------
+    photos
+        A folder, a file, a list of files, or (n, y, x, 3) images as a design would draw them.
+    layer
+        By default the model's output. The paper uses the last convolutional stage.
+    k
+        How many neighbours to keep.
+    metric
+        "dot", as in the paper, or "cosine", which does not favour views with large responses.
+    samples
+        Search this many cells of the grid instead of all.
+    progress
+        Called with the images done and their total.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over (photo, rank): ``similarity``, and for each factor a variable with the level's label.
+    """
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+    if not isinstance(k, Integral) or k < 1:
+        raise RepscopeError(f"k must be a count of at least 1, not {k!r}.")
+    views, (album, names) = Showing.of(design, samples, seed), _album(photos)
+    if samples is not None:
+        views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
+    target = model.layer(layer)
+    forward, width = Forward(model, [target.name]), math.prod(target.shape)
+    block = min(max(_BLOCK_VALUES // width, 1), 2048)
+    done = 0
+
+    def features(batches: Iterable[list[np.ndarray]]) -> Iterator[Tensor]:
+        nonlocal done
+        for images in batches:
+            rows = flattened(forward(as_inputs(model, images))[target.name]).float().cpu()
+            if not rows.isfinite().all():
+                raise RepscopeError(f"Layer {target.name!r} gave NaN or infinite responses.")
+            yield torch.nn.functional.normalize(rows, eps=1e-30) if metric == "cosine" else rows
+            done += len(images)
+            if progress:
+                progress(done, len(names) + len(views))
+
+    k = min(k, len(views))
+    best = torch.full((len(names), k), -torch.inf)
+    nearest = torch.zeros((len(names), k), dtype=torch.long)
+    # The photographs wait on disk, and are read back for each block of views.
+    with tempfile.TemporaryFile(prefix="repscope-") as file:
+        for rows in features(drawn(album.row, len(names), forward.batch_size)):
+            file.write(rows.contiguous().numpy().data)
+        first = 0
+        for candidates in _joined(features(views.batches(forward.batch_size)), block):
+            indices = torch.arange(first, first := first + len(candidates))
+            file.seek(0)
+            for start in range(0, len(names), block):
+                at = slice(start, start + block)
+                queries = torch.from_numpy(np.fromfile(file, np.float32, block * width))
+                scores = torch.cat([best[at], queries.view(-1, width) @ candidates.T], dim=1)
+                whose = torch.cat([nearest[at], indices.expand(len(scores), -1)], dim=1)
+                best[at], kept = scores.topk(k)
+                nearest[at] = whose.gather(1, kept)
+
+    result = _as_dataset(views, album, names, best.numpy(), nearest.numpy())
+    settings = {
+        "model": model.record(),
+        "design": design.describe(),
+        "photos": album.describe()["hash"],
+        "layer": target.name,
+        "k": k,
+        "metric": metric,
+        "samples": samples,
+        "seed": seed,
+    }
+    result = result.assign_coords(model=model.name, layer=target.name)
+    return stamp(result.assign_attrs(design=design.name, views=len(views)), "neighbors", settings)
+
+
+def _album(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> tuple[Design, list[str]]:
+    """The photographs as a design with one factor, and their names."""
+    files: list[Path] = []
+    if isinstance(photos, str | PathLike):
+        root = Path(photos).expanduser()
+        files = image_files(root)
+        names = [
+            file.relative_to(root if root.is_dir() else root.parent).as_posix() for file in files
+        ]
+    elif all(isinstance(photo, str | PathLike) for photo in photos):
+        files = [Path(photo) for photo in photos]
+        names = [file.as_posix() for file in files]
+    else:
+        names = [str(index) for index in range(len(photos))]
+        if isinstance(photos, np.ndarray) and (
+            photos.ndim != 4 or photos.shape[3] not in (1, 3, 4)
+        ):
+            raise RepscopeError(f"Photographs must have shape (n, y, x, 3), not {photos.shape}.")
+    if not names:
+        raise RepscopeError("There are no photographs.")
+
+    def draw(photo: int) -> object:
+        return read_image(files[photo]) if files else photos[photo]  # type: ignore[index]
+
+    return Design({"photo": range(len(names))}, draw, files=files), names
+
+
+def _joined(batches: Iterable[Tensor], size: int) -> Iterator[Tensor]:
+    """Batches joined into blocks of at least `size` rows, and then the rest."""
+    waiting: list[Tensor] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(map(len, waiting)) >= size:
+            yield torch.cat(waiting)
+            waiting = []
+    if waiting:
+        yield torch.cat(waiting)
+
+
+def _as_dataset(
+    views: Showing, album: Design, names: list[str], best: np.ndarray, nearest: np.ndarray
+) -> xr.Dataset:
+    result = xr.Dataset(
+        {"similarity": (("photo", "rank"), best)},
+        {"photo": np.array(names, object), "rank": np.arange(1, best.shape[1] + 1)},
+    )
+    pictured = np.linspace(0, len(names), min(len(names), _PICTURED), endpoint=False).astype(int)
+    # Each row is a photograph, then its nearest views.
+    pictures = [
+        [thumbnail(album.row(photo), _SIDE)]
+        + [thumbnail(views.image(view), _SIDE) for view in nearest[photo, :_PICTURED_RANKS]]
+        for photo in pictured
+    ]
+    result["thumbnail"] = (("pictured", "column", "y", "x", "rgb"), np.array(pictures))
+    result.coords["pictured"] = pictured
+    for column, (factor, labels) in enumerate(views.design.labels.items()):
+        name = factor.replace("/", "_")  # netCDF takes a slash for a folder
+        while name in ("", "model", "layer", *result.variables, *result.dims):
+            name += "_level"
+        result[name] = (("photo", "rank"), np.array(labels, object)[views.cells[nearest, column]])
+    return result

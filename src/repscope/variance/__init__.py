@@ -1,0 +1,16 @@
+"""Splitting the variance of responses among factors, in one pass. Arrays in, arrays out."""
+
+from repscope.variance.decomposition import EXACT_SIZE, Decomposition, Terms
+from repscope.variance.layout import Layout
+from repscope.variance.sampling import balanced_sample, one_factor_changes
+from repscope.variance.sums import LevelSums
+
+__all__ = [
+    "EXACT_SIZE",
+    "Decomposition",
+    "Layout",
+    "LevelSums",
+    "Terms",
+    "balanced_sample",
+    "one_factor_changes",
+]

@@ -1,0 +1,204 @@
+"""One layer's variance, split among factors as its responses stream past."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from repscope.variance import interactions, intervals, spectrum
+from repscope.variance.layout import Layout, sum_of_squares
+from repscope.variance.sketch import Projection, Sketch
+from repscope.variance.sums import LevelSums, shares_of
+
+EXACT_SIZE = 2**25
+"""Dimensions and embeddings are exact while rows times features is at most this."""
+
+# A smaller share is rounding, and has no directions.
+_NEGLIGIBLE = 1e-10
+
+
+@dataclass
+class Terms:
+    """What a `Decomposition` found.
+
+    Arrays over terms hold the factors in order, then what confounded factors share, then the
+    residual. A method is ``exact``, ``sketch`` or ``subsample``.
+    """
+
+    variance: float
+    share: np.ndarray
+    channel_share: np.ndarray  # (channels, terms)
+    dimension: np.ndarray
+    total_dimension: float
+    embedding: np.ndarray  # (levels, 3), the first factor's levels first
+    component_share: np.ndarray  # (factors, 3)
+    factor_method: str  # of the factors' dimensions and embeddings
+    image_method: str  # of the residual's and the total dimension
+    total_effect: np.ndarray
+    repeats: float  # the share that lies among the images of one cell
+    interaction: np.ndarray | None  # (pairs,), in the order of itertools.combinations
+    interaction_method: str  # of the last three
+    # Half-widths of 95% intervals: of the shares over samples and over levels, of total effects.
+    sample_margin: np.ndarray | None = None
+    level_margin: np.ndarray | None = None
+    effect_margin: np.ndarray | None = None
+
+
+class Decomposition:
+    """Takes responses a batch at a time, in memory that does not grow with their number.
+
+    The shares come from exact sums. All else comes from two matrices, the levels' means and the
+    responses, which are whole up to `exact_size` values and sketches past it.
+
+    Parameters
+    ----------
+    layout
+        The images in the order they will come, sorted by the outer factor.
+    features, channels
+        How many values a response has. Feature j belongs to channel j mod `channels`.
+
+    Examples
+    --------
+    >>> layout = Layout(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), (2, 2))
+    >>> with Decomposition(layout, features=1) as split:
+    ...     split.add(np.array([[0.0], [1.0], [3.0], [4.0]]))
+    ...     split.finish().share
+    array([0.9, 0.1, 0. , 0. ])
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        features: int,
+        channels: int = 1,
+        exact_size: int = EXACT_SIZE,
+        seed: int = 0,
+    ) -> None:
+        self.layout, self.channels, self.exact_size, self.seed = layout, channels, exact_size, seed
+        self._sums = LevelSums(layout, features)
+        self._means = Sketch(len(layout.level_counts), features, exact_size, seed)
+        self._responses = Sketch(layout.images, features, exact_size, seed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._means.close()
+        self._responses.close()
+
+    def add(self, batch: np.ndarray) -> None:
+        """Add the next (images, features) responses: float32, float64 or bfloat16 bits.
+
+        Raises
+        ------
+        FloatingPointError
+            If one is NaN or infinite.
+        """
+        means = self._sums.add(batch)
+        if len(means):
+            self._means.add(means)
+        if not np.isfinite(self._responses.add(batch, self._sums.origin)).all():
+            raise FloatingPointError("A response is NaN or infinite.")
+
+    def finish(self, pairwise: bool = False, resample: int | None = None) -> Terms:
+        """Work out the result. Call it once, as it frees the sums.
+
+        Parameters
+        ----------
+        pairwise
+            Whether to split the residual into the interactions of pairs of factors.
+        resample
+            The factor whose levels are a sample from some population, for `level_margin`.
+        """
+        layout = self.layout
+        parts, rounding = self._sums.split(self.channels), self._sums.rounding(self.channels)
+        share = shares_of(parts.sum(axis=1), rounding.sum())
+        varies = not np.isnan(share).any()
+        total = parts.sum() if varies else np.nan
+        dimension, embedding, component_share = self._factor_components(total)
+        responses = self._responses.read()
+
+        sample_margin = level_margin = None
+        if layout.sampled or resample is not None:
+            narrow = Projection(responses.shape[1], intervals.WIDTH, self.seed + 1)(responses)
+            if layout.sampled:
+                sample_margin = intervals.over_samples(layout, narrow)
+            if resample is not None:
+                level_margin = intervals.over_levels(layout, narrow, resample, self.seed)
+            del narrow
+
+        rows, image_method = self._rows_to_count(responses)
+        responses -= responses.mean(axis=0, dtype=np.float64).astype(np.float32)
+        if layout.factors == 1 and layout.filled == layout.images:
+            total_dimension, image_method = dimension[0], self._factor_method
+        else:
+            total_dimension = spectrum.dimension(responses[rows]) if varies else 0
+
+        residuals = layout.residuals(responses)
+        # The residual's share in a sample is an estimate, which cannot say that there is none.
+        left = sum_of_squares(residuals, 1).sum() / total if layout.sampled else share[-1]
+        pairs = math.comb(layout.factors, 2) if pairwise else 0
+        involving, between, interaction = np.zeros(layout.factors), 1.0, np.zeros(pairs)
+        if left > _NEGLIGIBLE:
+            dimension[-1] = spectrum.dimension(residuals[rows])
+            involving = interactions.involving(layout, residuals)
+            between = interactions.between_cells(layout, residuals)
+            if pairwise:
+                interaction = interactions.pairwise(layout, residuals)
+        undivided = layout.factors <= 2 and layout.filled == layout.images
+
+        return Terms(
+            variance=parts.sum() / (layout.images - layout.sampled),
+            share=share,
+            channel_share=shares_of(parts, rounding).T,
+            dimension=dimension,
+            total_dimension=total_dimension,
+            embedding=embedding,
+            component_share=component_share,
+            factor_method=self._factor_method,
+            image_method=image_method,
+            total_effect=share[: layout.factors] + share[-1] * involving,
+            repeats=share[-1] * (1 - between),
+            interaction=share[-1] * interaction if pairwise else None,
+            interaction_method="exact" if self._responses.exact or undivided else "sketch",
+            sample_margin=sample_margin,
+            level_margin=level_margin,
+        )
+
+    @property
+    def _factor_method(self) -> str:
+        return "exact" if self._means.exact else "sketch"
+
+    def _factor_components(self, total: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each term's dimension, and the factors' embeddings with their components' shares."""
+        layout, counts = self.layout, self.layout.level_counts
+        for sums, count in zip(self._sums.inner, counts[layout.first_inner :], strict=True):
+            if count:
+                self._means.add((sums[None] / count).astype(np.float32))
+        del self._sums
+        means = spectrum.narrowed(self._means.read())
+        sums = np.zeros((len(counts), means.shape[1]))
+        sums[counts > 0] = means
+        fit = layout.fit(sums * counts[:, None])
+
+        dimension = np.zeros(layout.factors + 2)
+        dimension[-2] = np.nan  # what factors share belongs to no one set of directions
+        embeddings, held = [], np.zeros((layout.factors, spectrum.COMPONENTS))
+        for k, count in enumerate(layout.counts):
+            effect = layout.effect(k, fit)
+            coordinates = np.zeros((len(count), spectrum.COMPONENTS))
+            if np.vdot(effect, effect) > _NEGLIGIBLE * total:
+                dimension[k], coordinates, held[k] = spectrum.embed(effect)
+            embeddings.append(coordinates / np.sqrt(np.where(count, count, np.nan))[:, None])
+        return dimension, np.concatenate(embeddings), held
+
+    def _rows_to_count(self, responses: np.ndarray) -> tuple[np.ndarray | slice, str]:
+        """The images whose dimension is counted, as eigenvalues cost the cube of their number."""
+        if self._responses.exact:
+            return slice(None), "exact"
+        limit = max(math.isqrt(self.exact_size // 32), len(responses) // 8)
+        if min(responses.shape) <= limit:
+            return slice(None), "sketch"
+        rng = np.random.default_rng(self.seed)
+        return np.sort(rng.choice(len(responses), limit, replace=False)), "subsample"
