@@ -11,7 +11,7 @@ from factors import brute, toys
 from numpy.testing import assert_allclose, assert_array_equal
 
 import repscope as rs
-from repscope.analyses import streaming
+from repscope.analyses import precision as check
 from repscope.models import forward
 
 
@@ -116,7 +116,7 @@ def test_a_grid_of_billions_can_be_sampled():
 @pytest.mark.parametrize(("contrast", "precision"), [(1, "bfloat16"), (0.002, "float32")])
 def test_bfloat16_is_used_only_where_it_keeps_the_shares(toy, monkeypatch, contrast, precision):
     monkeypatch.setattr(forward, "worth_reducing", lambda *_: True)
-    monkeypatch.setattr(streaming, "_REDUCE_VALUES", 0)
+    monkeypatch.setattr(check, "_REDUCE_VALUES", 0)
     levels = {"style": range(32), "shift": range(8)}
     design = rs.Design(levels, lambda **level: 0.5 + contrast * (toys.draw(**level) - 0.5))
     result = rs.factors(toy[1], design, "2")
@@ -124,6 +124,23 @@ def test_bfloat16_is_used_only_where_it_keeps_the_shares(toy, monkeypatch, contr
     assert (result.attrs["precision"], exact.attrs["precision"]) == (precision, "float32")
     assert rs.settings(result)["precision_check"]["passed"] == (precision == "bfloat16")
     assert_allclose(result.share, exact.share, atol=0.005)
+
+
+def test_a_unit_that_bfloat16_would_blur_has_no_shares(monkeypatch):
+    monkeypatch.setattr(forward, "worth_reducing", lambda *_: True)
+    monkeypatch.setattr(check, "_REDUCE_VALUES", 0)
+    torch.manual_seed(0)
+    module = torch.nn.Conv2d(3, 8, 3)
+    module.weight.data[5] *= 0.01  # it barely moves from its bias
+    module.bias.data[5] = 0.5
+    model = rs.Model(module, (3, 12, 12))
+    design = rs.Design({"style": range(32), "shift": range(8)}, toys.draw)
+    rounded, exact = (rs.factors(model, design, precision=p) for p in ("auto", "float32"))
+    assert rounded.attrs["precision"] == "bfloat16"
+    assert exact.unit_share.notnull().all()
+    for name in ("unit_share", "channel_share"):
+        assert_array_equal(rounded[name][0, :, 0].isnull(), np.arange(8) == 5)
+        assert abs(rounded[name] - exact[name]).max() < 0.005
 
 
 def test_a_result_survives_storage_and_makes_a_table(toy, tmp_path):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -11,15 +10,15 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.factor_result import RESERVED, as_dataset
+from repscope.analyses.precision import checked_forward
 from repscope.analyses.showing import Showing, as_inputs, flattened, thumbnail
-from repscope.analyses.streaming import checked_forward, decompose
+from repscope.analyses.streaming import batch_size, decompose
 from repscope.errors import RepscopeError, unknown
-from repscope.models.forward import Forward
 from repscope.models.layers import Position, Site, site
 from repscope.models.model import Model
 from repscope.results import stamp
 from repscope.stimuli.design import Design
-from repscope.variance import EXACT_SIZE, Decomposition, Layout, Terms, one_factor_changes
+from repscope.variance import EXACT_SIZE, Layout, Terms, one_factor_changes
 
 PRECISIONS = ("auto", "float32")
 
@@ -88,28 +87,34 @@ def factors(
     showing = showing.take(np.argsort(showing.cells[:, outer], kind="stable"))
     layout = Layout(showing.cells, design.shape, outer, sampled=samples is not None)
 
-    forward, check = checked_forward(model, showing, sites, precision == "auto", seed)
+    forward, check, least = checked_forward(model, showing, sites, precision == "auto", seed)
     pictured = _pictured(showing)
     side = int(np.clip(math.isqrt(2**20 // len(pictured)), 8, 64))
     thumbnails = np.full((len(pictured), side, side, 3), 255, np.uint8)
     done, total = 0, len(showing) + total_effect_samples * (1 + layout.factors)
 
-    def inputs(shown: Showing, size: int) -> Iterator[Tensor]:
+    def responses(shown: Showing, group: int = 1) -> Iterator[dict[str, Tensor]]:
         nonlocal done
-        for images in shown.batches(size):
+        for images in shown.batches(group * max(batch_size(model, forward, sites) // group, 1)):
             for level in np.flatnonzero((done <= pictured) & (pictured < done + len(images))):
                 thumbnails[level] = thumbnail(images[pictured[level] - done], side)
-            yield as_inputs(model, images)
+            yield forward(as_inputs(model, images))
             done += len(images)
             if progress:
                 progress(done, total)
 
-    finish = partial(Decomposition.finish, pairwise=interactions, resample=resample)
-    batches = inputs(showing, forward.batch_size)
-    found = decompose(forward, batches, layout, sites, exact_size, seed, finish)
-    terms, unit_shares = [pair[0] for pair in found], [pair[1] for pair in found]
+    terms, unit_shares = decompose(
+        responses(showing),
+        layout,
+        sites,
+        exact_size,
+        seed,
+        least,
+        pairwise=interactions,
+        resample=resample,
+    )
     if total_effect_samples:
-        terms = _with_total_effects(terms, forward, design, inputs, total_effect_samples, seed)
+        terms = _with_total_effects(terms, design, responses, total_effect_samples, seed)
 
     result = as_dataset(design, layout, sites, terms, unit_shares, thumbnails)
     settings = {
@@ -204,9 +209,8 @@ def _pictured(showing: Showing) -> np.ndarray:
 
 def _with_total_effects(
     terms: Sequence[Terms],
-    forward: Forward,
     design: Design,
-    inputs: Callable[[Showing, int], Iterator[Tensor]],
+    responses: Callable[[Showing, int], Iterator[dict[str, Tensor]]],
     samples: int,
     seed: int,
 ) -> list[Terms]:
@@ -215,9 +219,9 @@ def _with_total_effects(
     group = cells.shape[1]
     showing = Showing(design, np.concatenate(cells[design.drawing_order(cells[:, 0])]))
     moves: list[list[np.ndarray]] = [[] for _ in terms]
-    for batch in inputs(showing, group * max(forward.batch_size // group, 1)):
-        for layer, responses in zip(moves, forward(batch).values(), strict=True):
-            features = flattened(responses).float().unflatten(0, (-1, group))
+    for batch in responses(showing, group):
+        for layer, values in zip(moves, batch.values(), strict=True):
+            features = flattened(values).float().unflatten(0, (-1, group))
             layer += list((features[:, 1:] - features[:, :1]).square().sum(2).cpu().numpy())
     estimates = []
     for term, layer in zip(terms, moves, strict=True):

@@ -1,8 +1,8 @@
-"""One pass of images through a model and into each layer's sums, and the precision to run it in."""
+"""One pass of images through a model and into each layer's sums."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,31 +11,27 @@ import psutil
 import torch
 from torch import Tensor
 
-from repscope.analyses.showing import Showing, as_inputs, flattened
+from repscope.analyses.showing import flattened
 from repscope.errors import RepscopeError
 from repscope.models.forward import Forward
 from repscope.models.layers import Site
 from repscope.models.model import Model
-from repscope.variance import Decomposition, Layout, LevelSums, Terms, balanced_sample
-
-TOLERANCE = 0.005
-"""How far bfloat16 may move any share of the check's images."""
-
-_CHECK_IMAGES = 36
-# With fewer images or input values than these, the check costs about what bfloat16 would save.
-_REDUCE_IMAGES, _REDUCE_VALUES = 256, 2**24
+from repscope.variance import Decomposition, Layout, LevelSums, Terms
 
 
 def decompose(
-    forward: Forward,
-    batches: Iterable[Tensor],
+    batches: Iterable[dict[str, Tensor]],
     layout: Layout,
     sites: Sequence[Site],
     exact_size: int,
     seed: int,
-    finish: Callable[[Decomposition], Terms] = Decomposition.finish,
-) -> list[tuple[Terms, np.ndarray]]:
-    """Each layer's terms, and the shares of its units at their site, from batches of inputs."""
+    least: Mapping[str, np.ndarray] | None = None,
+    **options: Any,
+) -> tuple[list[Terms], list[np.ndarray]]:
+    """Each layer's terms, and the shares of its units at their site, from batches of responses.
+
+    `least`, by layer, and the `options` are those of `Decomposition.finish`.
+    """
     sizes = [math.prod(site.layer.shape) for site in sites]
     needed = sum(LevelSums.bytes_needed(layout, size) for size in sizes)
     if needed > psutil.virtual_memory().available:
@@ -51,7 +47,8 @@ def decompose(
         ]
         units = [LevelSums(layout, site.layer.shape[0]) for site in sites]
 
-        def add(index: int, whole: np.ndarray, at_site: np.ndarray) -> None:
+        def add(index: int, arrays: tuple[np.ndarray, ...]) -> None:
+            whole, at_site = arrays
             try:
                 layers[index].add(whole)
             except FloatingPointError as error:
@@ -59,88 +56,44 @@ def decompose(
                 raise RepscopeError(f"Layer {name!r} gave NaN or infinite responses.") from error
             units[index].add(at_site)
 
-        # One batch is added up, a layer to a thread, while the network runs the next.
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            adding: list[Future[None]] = []
-            for inputs in batches:
-                responses = forward(inputs)
-                arrays = [_arrays(responses[site.layer.name], site) for site in sites]
-                _wait(adding)
-                adding = [pool.submit(add, index, *pair) for index, pair in enumerate(arrays)]
-            _wait(adding)
-        return [(finish(layer), unit.shares()) for layer, unit in zip(layers, units, strict=True)]
+        _overlap(add, (_arrays(responses, sites) for responses in batches))
+        terms, unit_shares = [], []
+        for site, layer, sums in zip(sites, layers, units, strict=True):
+            floor = least[site.layer.name] if least else 0
+            terms.append(layer.finish(least=floor, **options))
+            unit_shares.append(sums.channel_shares(sums.split(site.layer.shape[0]), floor))
+        return terms, unit_shares
 
 
-def _wait(futures: Iterable[Future[None]]) -> None:
-    for future in futures:
-        future.result()
+def batch_size(model: Model, forward: Forward, sites: Sequence[Site]) -> int:
+    """The pass's own choice, unless the responses of two batches would take too much memory."""
+    values = 2**25 if model.device.type == "cpu" else 2**28
+    each = sum(math.prod(site.layer.shape) for site in sites)
+    return min(forward.batch_size, max(values // each, 2))
 
 
-def _arrays(responses: Tensor, site: Site) -> tuple[np.ndarray, np.ndarray]:
-    """The whole layer, and its units at the site, as the sums take them."""
-    whole = flattened(responses).cpu()
-    whole = whole.view(torch.uint16) if whole.dtype == torch.bfloat16 else whole.float()
-    at_site = responses[:, :, *(slice(*bounds) for bounds in site.bounds)].float()
-    return whole.numpy(), at_site.reshape(*at_site.shape[:2], -1).mean(2).cpu().numpy()
+def _overlap(add: Callable[..., None], batches: Iterable[list[tuple[np.ndarray, ...]]]) -> None:
+    """Add up one batch, a layer to a thread, while the network runs the next."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        adding: Iterable[None] = ()
+        for batch in batches:
+            list(adding)  # waits, and raises what a thread raised
+            adding = pool.map(add, range(len(batch)), batch)
+        list(adding)
 
 
-def checked_forward(
-    model: Model, showing: Showing, sites: Sequence[Site], reduce: bool, seed: int
-) -> tuple[Forward, dict[str, Any] | None]:
-    """The bfloat16 pass if it is allowed and matches on some of these images, else float32.
-
-    Also returns what the check found, if one was made.
-    """
-    names = [site.layer.name for site in sites]
-    values = len(showing) * math.prod(model.input_shape)
-    reduce = reduce and len(showing) >= _REDUCE_IMAGES and values >= _REDUCE_VALUES
-    fast = Forward(model, names, reduced=reduce)
-    if fast.precision == "float32":
-        return fast, None
-    full = Forward(model, names)
-    part = _miniature(showing, np.random.default_rng(seed))
-    cells = np.column_stack([np.unique(c, return_inverse=True)[1] for c in part.cells.T])
-    order = np.argsort(cells[:, 0], kind="stable")
-    layout = Layout(cells[order], cells.max(axis=0) + 1, outer=0)
-    inputs = [as_inputs(model, images) for images in part.take(order).batches(full.batch_size)]
-    exact, rounded = (
-        [terms for terms, _ in decompose(forward, inputs, layout, sites, 2**20, seed)]
-        for forward in (full, fast)
-    )
-    # A layer that varies in only one of the two precisions has moved by everything.
-    moved = max(
-        float(np.abs(np.nan_to_num(a.share, nan=1) - np.nan_to_num(b.share, nan=1)).max())
-        for a, b in zip(exact, rounded, strict=True)
-    )
-    # Rounding too faint to move a share can still fill a small term with dimensions.
-    same_dimensions = all(
-        np.allclose(b.dimension, a.dimension, rtol=0.1, atol=1, equal_nan=True)
-        for a, b in zip(exact, rounded, strict=True)
-    )
-    passed = moved <= TOLERANCE and same_dimensions
-    check = {"images": len(part), "largest_change": moved, "same_dimensions": same_dimensions}
-    return fast if passed else full, check | {"passed": passed}
+def _arrays(responses: dict[str, Tensor], sites: Sequence[Site]) -> list[tuple[np.ndarray, ...]]:
+    """Each whole layer, and its units at the site, as the sums take them."""
+    arrays: list[tuple[np.ndarray, ...]] = []
+    for site in sites:
+        layer = responses[site.layer.name]
+        whole = flattened(layer).cpu()
+        whole = whole.view(torch.uint16) if whole.dtype == torch.bfloat16 else whole.float()
+        arrays.append((whole.numpy(), units_at(site, layer)))
+    return arrays
 
 
-def _miniature(showing: Showing, rng: np.random.Generator) -> Showing:
-    """A few levels of every factor, crossed, so that a few images have shares of their own."""
-    shape = showing.design.shape
-    by_size = np.argsort(shape)
-    if showing.rows is not None:
-        for done, k in enumerate(by_size):
-            present = np.unique(showing.cells[:, k])
-            kept = (_CHECK_IMAGES / len(showing)) ** (1 / (len(shape) - done))
-            if kept < 1:
-                levels = rng.permutation(present)[: max(round(len(present) * kept), 2)]
-                showing = showing.take(np.flatnonzero(np.isin(showing.cells[:, k], levels)))
-        return showing.take(rng.permutation(len(showing))[: 2 * _CHECK_IMAGES])
-    sizes = [1] * len(shape)
-    for done, k in enumerate(by_size):
-        side = (_CHECK_IMAGES / math.prod(sizes)) ** (1 / (len(shape) - done))
-        sizes[k] = min(max(round(side), 2), shape[k])
-    if math.prod(sizes) <= 2 * _CHECK_IMAGES:
-        cells = np.array(list(np.ndindex(*sizes)))
-    else:
-        cells = balanced_sample(sizes, 2 * _CHECK_IMAGES, rng)
-    chosen = [rng.permutation(size)[column] for size, column in zip(shape, cells.T, strict=True)]
-    return Showing(showing.design, np.column_stack(chosen))
+def units_at(site: Site, responses: Tensor) -> np.ndarray:
+    """(images, units) from a whole layer's responses."""
+    part = responses[:, :, *(slice(*bounds) for bounds in site.bounds)].float()
+    return part.reshape(*part.shape[:2], -1).mean(2).cpu().numpy()

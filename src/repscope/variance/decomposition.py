@@ -101,7 +101,9 @@ class Decomposition:
         if not np.isfinite(self._responses.add(batch, self._sums.origin)).all():
             raise FloatingPointError("A response is NaN or infinite.")
 
-    def finish(self, pairwise: bool = False, resample: int | None = None) -> Terms:
+    def finish(
+        self, pairwise: bool = False, resample: int | None = None, least: np.ndarray | float = 0
+    ) -> Terms:
         """Work out the result. Call it once, as it frees the sums.
 
         Parameters
@@ -110,10 +112,13 @@ class Decomposition:
             Whether to split the residual into the interactions of pairs of factors.
         resample
             The factor whose levels are a sample from some population, for `level_margin`.
+        least
+            For each channel, the variance that it must exceed to have shares of its own.
         """
         layout = self.layout
-        parts, rounding = self._sums.split(self.channels), self._sums.rounding(self.channels)
-        share = shares_of(parts.sum(axis=1), rounding.sum())
+        parts = self._sums.split(self.channels)
+        share = shares_of(parts.sum(axis=1), self._sums.rounding(1).item())
+        channel_share = self._sums.channel_shares(parts, least)
         varies = not np.isnan(share).any()
         total = parts.sum() if varies else np.nan
         dimension, embedding, component_share = self._factor_components(total)
@@ -151,7 +156,7 @@ class Decomposition:
         return Terms(
             variance=parts.sum() / (layout.images - layout.sampled),
             share=share,
-            channel_share=shares_of(parts, rounding).T,
+            channel_share=channel_share,
             dimension=dimension,
             total_dimension=total_dimension,
             embedding=embedding,

@@ -92,10 +92,11 @@ class LevelSums:
         steps = np.square(np.spacing(self.origin), dtype=np.float64)
         return self.seen * steps.reshape(-1, channels).sum(axis=0) / 4
 
-    def shares(self) -> np.ndarray:
-        """Each feature's own shares, (features, terms)."""
-        features = len(self.origin)
-        return shares_of(self.split(features), self.rounding(features)).T
+    def channel_shares(self, parts: np.ndarray, least: np.ndarray | float = 0) -> np.ndarray:
+        """(channels, terms) from `split`: NaN where a value's mean variance is `least` or less."""
+        channels = parts.shape[1]
+        values = self.seen * len(self.origin) / channels
+        return shares_of(parts, np.maximum(self.rounding(channels), least * values)).T
 
 
 def shares_of(parts: np.ndarray, rounding: np.ndarray | float = 0) -> np.ndarray:
