@@ -9,7 +9,7 @@ import torch
 from repscope.errors import RepscopeError, first_line
 
 # On a CPU, batches past this lose more to cache misses and page faults than they gain.
-CPU_BATCH_BYTES = 40e6
+CPU_BATCH_BYTES = 24e6
 
 
 def choose(name: str | torch.device | None) -> torch.device:

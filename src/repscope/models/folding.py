@@ -33,6 +33,8 @@ def fold(targets: list[Node]) -> dict[Node, Node]:
             node = replace(node, op=aten.reshape.default, arguments=shaped)
         elif node.name == "batch_norm" and uses[old.sources[0]] == 1:
             node = _fold_batch_norm(node)
+        elif node.name == "max_pool2d" and uses[old.sources[0]] == 1:
+            node = _pool_before_relu(node)
         folded[old] = node
     return folded
 
@@ -71,3 +73,12 @@ def _fold_batch_norm(norm: Node) -> Node:
         for name, tensor in (("weight", weight), ("bias", bias))
     }
     return replace(conv, arguments=conv.arguments | fused)
+
+
+def _pool_before_relu(pool: Node) -> Node:
+    """The same values, with fewer of them to rectify."""
+    relu = pool.sources[0]
+    if relu.name != "relu":
+        return pool
+    pooled = replace(pool, arguments=pool.arguments | {"self": relu.sources[0]})
+    return replace(relu, arguments={"self": pooled}, shape=pool.shape)

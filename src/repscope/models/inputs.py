@@ -98,7 +98,7 @@ class InputMapping:
             raise RepscopeError(f"An input of shape {self.shape} is not a grey or colour image.")
         images = torch.from_numpy(np.require(pictures, requirements="CW")).permute(0, 3, 1, 2)
         white = 255 if images.dtype == torch.uint8 else 1
-        images = images.to(torch.float32, copy=True)
+        images = images.contiguous().to(torch.float32, copy=True)
         if self.frame[0] == 1:
             images = torch.einsum("ncyx,c->nyx", images, torch.tensor(LUMINANCE))[:, None]
         if resize and images.shape[2:] != self.frame[1:]:
@@ -133,5 +133,7 @@ def _frame(shape: tuple[int, ...]) -> tuple[int, int, int]:
 def _per_channel(name: str, values: ArrayLike, channels: int) -> NDArray[np.float32]:
     array = np.asarray(values, np.float32).ravel()
     if array.size not in (1, channels) or not np.isfinite(array).all():
-        raise RepscopeError(f"{name} needs one finite value, or one for each of {channels} channels.")
+        raise RepscopeError(
+            f"{name} needs one finite value, or one for each of {channels} channels."
+        )
     return np.resize(array, channels)

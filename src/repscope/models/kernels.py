@@ -1,5 +1,6 @@
 """The function that computes one step of a program."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from repscope.models.regions import Plan, padding_value, slides
 
 aten = torch.ops.aten
 # Their backward passes do not read their results, which may therefore be overwritten.
-OVERWRITABLE = ("conv2d", "add", "linear")
+OVERWRITABLE = ("conv2d", "add", "linear", "max_pool2d")
 
 
 def choose(
@@ -49,6 +50,8 @@ def _sliding(
     operation: Callable[[Tensor], Tensor]
     if node.name == "pad":
         operation = aten.alias.default
+    elif node.name == "conv2d" and _is_stem(node, others):
+        operation = _Stem(others["weight"], others.get("bias"), strides[0], own)
     elif node.name == "conv2d":
         others |= {"stride": strides, "padding": own}
         operation = lambda x: F.conv2d(x, **others)  # noqa: E731
@@ -62,3 +65,62 @@ def _sliding(
         return operation(x)
 
     return slide, {"x": arguments[source]}
+
+
+def _is_stem(node: Node, arguments: dict[str, Any]) -> bool:
+    """Whether a convolution has too few input channels to fill a CPU's vector lanes."""
+    weight, (down, across) = arguments["weight"], slides(node)
+    return (
+        all(source.value is not None for source in node.sources[1:])
+        and weight.device.type == "cpu"
+        and node.sources[0].shape[1] == weight.shape[1] <= 4
+        and down.stride == across.stride
+        and (down.size, across.size) == weight.shape[2:]
+    )
+
+
+class _Stem:
+    """A first convolution, whose backward pass is otherwise the slowest step of a search.
+
+    The input's gradient is computed as a forward convolution whose output channels are the pixels
+    of a square block, and the blocks are then laid out side by side.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, stride: int, padding: list[int]):
+        self.weight, self.bias, self.stride, self.padding = weight, bias, stride, padding
+        self.hop = 2 if stride == 1 else 1
+        self.block = self.hop * stride
+        self.reach = [math.ceil(size / stride) - 1 for size in weight.shape[2:]]
+        # A pixel `a` of a block meets the output `t` places along through tap a - stride * t.
+        margin = 2 * self.block
+        padded = F.pad(weight, (margin,) * 4)
+        rows, columns = (
+            margin + torch.arange(self.block)[:, None] - stride * torch.arange(-reach, self.hop)
+            for reach in self.reach
+        )
+        taps = padded[:, :, rows[:, None, :, None], columns[None, :, None, :]]
+        blocks = taps.permute(1, 2, 3, 0, 4, 5).flatten(0, 2)
+        self.blocks = blocks.contiguous(memory_format=torch.channels_last)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _StemFunction.apply(x, self)
+
+    def input_gradient(self, gradient: Tensor, size: torch.Size) -> Tensor:
+        # The last block may be only partly filled.
+        if self.hop > 1:
+            gradient = F.pad(gradient, (0, self.hop - 1, 0, self.hop - 1))
+        blocks = F.conv2d(gradient, self.blocks, None, self.hop, self.reach)
+        pixels = F.pixel_shuffle(blocks.contiguous(), self.block)
+        (top, left), (height, width) = self.padding, pixels.shape[2:]
+        return F.pad(pixels, (-left, left + size[3] - width, -top, top + size[2] - height))
+
+
+class _StemFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, stem: _Stem) -> Tensor:
+        ctx.stem, ctx.size = stem, x.shape
+        return F.conv2d(x, stem.weight, stem.bias, stem.stride, stem.padding)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return ctx.stem.input_gradient(gradient, ctx.size), None

@@ -102,7 +102,9 @@ def find_layers(
         name = _name(tap, calls)
         batch = trace.batch_axes[tap]
         rest = [axis for axis in range(len(node.shape)) if axis != batch]
-        channel = channel_axes[name] % len(node.shape) if name in channel_axes else node.channel_axis
+        channel = (
+            channel_axes[name] % len(node.shape) if name in channel_axes else node.channel_axis
+        )
         rest.sort(key=lambda axis: axis != channel)
         shape = tuple(node.shape[axis] for axis in rest) or (1,)
         first_patch, grid = 0, shape[1:]

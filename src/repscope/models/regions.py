@@ -41,10 +41,12 @@ def whole(node: Node) -> Region:
 
 def crop(tensor: torch.Tensor, held: Region, wanted: Region) -> torch.Tensor:
     """The `wanted` region, from a tensor that holds the region `held`."""
-    for axis, (have, want) in enumerate(zip(held, wanted, strict=True)):
-        if want is not None and want != have:
-            tensor = tensor.narrow(axis, want[0] - (have[0] if have else 0), want[1] - want[0])
-    return tensor
+    margins: list[int] = []
+    for have, want, size in zip(held, wanted, tensor.shape, strict=True) if held != wanted else ():
+        start = have[0] if have else 0
+        margins = [*((start - want[0], want[1] - start - size) if want else (0, 0)), *margins]
+    # Negative padding keeps a channels-last layout in the backward pass, and slicing does not.
+    return torch.constant_pad_nd(tensor, margins) if any(margins) else tensor
 
 
 class Slide(NamedTuple):

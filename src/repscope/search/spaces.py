@@ -91,7 +91,9 @@ def make_space(
     shape: Shape, name: str, device: torch.device | None = None, **parameters: Any
 ) -> PixelSpace:
     """The space that a record describes."""
-    return PixelSpace(shape) if name == "pixel" else NaturalSpace(shape, device=device, **parameters)
+    return (
+        PixelSpace(shape) if name == "pixel" else NaturalSpace(shape, device=device, **parameters)
+    )
 
 
 def _cosines(size: int) -> np.ndarray:

@@ -1,0 +1,3 @@
+from repscope.cli.app import main
+
+main()

@@ -1,0 +1,83 @@
+"""Long work in pieces that a caller can store as they finish."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+
+Progress = Callable[[float, float], None]  # the work done, and the work in all
+
+
+class Chunked(Protocol):
+    """An analysis of independent items: units, or references."""
+
+    analysis: str
+    dimension: str
+    items: list[Any]
+
+    def record(self) -> dict[str, Any]:
+        """The settings that decide each item's numbers."""
+
+    def chunks(
+        self, skip: Collection[Any] = (), progress: Progress | None = None
+    ) -> Iterator[xr.Dataset]:
+        """Results for a few items at a time."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during an analysis. `result` holds what had finished, or None."""
+
+    def __init__(self, result: xr.Dataset | None) -> None:
+        super().__init__("Interrupted. This exception's `result` holds what had finished.")
+        self.result = result
+
+
+def join(chunks: Sequence[xr.Dataset], dimension: str, order: Sequence[Any]) -> xr.Dataset:
+    """One result, with the items in `order` first. Smaller windows are padded with zeros."""
+    largest = {axis: max(chunk.sizes[axis] for chunk in chunks) for axis in ("y", "x")}
+
+    def padded(chunk: xr.Dataset) -> xr.Dataset:
+        margins = {axis: (0, size - chunk.sizes[axis]) for axis, size in largest.items()}
+        fits = not any(after for _, after in margins.values())
+        return chunk if fits else chunk.pad(margins, constant_values=0)
+
+    result = chunks[0]
+    if len(chunks) > 1:
+        parts = [padded(chunk) for chunk in chunks]
+        result = xr.concat(parts, dimension, "minimal", "minimal", "override", join="override")
+    rank = {item: index for index, item in enumerate(order)}
+    ranks = [rank.get(item, len(rank)) for item in result[dimension].to_numpy().tolist()]
+    in_order = ranks == sorted(ranks)
+    return result if in_order else result.isel({dimension: np.argsort(ranks, kind="stable")})
+
+
+def collect(work: Chunked, progress: Progress | None = None) -> xr.Dataset:
+    """Run an analysis to its end."""
+    chunks: list[xr.Dataset] = []
+    try:
+        for chunk in work.chunks(progress=progress):
+            chunks.append(chunk)  # one by one, to have them at Ctrl-C
+    except KeyboardInterrupt:
+        raise Interrupted(join(chunks, work.dimension, work.items) if chunks else None) from None
+    return join(chunks, work.dimension, work.items)
+
+
+class Meter:
+    """Turns counts of evaluations into progress, measured in items."""
+
+    def __init__(self, progress: Progress | None, items: int, evaluations_each: float) -> None:
+        self._progress, self._total, self._each = progress, items, evaluations_each
+        self._done = self._running = self._evaluations = 0
+
+    def start(self, items: int) -> None:
+        """Begin a chunk. The one before is done."""
+        self._done, self._running, self._evaluations = self._done + self._running, items, 0
+        self.count(())
+
+    def count(self, rows: Collection[Any] | Any) -> None:
+        self._evaluations += len(rows)
+        if self._progress:
+            # The number that a search needs is only an estimate, so stop short of the end.
+            share = min(self._evaluations / self._each, 0.98 * self._running)
+            self._progress(self._done + share, self._total)

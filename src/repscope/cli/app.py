@@ -1,0 +1,35 @@
+"""The `repscope` command. Commands import what they need when they run, so help is instant."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from repscope.cli import studies, units
+from repscope.cli.running import messages
+from repscope.errors import RepscopeError
+
+app = typer.Typer(
+    help="Measure what the units and layers of a vision network represent.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(studies.commands)
+app.add_typer(units.commands)
+
+
+def _show_warning(message: Any, *details: Any, **named: Any) -> None:
+    messages.print(f"Warning: {message}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="repscope")
+    except (RepscopeError, OSError) as error:
+        messages.print(f"Error: {error}")
+        sys.exit(1)

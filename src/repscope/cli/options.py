@@ -1,0 +1,93 @@
+"""Arguments that several commands take, and how their text is read."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from repscope.errors import RepscopeError
+
+ModelName = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A timm name (resnet18), torchvision:NAME, hf:NAME, or FILE.py:FUNCTION.",
+        show_default=False,
+    ),
+]
+InputShape = Annotated[
+    str | None,
+    Option(metavar="C,H,W", help="The shape of one input.", rich_help_panel="Model"),
+]
+Weights = Annotated[
+    Path | None,
+    Option(help="A state dict to load, PyTorch or safetensors.", rich_help_panel="Model"),
+]
+Pretrained = Annotated[
+    bool,
+    Option(
+        "--pretrained/--untrained", help="Published or random weights.", rich_help_panel="Model"
+    ),
+]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda or mps. By default the best.", rich_help_panel="Model")
+]
+
+Output = Annotated[Path, Option("--output", "-o", help="The folder for results and the report.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace stored results, instead of continuing them.")
+]
+Seed = Annotated[int, Option(min=0, help="Fixes the random draws.")]
+
+Layers = Annotated[
+    list[str] | None,
+    Option("--layer", "-l", metavar="NAME", help="A name from `repscope layers`. Repeatable."),
+]
+Units = Annotated[
+    str | None,
+    Option(
+        metavar="UNITS", help="Such as 3,17 or 0:16 or all. By default up to 32, evenly spaced."
+    ),
+]
+Position = Annotated[
+    str | None, Option(metavar="ROW,COLUMN", help="Or cls, or mean. By default the centre.")
+]
+Space = Annotated[
+    str | None,
+    Option(metavar="pixel|natural", help="By default natural, for a model with a mean and std."),
+]
+Energy = Annotated[float | None, Option(help="The length of every stimulus in that space.")]
+Like = Annotated[Path | None, Option(help="A stored result whose space and energy to reuse.")]
+Images = Annotated[
+    Path | None, Option(help="A folder of natural images. By default some bundled photographs.")
+]
+Effort = Annotated[str, Option(metavar="quick|standard|thorough", help="How long to search.")]
+Keep = Annotated[str, Option(metavar="all|paths|optimal", help="Which stimuli to store.")]
+
+
+def parse_shape(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\(?\s*\d+(\s*[,x ]\s*\d+)*,?\s*\)?", text):
+        raise RepscopeError(f"Write the input shape as in 3,224,224, not {text!r}.")
+    return tuple(map(int, re.findall(r"\d+", text)))
+
+
+def parse_position(text: str | None) -> tuple[int, ...] | str | None:
+    if text is None or not re.fullmatch(r"-?\d+(\s*,\s*-?\d+)*", text):
+        return text
+    return tuple(map(int, text.split(",")))
+
+
+def parse_units(text: str | None) -> list[int] | str | None:
+    """Numbers and ranges as Python writes them: 3,17,32:48 or 0:64:4."""
+    if text is None or text == "all":
+        return text
+    units: list[int] = []
+    for part in text.replace(" ", "").split(","):
+        if not re.fullmatch(r"\d{1,8}|\d{0,8}:\d{1,8}(:[1-9]\d*)?", part):
+            raise RepscopeError(f"Write units as in 3,17 or 0:16 or all, not {text!r}.")
+        numbers = [int(number or 0) for number in part.split(":")]
+        units += numbers if len(numbers) == 1 else range(*numbers)
+    return units

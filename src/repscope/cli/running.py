@@ -1,0 +1,90 @@
+"""What the commands share: loading a model, an output folder, progress bars and messages."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+from repscope.cli.options import parse_shape
+from repscope.errors import RepscopeError
+
+if TYPE_CHECKING:
+    from repscope.models.model import Model
+    from repscope.studies.folder import Folder
+
+# Without markup, so that brackets and colons in users' names stay as they are.
+messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def load_model(
+    name: str, input_shape: str | None, weights: Path | None, pretrained: bool, device: str | None
+) -> "Model":
+    shape = parse_shape(input_shape)
+    with messages.status("Loading the model"):
+        from repscope.models.load import load
+
+        return load(name, weights=weights, pretrained=pretrained, input_shape=shape, device=device)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str], Callable[[float, float], None]]]:
+    """Gives `bar(description)`, which makes a `progress` argument for an analysis."""
+    columns = (
+        *(TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()),
+        *(TimeElapsedColumn(), TimeRemainingColumn(), TextColumn("left")),
+    )
+    with Progress(*columns, console=messages, speed_estimate_period=300) as bars:
+
+        def bar(description: str) -> Callable[[float, float], None]:
+            task = bars.add_task(description, total=None, start=False)
+
+            def update(done: float, total: float) -> None:
+                bars.start_task(task)
+                bars.update(task, completed=done if total else 1, total=total or 1)
+
+            return update
+
+        yield bar
+
+
+@contextmanager
+def output_folder(path: Path, overwrite: bool = False) -> Iterator["Folder"]:
+    """A folder that only this run writes to. Its report is drawn when the block ends."""
+    from filelock import FileLock, Timeout
+
+    from repscope.studies.folder import Folder
+
+    with ExitStack() as held:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(path / ".lock", timeout=0))
+        except Timeout:
+            raise RepscopeError(f"Another run is writing to {path}.") from None
+        except OSError as error:
+            raise RepscopeError(f"Cannot write to the folder {path}: {error.strerror}.") from error
+        try:
+            yield Folder(path, overwrite)
+        except KeyboardInterrupt:
+            again = "the same command, without --overwrite," if overwrite else "the same command"
+            messages.print(f"Stopped. Finished work is in {path}, and {again} continues it.")
+            raise typer.Exit(130) from None
+        draw_report(path)
+
+
+def draw_report(path: Path, figures: str | None = None) -> None:
+    with messages.status("Drawing the report"):
+        from repscope.report.page import write_report
+
+        page = write_report(path, figures)
+    messages.print(f"Report: {page}")

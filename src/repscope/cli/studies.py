@@ -1,0 +1,53 @@
+"""The commands that run or redraw a whole study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repscope.cli import options as o
+from repscope.cli.running import draw_report, load_model, output_folder, progress_bars
+from repscope.cli.units import print_means
+
+commands = typer.Typer()
+
+
+@commands.command()
+def profile(
+    model: o.ModelName,
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    units: Annotated[int, typer.Option(min=1, help="How many units to measure a stage.")] = 8,
+    space: o.Space = None,
+    images: o.Images = None,
+    effort: o.Effort = "standard",
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Measure a network across depth, and write a report."""
+    loaded = load_model(model, input_shape, weights, pretrained, device)
+    from repscope.studies.profile import profile_searches
+    from repscope.studies.searches import run_searches
+
+    works = profile_searches(
+        loaded, layer, units, space=space, images=images, effort=effort, seed=seed
+    )
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            found = run_searches(works, folder, bar)
+        print_means(found)
+
+
+@commands.command()
+def report(
+    folder: Annotated[Path, typer.Argument(help="A folder of stored results.")],
+    figures: Annotated[
+        str | None, typer.Option(metavar="pdf|svg|png", help="Also save each figure as a file.")
+    ] = None,
+) -> None:
+    """Draw the report again from stored results. The model is not needed."""
+    draw_report(folder, figures)

@@ -1,0 +1,77 @@
+"""The look that all figures share."""
+
+import io
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import matplotlib as mpl
+import xarray as xr
+from matplotlib import cycler
+from matplotlib.figure import Figure
+
+from repscope.errors import RepscopeError
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+INVARIANT, SELECTIVE, CONTROL = COLOURS[1], COLOURS[0], "#777777"
+STYLE = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    # A layer's or a file's name is text, even with dollar signs in it.
+    "text.parse_math": False,
+}
+
+Results = xr.Dataset | Iterable[xr.Dataset]
+P, R = ParamSpec("P"), TypeVar("R")
+
+
+class Plot(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
+        return buffer.getvalue()
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure of that size in inches, which pyplot does not know or keep."""
+    return Plot(figsize=(width, height), layout="constrained")
+
+
+def styled(draw: Callable[P, R]) -> Callable[P, R]:
+    """Draw in this style, and leave the user's Matplotlib settings alone."""
+
+    @wraps(draw)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:
+    """One or several results that hold `variables`, in order of model and depth."""
+    listed = [results] if isinstance(results, xr.Dataset) else list(results)
+    if not listed:
+        raise RepscopeError("There are no results to draw.")
+    for name in variables:
+        if any(name not in result for result in listed):
+            raise RepscopeError(f"This figure needs a result that holds {name}.")
+    # A concatenation of results holds several layers or models.
+    for axis in ("model", "layer"):
+        listed = [
+            part
+            for result in listed
+            for part in (
+                [result.isel({axis: i}) for i in range(result.sizes[axis])]
+                if axis in result.dims
+                else [result]
+            )
+        ]
+    return sorted(listed, key=lambda result: (str(result["model"].item()), float(result["depth"])))

@@ -1,0 +1,22 @@
+"""Results in a few numbers."""
+
+import pandas as pd
+
+from repscope.measures import MEASURES
+from repscope.report.style import Results, by_depth
+from repscope.results import table
+
+
+def layer_means(results: Results) -> pd.DataFrame:
+    """A row for each result: how many items have each status, and the means of those that are ok."""
+    rows = []
+    for result in by_depth(results):
+        items = table(result)
+        names = list(MEASURES.get(result.attrs["analysis"], ("response", "natural_max")))
+        counts = items["status"].value_counts().to_dict()
+        means = items.loc[items["status"] == "ok", names].mean().to_dict()
+        rows.append({"layer": result["layer"].item(), "ok": 0} | counts | means)
+    frame = pd.DataFrame(rows)
+    counts = [name for name in ("ok", "silent", "unconverged") if name in frame]
+    frame[counts] = frame[counts].fillna(0).astype(int)
+    return frame[["layer", *counts, *frame.columns.drop(["layer", *counts])]]

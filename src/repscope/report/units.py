@@ -1,0 +1,112 @@
+"""Pictures of units' stimuli."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from repscope.errors import RepscopeError
+from repscope.report.sheets import Sheet, contrast_of, picture
+from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
+from repscope.results.stimuli import departures
+
+COLUMNS, DIRECTIONS = 8, 7
+
+
+def _chosen(
+    result: xr.Dataset,
+    units: Sequence[int] | None,
+    most: int,
+    *variables: str,
+    only_ok: bool = True,
+) -> xr.Dataset:
+    """The named units, or the first few."""
+    (result,) = by_depth(result, *variables)
+    if units is not None:
+        if missing := set(units) - set(result["unit"].to_numpy().tolist()):
+            raise RepscopeError(f"This result has no unit {min(missing)}.")
+        result = result.sel(unit=list(units))
+    rows = np.flatnonzero((result["status"] == "ok") | (not only_ok))
+    if not len(rows):
+        raise RepscopeError("None of these units has paths: all are silent or unconverged.")
+    return result.isel(unit=rows[:most] if units is None else rows)
+
+
+def angle_labels(angles: np.ndarray) -> list[str]:
+    return [f"{angle / math.pi:.3g}π" for angle in angles]
+
+
+@styled
+def gallery(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
+    """The optimal stimuli of `units`, by default the first 64, each at full contrast."""
+    result = _chosen(result, units, 64, "optimal", only_ok=False)
+    count = result.sizes["unit"]
+    sheet = Sheet(math.ceil(count / COLUMNS), min(count, COLUMNS), captions=True)
+    rows = zip(
+        departures(result, "optimal"), result["unit"].data, result["status"].data, strict=True
+    )
+    for index, (stimulus, unit, status) in enumerate(rows):
+        # What a silent unit's search ended on means nothing.
+        image = picture(stimulus * (status != "silent"), result)
+        sheet.show(
+            *divmod(index, COLUMNS), image, f"{unit}" if status == "ok" else f"{unit} {status}"
+        )
+    return sheet.figure
+
+
+@styled
+def paths(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
+    """Both paths of `units`, by default the first 8, leaving the optimum in the middle."""
+    result = _chosen(result, units, 8, "invariant_path")
+    count, middle = result.sizes["unit"], result.sizes["angle"]
+    sheet = Sheet(count, 2 * middle + 1.9, left=0.65, top=0.5)
+    labels = angle_labels(result["angle"].data)
+    sheet.label_columns([*labels[::-1], "optimal", *labels])
+    contrasts = []
+    for row, optimum in enumerate(departures(result, "optimal")):
+        contrasts.append(contrast_of(optimum))
+        sheet.label_row(row, f"unit {result['unit'].data[row]}")
+        sheet.show(row, middle, picture(optimum, result), response=1)
+    sides = (
+        ("invariant_path", "invariance_curve", 1, "invariant path →", INVARIANT),
+        ("selective_path", "selectivity_curve", -1, "← selective path", SELECTIVE),
+    )
+    for variable, curve, side, title, colour in sides:
+        sheet.text(
+            -0.36, middle + 0.5 + side * (middle + 1) / 2, title, color=colour, weight="bold"
+        )
+        for row, path in enumerate(departures(result, variable)):
+            for step, stimulus in enumerate(path):
+                image = picture(stimulus, result, contrasts[row])
+                sheet.show(
+                    row, middle + side * (step + 1), image, response=result[curve].data[row, step]
+                )
+    sheet.colour_bar(2 * middle + 1, "response")
+    return sheet.figure
+
+
+@styled
+def subspace(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
+    """The main directions in which each unit's invariant stimuli leave its optimum.
+
+    Each is captioned with its share of the squared distance from the optimum's line.
+    """
+    result = _chosen(result, units, 8, "invariant_set")
+    sheet = Sheet(result.sizes["unit"], DIRECTIONS + 1, left=0.65, top=0.25, captions=True)
+    sheet.label_columns(["optimal", *(f"direction {n + 1}" for n in range(DIRECTIONS))])
+    rows = zip(departures(result, "optimal"), departures(result, "invariant_set"), strict=True)
+    for row, (optimum, stimuli) in enumerate(rows):
+        axis = optimum.ravel() / np.linalg.norm(optimum)
+        changes = stimuli.reshape(len(stimuli), -1)
+        changes = changes - np.outer(changes @ axis, axis)
+        variances, mixes = np.linalg.eigh(changes @ changes.T)
+        sheet.label_row(row, f"unit {result['unit'].data[row]}")
+        sheet.show(row, 0, picture(optimum, result))
+        for rank in range(1, DIRECTIONS + 1):
+            share = max(variances[-rank] / variances.sum(), 0)
+            # A direction with no share is rounding error, and is left grey.
+            direction = (mixes[:, -rank] @ changes).reshape(optimum.shape) * (share > 1e-4)
+            sheet.show(row, rank, picture(direction, result), f"{share:.0%}")
+    return sheet.figure

@@ -1,0 +1,65 @@
+"""The constraints: unit length, and a fixed angle from an axis. Each row is its own problem."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    return torch.linalg.vecdot(a, b).unsqueeze(-1)
+
+
+def length(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """The vectors at length 1. A zero vector stays zero."""
+    return vectors / length(vectors).clamp_min(1e-30)
+
+
+def reject(vectors: Tensor, axes: Tensor) -> Tensor:
+    """What is left of the vectors at right angles to unit `axes`."""
+    return torch.addcmul(vectors, dot(vectors, axes), axes, value=-1)
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """All points of unit length. A search moves a unit `direction`, here the point itself."""
+
+    def __getitem__(self, rows: slice | Tensor) -> "Sphere":
+        return self
+
+    def point(self, direction: Tensor) -> Tensor:
+        return direction
+
+    def direction(self, vector: Tensor) -> Tensor:
+        """The feasible direction nearest to any vector."""
+        return unit(vector)
+
+    def tangent(self, direction: Tensor, vector: Tensor) -> Tensor:
+        """The part of a vector that keeps the constraints, to first order."""
+        return reject(vector, direction)
+
+
+@dataclass(frozen=True)
+class Ring(Sphere):
+    """The points at `angle` from `axis`: cos(angle) axis + sin(angle) direction."""
+
+    axis: Tensor
+    angle: float
+
+    def __getitem__(self, rows: slice | Tensor) -> "Ring":
+        return Ring(self.axis[rows], self.angle)
+
+    def point(self, direction: Tensor) -> Tensor:
+        return torch.add(math.cos(self.angle) * self.axis, direction, alpha=math.sin(self.angle))
+
+    def direction(self, vector: Tensor) -> Tensor:
+        # Twice, as rounding leaves some of the axis in a vector that lay almost along it.
+        return unit(reject(unit(reject(vector, self.axis)), self.axis))
+
+    def tangent(self, direction: Tensor, vector: Tensor) -> Tensor:
+        return reject(reject(vector, self.axis), direction)

@@ -1,0 +1,89 @@
+"""Natural patches: random crops of the user's photographs, or of some that come installed."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from repscope.stimuli.files import AnyPath
+from repscope.stimuli.images import image_files, read_image
+
+BUNDLED = {
+    "skimage": (
+        *("data/astronaut.png", "data/chelsea.png", "data/coffee.png"),
+        *("data/motorcycle_left.png", "data/rocket.jpg"),
+    ),
+    "sklearn": ("datasets/images/china.jpg", "datasets/images/flower.jpg"),
+}
+MAX_PHOTOGRAPHS = 1000
+SHORT_SIDE = 256  # about the scale of the photographs that networks are trained on
+
+
+@dataclass(frozen=True)
+class Photographs:
+    """Images (y, x, channel) to cut patches from, each with a name."""
+
+    images: Sequence[np.ndarray]
+    names: Sequence[str]
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the pixels."""
+        digest = hashlib.sha256()
+        for image in self.images:
+            digest.update(np.ascontiguousarray(image).data)
+        return digest.hexdigest()[:32]
+
+    def places(self, size: tuple[int, int], count: int, seed: int = 0) -> np.ndarray:
+        """Each patch's image, top and left. A shorter list is the start of a longer one."""
+        chance = np.random.default_rng(seed).random((count, 2))
+        order = np.random.default_rng([seed, 1]).permutation(len(self.images))
+        images = np.resize(order, count)
+        room = np.array([image.shape[:2] for image in self.images])[images] - size + 1
+        return np.column_stack([images, (chance * room).astype(int)])
+
+    def cut(self, size: tuple[int, int], places: np.ndarray) -> Iterator[np.ndarray]:
+        """The patches at those places, in batches (n, y, x, channel) of a few megabytes."""
+        height, width = size
+        batch = max(500_000 // (height * width), 1)
+        for first in range(0, len(places), batch):
+            chosen = places[first : first + batch].tolist()
+            yield np.stack([self.images[i][y : y + height, x : x + width] for i, y, x in chosen])
+
+
+def photographs(folder: AnyPath | None, input_size: tuple[int, int]) -> Photographs:
+    """A folder's photographs, or the bundled ones, scaled for inputs of that height and width."""
+    if folder is None:
+        return _bundled(input_size)
+    files = image_files(folder)
+    files = [
+        files[i] for i in np.unique(np.linspace(0, len(files) - 1, MAX_PHOTOGRAPHS, dtype=int))
+    ]
+    root = Path(folder).expanduser()
+    names = [file.name if file == root else file.relative_to(root).as_posix() for file in files]
+    return Photographs([_scaled(read_image(file), input_size) for file in files], names)
+
+
+@lru_cache(maxsize=4)
+def _bundled(input_size: tuple[int, int]) -> Photographs:
+    # Found without importing either package, which would take longer than reading them.
+    files = [
+        Path(str(getattr(find_spec(package), "origin", ""))).parent / name
+        for package, names in BUNDLED.items()
+        for name in names
+    ]
+    return Photographs([_scaled(read_image(f), input_size) for f in files], [f.name for f in files])
+
+
+def _scaled(image: Image.Image, input_size: tuple[int, int]) -> np.ndarray:
+    """Shrunk to the usual scale, and enlarged only if it would not cover the input."""
+    covering = max(input_size[0] / image.height, input_size[1] / image.width)
+    usual = max(SHORT_SIDE / min(image.size), covering * 8 / 7)
+    scale = max(min(usual, 1), covering)
+    size = (round(image.width * scale), round(image.height * scale))
+    return np.asarray(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
