@@ -17,16 +17,16 @@ def made():
 
     def make(model="net", layer="layer1", *, analysis="tuning", n=8, shift=0.0, silent=0, **given):
         item, measures = NAMES[analysis]
+        depth = given.get("depth", 0.5)
         status = np.array(["silent"] * silent + ["ok"] * (n - silent), dtype=object)
         values = np.where(status == "ok", rng.normal(shift, 1, (len(measures), n)), np.nan)
         result = xr.Dataset(
             {name: (item, row) for name, row in zip(measures, values, strict=True)},
-            coords={item: np.arange(n), "model": model, "layer": layer},
+            coords={item: np.arange(n), "model": model, "layer": layer, "depth": depth},
         ).assign(status=(item, status), energy=(item, np.full(n, given.get("energy", 10.0))))
         settings = {
             "model": {"name": model, "fingerprint": given.get("fingerprint", f"print-{model}")},
             "layer": layer,
-            "depth": given.get("depth", 0.5),
             "space": {"name": given.get("space", "pixel")},
             "angles": given.get("angles", [0.3, 0.6]),
         }

@@ -37,6 +37,7 @@ def test_several_networks_are_permuted_whole_from_a_list_a_concatenation_or_a_ta
         table = rs.compare(*sides)
         assert table.permuted == "whole networks"
         assert "26 units in 4 networks" in table.summary
+        assert "nothing can be significant once corrected for 4 tests" in table.summary
         assert table.pvalue.sel(measure="capacity") == expected.pvalue
 
 
@@ -81,6 +82,14 @@ def test_a_measure_without_values_is_no_test(made):
     assert np.isnan(table.holm.sel(measure="capacity"))
     assert table.pvalue.count() == 3
     assert "Not tested: capacity" in table.summary
+
+
+def test_rounding_error_around_zero_is_no_effect(made):
+    a, b = (
+        made(model, shift=shift).assign(selectivity=lambda r: r.selectivity * 1e-8)
+        for model, shift in [("a", 0), ("b", 7)]
+    )
+    assert rs.compare(a, b).pvalue.sel(measure="selectivity") == 1
 
 
 @pytest.mark.parametrize(

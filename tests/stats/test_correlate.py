@@ -158,6 +158,8 @@ def test_units_and_references_combine_against_depth(made):
     assert (table.rho == 1).all()
     assert table.pvalue["population_invariance"] == 1 / 1000
     assert table.n["combined"] == 9
+    joined = [xr.concat(layers[k::2], "layer", coords="different", compat="equals") for k in (0, 1)]
+    pd.testing.assert_frame_equal(correlate(joined, "depth"), table)
 
 
 def test_depth_in_several_networks_is_shuffled_within_each(made):

@@ -52,8 +52,9 @@ def check_comparable(a: pd.DataFrame, b: pd.DataFrame, allow_mismatch: bool) -> 
 
 
 def mismatch_note(labels: pd.DataFrame) -> list[str]:
-    """A line for a summary, if the conditions differ."""
-    problem = mismatch(labels)
+    """A line for a summary, if the conditions or the searches' effort differ."""
+    efforts = labels.groupby("kind")["effort"].nunique().max()
+    problem = " and in ".join(filter(None, [mismatch(labels), "effort" if efforts > 1 else ""]))
     return (
         [f"The results differ in {problem}, which may itself move the measures."] if problem else []
     )

@@ -13,7 +13,7 @@ from repscope.analyses.comparable import check_comparable, same_networks
 from repscope.analyses.measured import Measured, Sources, count, floats, holds_sources, measured
 from repscope.errors import RepscopeError
 from repscope.results import stamp
-from repscope.stats.permutation import Draws, Test, holm, reach
+from repscope.stats.permutation import Draws, PermutationTest, holm, reach
 from repscope.stats.two_sample import Difference, Sample, distance_test, mean_difference
 
 TEST = "permutation test of the Bhattacharyya distance"
@@ -96,7 +96,7 @@ def compare(
     tests, rows, failures = [], {}, {}
     for name in measures:
         samples = _samples(sides, name, nested, paired)
-        test, difference = Test(), Difference()
+        test, difference = PermutationTest(), Difference()
         if problem := _too_few(samples):
             failures[name] = problem
         else:
@@ -129,7 +129,8 @@ def compare(
         "permutations": permutations,
         "seed": seed,
         "allow_mismatch": allow_mismatch,
-        "sources": [side.sources() for side in sides],
+        "measures": measures,
+        "sources": [side.record() for side in sides],
     }
     result = _dataset(table, sides).assign_attrs(
         test=TEST, permuted=permuted, summary="\n".join(summary)
@@ -153,7 +154,7 @@ def _from_results(data: Any, networks: Any, side: str) -> Measured:
         if layers.nunique() > 1:
             raise RepscopeError(
                 f"Side {side} holds several layers of {network} ({', '.join(layers.unique())}): "
-                "choose one."
+                "choose one (--layer)."
             )
     if networks is None:
         return found

@@ -15,7 +15,7 @@ from repscope.analyses.performance import DEPTH, layer_means, match
 from repscope.errors import RepscopeError
 from repscope.results import stamp, table
 from repscope.stats import correlation as stats
-from repscope.stats.permutation import Draws, Test, holm, reach
+from repscope.stats.permutation import Draws, PermutationTest, holm, reach
 
 TEST = "permutation test of Spearman's rho"
 COMBINED = "combined"
@@ -113,16 +113,16 @@ def correlation(
 
     tests = [outcome.test for outcome in outcomes.values()]
     frame = pd.DataFrame(map(asdict, tests)).rename(columns={"statistic": "rho"})
-    pvalues = frame["pvalue"].to_numpy()
     # The combination of one measure is that measure, and no second test to correct for.
-    frame.insert(2, "holm", holm(pvalues) if len(usable) > 1 else pvalues)
+    family = tests if len(usable) > 1 else tests[:-1]
+    frame.insert(2, "holm", holm(frame["pvalue"]) if family is tests else frame["pvalue"])
     frame.insert(3, "rho_cv", [outcome.rho_cv for outcome in outcomes.values()])
     frame.insert(4, "n", [int(outcome.values.notna().sum()) for outcome in outcomes.values()])
 
     test, permuted = TEST, points.permuted()
     method = [
         f"Test: {test}, two-sided; one-sided for the combination, which is refitted each time.",
-        f"Permuted: {permuted}. {'' if checkpoints else reach(tests)}",
+        f"Permuted: {permuted}. {'' if checkpoints else reach(family)}",
     ]
     if checkpoints:
         test, permuted = "none", "nothing"
@@ -153,7 +153,9 @@ def correlation(
         "permutations": permutations,
         "seed": seed,
         "checkpoints": checkpoints,
-        "sources": found.sources(),
+        "measures": names,
+        "sources": found.record(),
+        "target": [None if np.isnan(value) else value for value in target],
     }
     return stamp(result, "correlate", made)
 
@@ -179,7 +181,7 @@ def _subject(found: Measured, means: pd.DataFrame) -> str:
 
 class _Outcome(NamedTuple):
     values: pd.Series
-    test: Test = Test()
+    test: PermutationTest = PermutationTest()
     rho_cv: float = np.nan
     problem: str = ""
 
@@ -257,9 +259,9 @@ class _Points:
         strata: stats.Strata,
         predictor: np.ndarray,
         combined: bool,
-    ) -> Test:
+    ) -> PermutationTest:
         if self.draws is None:
-            return Test(float(stats.spearman(predictor, target, strata)))
+            return PermutationTest(float(stats.spearman(predictor, target, strata)))
         if self.dealt:
             return stats.deal_test(self._items(means), target, self.draws, combined=combined)
         measures = means.to_numpy().T if combined else predictor

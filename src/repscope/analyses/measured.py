@@ -1,6 +1,6 @@
 """The measures in any mix of results and tables, a row for each unit, reference or table row."""
 
-import json
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -17,6 +17,7 @@ from repscope.results import settings
 Source: TypeAlias = xr.Dataset | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]
 
+ROUNDING = 1e-6
 ITEMS = {"tuning": "unit", "population": "reference"}
 NAMES = ("model", "layer", *ITEMS.values(), "status")  # a table's columns that are never measures
 
@@ -31,7 +32,7 @@ class Measured:
         A column for each measure. NaN where an item has no trustworthy value.
     labels
         ``network``, ``layer``, ``kind`` (unit, reference or row), ``item``, ``status``, and where
-        known ``fingerprint``, ``depth``, ``energy``, ``space`` and ``angles``.
+        known ``fingerprint``, ``depth``, ``energy``, ``space``, ``angles`` and ``effort``.
     kinds
         The kind of item that each measure belongs to.
     """
@@ -58,10 +59,11 @@ class Measured:
         values = self.values[names].mask(lacking.any(axis=1))
         return Measured(values, self.labels, {name: self.kinds[name] for name in names})
 
-    def sources(self) -> list[dict[str, Any]]:
-        """The models and layers that were measured, for a result's settings."""
-        found = self.labels[["network", "layer", "fingerprint"]].drop_duplicates()
-        return found.fillna("").to_dict("records")
+    def record(self) -> dict[str, Any]:
+        """What a result's settings say of its input: the layers, and a digest of the values."""
+        layers = self.labels[["network", "layer", "fingerprint"]].drop_duplicates()
+        digest = hashlib.sha256(self.values.fillna(np.inf).to_numpy().tobytes()).hexdigest()
+        return {"layers": layers.fillna("").to_dict("records"), "values": digest[:16]}
 
     def census(self) -> str:
         """How many items and networks there are, with items that are not ok counted apart."""
@@ -142,14 +144,13 @@ def _result(result: xr.Dataset) -> Measured:
     # A concatenation pads the units that one of its parts lacks.
     frame = frame.dropna(subset=wanted, how="all").reset_index(drop=True)
     part = _table(frame)
-    # A concatenation also keeps only its first part's settings, which are not true of the others.
+    # A concatenation keeps only its first part's settings, so only that fingerprint is known.
     labels = part.labels
     own_model = labels["network"] == made["model"]["name"]
     labels.loc[own_model, "fingerprint"] = made["model"]["fingerprint"]
-    if "depth" not in frame:
-        labels.loc[labels["layer"] == made["layer"], "depth"] = made["depth"]
-    labels["space"] = json.dumps(made["space"], sort_keys=True)
-    labels["angles"] = json.dumps(np.round(made["angles"], 6).tolist())
+    labels["space"] = " ".join(str(value) for value in made["space"].values())
+    labels["angles"] = ", ".join(f"{angle:.3f}" for angle in made["angles"])
+    labels["effort"] = str(made.get("effort"))
     return part
 
 
@@ -185,9 +186,12 @@ def _table(table: pd.DataFrame) -> Measured:
     labels["status"] = frame["status"].map(str) if analysis and "status" in frame else "ok"
     for label in ("energy", "depth"):
         labels[label] = frame[label].astype(float) if ours and label in frame else np.nan
-    for label in ("fingerprint", "space", "angles"):
+    for label in ("fingerprint", "space", "angles", "effort"):
         labels[label] = pd.Series(None, index=frame.index, dtype=object)
     values = pd.DataFrame({name: floats(frame[name], f"The column {name!r}") for name in names})
+    if ours:
+        # A linear unit's zero comes out as float32 rounding, in which a test would find effects.
+        values = values.mask(values.abs() < ROUNDING, 0.0)
     return Measured(values.where(labels["status"] == "ok"), labels, dict.fromkeys(names, kind))
 
 

@@ -45,10 +45,7 @@ def _depths(found: Measured) -> pd.Series:
     depths = _by_layer(found.labels[DEPTH], found).first()
     if depths.hasnans:
         layer = " ".join(depths.index[depths.isna()][0]).strip()
-        raise RepscopeError(
-            f"The depth of {layer} is not known: pass the results as a list, not concatenated, "
-            "or give a table a depth column."
-        )
+        raise RepscopeError(f"The depth of {layer} is not known: give its table a depth column.")
     return depths
 
 

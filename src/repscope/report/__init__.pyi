@@ -1,6 +1,16 @@
+from . import factors as factors
+from . import scenes as scenes
+from . import statistics as statistics
+from .factors import dimensions as dimensions
+from .factors import shares as shares
+from .factors import unit_shares as unit_shares
 from .page import write_report as write_report
 from .plots import curves as curves
 from .plots import depth as depth
+from .scenes import embeddings as embeddings
+from .scenes import nearest as nearest
+from .statistics import correlations as correlations
+from .statistics import distributions as distributions
 from .units import gallery as gallery
 from .units import paths as paths
 from .units import subspace as subspace

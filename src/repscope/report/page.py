@@ -25,6 +25,10 @@ from repscope.report.summaries import layer_means
 SECTIONS = {
     "tuning": "Units",
     "optimal": "Optimal stimuli",
+    "factors": "Scene factors",
+    "neighbors": "Nearest views",
+    "compare": "Comparisons",
+    "correlate": "Correlations",
 }
 FORMATS = ("pdf", "svg", "png")
 DPI = 150

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.stats
 
-from repscope.stats.permutation import Draws, Test, exact_test, random_test
+from repscope.stats.permutation import Draws, PermutationTest, exact_test, random_test
 
 Strata = Sequence[np.ndarray]  # the rows of each network, where a network has several
 _REDUNDANT = 1e-6  # a singular value this small is only the rounding of float32 measures
@@ -80,7 +80,9 @@ def cross_validated(measures: np.ndarray, target: np.ndarray, strata: Strata) ->
     return float(spearman(_tied(predicted), target, strata))
 
 
-def shuffle_test(measures: np.ndarray, target: np.ndarray, strata: Strata, draws: Draws) -> Test:
+def shuffle_test(
+    measures: np.ndarray, target: np.ndarray, strata: Strata, draws: Draws
+) -> PermutationTest:
     """Test rho by shuffling the target within strata, in every way where `draws` allows as many.
 
     One (row,) measure gets a two-sided test. Several, as (measure, row), are combined by least
@@ -109,7 +111,7 @@ def shuffle_test(measures: np.ndarray, target: np.ndarray, strata: Strata, draws
 
 def deal_test(
     tables: Sequence[Sequence[np.ndarray]], target: np.ndarray, draws: Draws, *, combined: bool
-) -> Test:
+) -> PermutationTest:
     """Test the rho of groups' means by dealing their pooled values out again.
 
     Parameters

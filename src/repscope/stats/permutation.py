@@ -15,7 +15,7 @@ STAR_LEVELS = (0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
-class Test:
+class PermutationTest:
     """The outcome of a permutation test. The default is a test that could not be made.
 
     Attributes
@@ -53,11 +53,11 @@ class Draws:
                 )
 
 
-def exact_test(observed: float, null: np.ndarray, *, two_sided: bool = False) -> Test:
+def exact_test(observed: float, null: np.ndarray, *, two_sided: bool = False) -> PermutationTest:
     """Test `observed` against the statistic of every arrangement, the observed one included."""
     pvalue = _hits(null, observed, two_sided) / len(null)
     smallest = _hits(null, (np.abs(null) if two_sided else null).max(), two_sided) / len(null)
-    return Test(float(observed), pvalue, smallest, len(null), exact=True)
+    return PermutationTest(float(observed), pvalue, smallest, len(null), exact=True)
 
 
 def random_test(
@@ -68,7 +68,7 @@ def random_test(
     width: int,
     two_sided: bool = False,
     ceiling: float = np.inf,
-) -> Test:
+) -> PermutationTest:
     """Test `observed` against random arrangements, drawn in chunks on every core.
 
     Parameters
@@ -98,7 +98,7 @@ def random_test(
     with ThreadPoolExecutor(threads) as pool:
         hits = np.sum(list(pool.map(count, range(0, draws.permutations, chunk))), axis=0)
     pvalue, smallest = (hits + 1) / (draws.permutations + 1)
-    return Test(float(observed), float(pvalue), float(smallest), int(draws.permutations))
+    return PermutationTest(float(observed), float(pvalue), float(smallest), int(draws.permutations))
 
 
 def _hits(null: np.ndarray, observed: float, two_sided: bool) -> int:
@@ -109,13 +109,18 @@ def _hits(null: np.ndarray, observed: float, two_sided: bool) -> int:
     return int(np.count_nonzero(tied | (null > observed)))
 
 
-def reach(tests: Iterable[Test]) -> str:
+def reach(tests: Iterable[PermutationTest]) -> str:
     """Say how many arrangements a family of tests tried, and the smallest p they could reach."""
-    best = min((test for test in tests if test.permutations), key=lambda t: t.smallest_pvalue)
+    made = [test for test in tests if test.permutations]
+    best = min(made, key=lambda test: test.smallest_pvalue)
     tried = f"{best.permutations:,} random permutations"
     if best.exact:
         tried = f"Exact, over all {best.permutations:,} arrangements"
-    verdict = ", so nothing can be significant" if best.smallest_pvalue >= STAR_LEVELS[0] else ""
+    verdict = ""
+    if best.smallest_pvalue >= STAR_LEVELS[0]:
+        verdict = ", so nothing can be significant"
+    elif best.smallest_pvalue * len(made) >= STAR_LEVELS[0]:
+        verdict = f", so nothing can be significant once corrected for {len(made)} tests"
     return f"{tried}; the smallest possible p is {best.smallest_pvalue:.2g}{verdict}."
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from repscope.stats.permutation import Draws, Test, exact_test, random_test
+from repscope.stats.permutation import Draws, PermutationTest, exact_test, random_test
 from repscope.stats.subsets import all_sums, count_subsets, random_sums
 
 VARIANCE_FLOOR = 1e-6  # of the variance of both sets together
@@ -33,7 +33,7 @@ class Difference:
     standardised: float = np.nan
 
 
-def distance_test(a: Sample, b: Sample, draws: Draws, *, paired: bool = False) -> Test:
+def distance_test(a: Sample, b: Sample, draws: Draws, *, paired: bool = False) -> PermutationTest:
     """Test the Bhattacharyya distance between Gaussian fits to two sets by permutation.
 
     Whole blocks are dealt out again between the sides. If `paired`, block i of `a` can only swap
@@ -41,7 +41,7 @@ def distance_test(a: Sample, b: Sample, draws: Draws, *, paired: bool = False) -
     """
     pooled = np.concatenate([a.values, b.values])
     if np.ptp(pooled) == 0:
-        return Test(0.0, pvalue=1.0, smallest_pvalue=1.0, permutations=1, exact=True)
+        return PermutationTest(0.0, pvalue=1.0, smallest_pvalue=1.0, permutations=1, exact=True)
     # The distance ignores offset and scale, and without them sums of squares lose no digits.
     centre, scale = pooled.mean(), pooled.std()
     sides = (_moments((side.values - centre) / scale, side.blocks) for side in (a, b))
