@@ -38,6 +38,13 @@ Output = Annotated[Path, Option("--output", "-o", help="The folder for results a
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace stored results, instead of continuing them.")
 ]
+Workers = Annotated[
+    int | None,
+    Option(min=1, help="Run jobs in this many processes, spread over the GPUs."),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run jobs on this Dask scheduler's workers.")
+]
 Seed = Annotated[int, Option(min=0, help="Fixes the random draws.")]
 
 Layers = Annotated[

@@ -1,7 +1,7 @@
 """What the commands share: loading a model, an output folder, progress bars and messages."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,20 +61,11 @@ def progress_bars() -> Iterator[Callable[[str], Callable[[float, float], None]]]
 @contextmanager
 def output_folder(path: Path, overwrite: bool = False) -> Iterator["Folder"]:
     """A folder that only this run writes to. Its report is drawn when the block ends."""
-    from filelock import FileLock, Timeout
-
     from repscope.studies.folder import Folder
 
-    with ExitStack() as held:
+    with Folder(path, overwrite).held() as folder:
         try:
-            path.mkdir(parents=True, exist_ok=True)
-            held.enter_context(FileLock(path / ".lock", timeout=0))
-        except Timeout:
-            raise RepscopeError(f"Another run is writing to {path}.") from None
-        except OSError as error:
-            raise RepscopeError(f"Cannot write to the folder {path}: {error.strerror}.") from error
-        try:
-            yield Folder(path, overwrite)
+            yield folder
         except KeyboardInterrupt:
             again = "the same command, without --overwrite," if overwrite else "the same command"
             messages.print(f"Stopped. Finished work is in {path}, and {again} continues it.")

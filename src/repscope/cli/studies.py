@@ -10,6 +10,8 @@ from repscope.cli.running import draw_report, load_model, output_folder, progres
 from repscope.cli.units import print_means
 
 commands = typer.Typer()
+reproduce = typer.Typer(help="Rerun a paper's experiments.", no_args_is_help=True)
+commands.add_typer(reproduce, name="reproduce")
 
 
 @commands.command()
@@ -23,6 +25,8 @@ def profile(
     effort: o.Effort = "standard",
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     input_shape: o.InputShape = None,
     weights: o.Weights = None,
     pretrained: o.Pretrained = True,
@@ -30,16 +34,17 @@ def profile(
 ) -> None:
     """Measure a network across depth, and write a report."""
     loaded = load_model(model, input_shape, weights, pretrained, device)
-    from repscope.studies.profile import profile_searches
-    from repscope.studies.searches import run_searches
+    from repscope.studies.cluster import executor
+    from repscope.studies.jobs import run_jobs
+    from repscope.studies.profile import profile_jobs
 
-    works = profile_searches(
-        loaded, layer, units, space=space, images=images, effort=effort, seed=seed
-    )
+    where = executor(workers, scheduler, device)
+    jobs = profile_jobs(loaded, layer, units, space=space, images=images, effort=effort, seed=seed)
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
-            found = run_searches(works, folder, bar)
-        print_means(found)
+            outcome = run_jobs(jobs, folder, where, bar)
+        print_means([folder.read(name) for name in outcome.finished])
+    outcome.check()
 
 
 @commands.command()

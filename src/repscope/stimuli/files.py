@@ -12,8 +12,8 @@ from repscope.errors import RepscopeError
 AnyPath = str | PathLike[str]
 
 
-def find_files(folder: AnyPath, suffixes: Collection[str], kind: str) -> list[Path]:
-    """The files under `folder` that have one of `suffixes` in any letter case, sorted.
+def find_files(folder: AnyPath, suffixes: Collection[str] = (), kind: str = "files") -> list[Path]:
+    """The files under `folder` that have one of `suffixes` (if any) in any letter case, sorted.
 
     A path to one file gives that file. `kind` names the files in the error for an empty folder.
     """
@@ -24,9 +24,10 @@ def find_files(folder: AnyPath, suffixes: Collection[str], kind: str) -> list[Pa
         raise RepscopeError(f"There is no file or folder {root}.")
     # Unlike Path.rglob, this skips hidden names and follows links to folders.
     paths = (root / name for name in glob.iglob("**/*", root_dir=root, recursive=True))  # noqa: PTH207
-    found = sorted(path for path in paths if path.suffix.lower() in suffixes and not path.is_dir())
+    wanted = (path for path in paths if not suffixes or path.suffix.lower() in suffixes)
+    found = sorted(path for path in wanted if not path.is_dir())
     if not found:
-        raise RepscopeError(f"There are no {kind} ({', '.join(suffixes)}) in {root}.")
+        raise RepscopeError(f"There are no {kind} ({', '.join(suffixes) or 'at all'}) in {root}.")
     return found
 
 

@@ -4,15 +4,18 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import xarray as xr
+from filelock import FileLock, Timeout
 
 from repscope import results
-from repscope.analyses.chunks import Chunked, Progress, join
+from repscope.analyses.chunks import join
 from repscope.errors import RepscopeError
+from repscope.results.tables import ROWS
 
 # Saving finished work takes at most about this share of a run's time.
 SAVING_SHARE = 0.05
@@ -29,6 +32,21 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         self.path, self.overwrite = Path(path), overwrite
 
+    @contextmanager
+    def held(self) -> Iterator[Self]:
+        """Keep other runs out. The system frees the lock, however this process ends."""
+        with ExitStack() as locks:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                locks.enter_context(FileLock(self.path / ".lock", timeout=0))
+            except Timeout:
+                raise RepscopeError(f"Another run is writing to {self.path}.") from None
+            except OSError as error:
+                raise RepscopeError(
+                    f"Cannot write to the folder {self.path}: {error.strerror}."
+                ) from error
+            yield self
+
     def stored(self, name: str, settings: Mapping[str, Any]) -> xr.Dataset | None:
         """The result of that name if it was made with these settings, or None if there is none.
 
@@ -38,53 +56,79 @@ class Folder:
         if self.overwrite or not file.exists():
             return None
         result = results.open(file)
-        wanted = json.loads(json.dumps(settings, default=lambda array: array.tolist()))
-        differing = _differences(results.settings(result), wanted)
-        if differing:
+        if differing := _differences(result, settings):
             raise RepscopeError(
-                f"{file} holds a run that differs in {', '.join(differing[:4])}. "
+                f"{file} holds a run that differs in {differing}. "
                 "Choose another folder, or replace it with --overwrite."
             )
         return result
 
+    def read(self, name: str) -> xr.Dataset:
+        """A stored result, whatever its settings."""
+        return results.open(self.path / f"{name}.nc")
+
     def write(self, name: str, result: xr.Dataset) -> None:
+        """Store a result, with its table if its analysis has one."""
         # The table first: a stored result is never computed again, so it must mean both are there.
-        results.write_csv(results.table(result), self.path / f"{name}.csv")
+        if result.attrs["analysis"] in ROWS:
+            results.write_csv(results.table(result), self.path / f"{name}.csv")
         results.save(result, self.path / f"{name}.nc")
 
-    def complete(self, name: str, work: Chunked, progress: Progress | None = None) -> xr.Dataset:
-        """Run what is not stored yet. Whatever ends the run, finished items are kept."""
-        earlier = self.stored(name, work.record())
-        chunks = [] if earlier is None else [earlier]
-        done = set() if earlier is None else set(earlier[work.dimension].to_numpy().tolist())
-        saved, next_save = len(chunks), 0.0
+    def discard(self, name: str) -> None:
+        """Delete a result and its table."""
+        for suffix in ("nc", "csv"):
+            (self.path / f"{name}.{suffix}").unlink(missing_ok=True)
+
+    def extend(
+        self,
+        name: str,
+        settings: Mapping[str, Any],
+        chunks: Iterable[xr.Dataset],
+        dimension: str,
+        order: Sequence[Any],
+    ) -> xr.Dataset:
+        """Add chunks to a result as they come. Whatever ends the run, finished ones are kept."""
+        held = [self.read(name)] if (self.path / f"{name}.nc").exists() else []
+        unsaved, next_save = False, 0.0
 
         def save() -> None:
-            nonlocal saved
-            chunks[:] = [join(chunks, work.dimension, work.items)]
-            self.write(name, chunks[0])
-            saved = 1
+            nonlocal unsaved
+            held[:] = [join(held, dimension, order)]
+            self.write(name, held[0])
+            unsaved = False
 
         try:
-            for chunk in work.chunks(done, progress):
-                chunks.append(chunk)
+            for chunk in chunks:
+                # A worker with another version of repscope would make other numbers.
+                if differing := _differences(chunk, settings):
+                    raise RepscopeError(f"{name} came back with another {differing}.")
+                unsaved = True
+                held.append(chunk)
                 if (start := time.monotonic()) >= next_save:
-                    saved = 0
                     save()
                     next_save = start + (time.monotonic() - start) / SAVING_SHARE
         finally:
-            if len(chunks) > saved:
+            if unsaved:
                 save()
-        return chunks[0]
+        return held[0]
 
 
-def _differences(stored: Any, wanted: dict[str, Any]) -> list[str]:
-    """The names of the wanted settings that are stored with other values."""
+def _differences(result: xr.Dataset, settings: Mapping[str, Any]) -> str:
+    """The first few `settings` that the result was not made with, in words."""
+    wanted = json.loads(json.dumps(settings, default=lambda array: array.tolist()))
+    return ", ".join(_differing(results.settings(result), wanted)[:4])
+
+
+def _differing(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
     names = []
     for name, value in wanted.items():
         theirs = stored.get(name)
-        if isinstance(value, dict) and isinstance(theirs, dict) and name == "model":
-            names += [f"the model's {inner}" for inner in _differences(theirs, value)]
+        nested = isinstance(value, dict) and isinstance(theirs, dict)
+        if nested and name == "model":
+            names += [f"the model's {inner}" for inner in _differing(stored[name], value)]
+        elif nested and name == "job":
+            # An argument that is now left to its default is a difference too.
+            names += _differing(stored[name], dict.fromkeys(stored[name]) | value)
         elif theirs != value:
             names.append(name)
     return names

@@ -1,21 +1,20 @@
 """Several searches, stored in one folder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import xarray as xr
 
-from repscope.analyses.chunks import Chunked, Progress
+from repscope.analyses.chunks import Chunked
 from repscope.studies.folder import Folder, result_name
-
-Bars = Callable[[str], Progress | None]  # makes a progress bar with that description
+from repscope.studies.jobs import Bars, ChunkedJob, run_jobs
 
 
 def run_searches(works: Sequence[Chunked], folder: Folder, bar: Bars) -> list[xr.Dataset]:
-    """Complete each search in turn. A clash with a stored result is found before any starts."""
-    names = []
+    """Complete each search in this process. A failure is raised once the others are stored."""
+    jobs = []
     for work in works:
         record = work.record()
-        names.append(result_name(work.analysis, record["model"]["name"], record["layer"]))
-        folder.stored(names[-1], record)
-    bars = [bar(f"{work.analysis} {work.record()['layer']}") for work in works]
-    return [folder.complete(*job) for job in zip(names, works, bars, strict=True)]
+        name = result_name(work.analysis, record["model"]["name"], record["layer"])
+        jobs.append(ChunkedJob(name, lambda work: work, {"work": work}))
+    run_jobs(jobs, folder, bar=bar).check()
+    return [folder.read(job.name) for job in jobs]

@@ -1,0 +1,200 @@
+"""Jobs on Dask: local processes, or the workers of a scheduler."""
+
+import hashlib
+import importlib.util
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import xarray as xr
+
+from repscope.errors import RepscopeError
+from repscope.studies.jobs import ChunkedJob, Executor, Job, Pending, ThisProcess, parts_of
+from repscope.studies.parcels import pack, unpack
+
+# A worker hands back a chunked job's finished part after this many seconds, so a kill loses little.
+SLICE_SECONDS = 60.0
+# Smaller arguments travel with each task, and larger ones once.
+_SHARED_BYTES = 2**12
+# How many of those a worker keeps unpacked.
+_KEPT = 4
+
+_opened: dict[str, Any] = {}
+# A model's hooks and PyTorch's settings belong to the process, so it runs one job at a time.
+_turn = threading.Lock()
+
+
+def executor(workers: int | None, scheduler: str | None, device: str | None = None) -> Executor:
+    """This process, unless `workers` or `scheduler` is given."""
+    if workers is None and scheduler is None:
+        return ThisProcess()
+    return Cluster(workers, scheduler, device)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Runs jobs on Dask. A job whose worker dies goes to another.
+
+    Parameters
+    ----------
+    workers
+        How many local processes to start. They divide the cores, and take the GPUs in turn.
+    scheduler
+        The address of a running scheduler. Its workers need repscope, but not this disk.
+    device
+        Where workers put the models. By default each one's best.
+    """
+
+    workers: int | None = None
+    scheduler: str | None = None
+    device: str | None = None
+    slice_seconds: float = SLICE_SECONDS
+
+    def __post_init__(self) -> None:
+        if (self.workers is None) == (self.scheduler is None):
+            raise RepscopeError("Give a number of local workers or a scheduler, and not both.")
+        if self.workers is not None and self.workers < 1:
+            raise RepscopeError(f"workers must be at least 1, not {self.workers}.")
+        if importlib.util.find_spec("distributed") is None:
+            raise RepscopeError("Workers need Dask: install repscope's cluster extra.")
+
+    def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
+        from distributed import KilledWorker, as_completed
+
+        with self._client() as client:
+            post = _Post(client, with_files=self.scheduler is not None)
+            owners: dict[Any, Pending] = {}
+            running = as_completed(loop=client.loop)
+
+            def submit(todo: Pending) -> None:
+                parcels = {name: post.send(value) for name, value in todo.job.arguments.items()}
+                bare = replace(todo.job, arguments={})
+                future = client.submit(_work, self, bare, parcels, todo.stored, pure=False)
+                owners[future] = todo
+                running.add(future)
+
+            for todo in pending:
+                try:
+                    submit(todo)
+                except Exception as error:
+                    yield todo, error
+            # Dask blames a worker's death on all the jobs it held. Alone, only the cause fails.
+            suspects: list[Any] = []
+            retried: set[Pending] = set()
+            while suspects or not running.is_empty():
+                if running.is_empty():
+                    suspects[-1].retry()
+                    running.add(suspects.pop())
+                future = next(running)
+                todo = owners[future]
+                try:
+                    todo.store(iter(future.result()))
+                    if left := len(set(todo.items) - todo.stored):
+                        if todo.progress:
+                            todo.progress(len(todo.items) - left, len(todo.items))
+                        submit(todo)
+                    else:
+                        yield todo, None
+                except Exception as error:
+                    if isinstance(error, KilledWorker) and todo not in retried:
+                        retried.add(todo)
+                        suspects.append(future)
+                        continue
+                    yield todo, error
+                del owners[future]
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        import dask
+        from distributed import Client, LocalCluster
+
+        # Scattered data would die with its worker, so even large models go through the scheduler.
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+        with dask.config.set(quiet), ExitStack() as stack:
+            address = self.scheduler or stack.enter_context(
+                LocalCluster(
+                    n_workers=self.workers,
+                    threads_per_worker=1,
+                    memory_limit=0,
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+            try:
+                client = stack.enter_context(Client(address, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise RepscopeError(f"No Dask scheduler answers at {address} ({error}).") from error
+            yield client
+
+    def place(self, worker: Any) -> str | None:
+        """Give a local worker its share of the cores, and return its device."""
+        from dask.system import CPU_COUNT
+
+        if self.workers is None:
+            return self.device
+        torch.set_num_threads(max(CPU_COUNT // self.workers, 1))
+        if self.device in (None, "cuda") and (gpus := torch.cuda.device_count()) > 1:
+            return f"cuda:{int(worker) % gpus}"
+        return self.device
+
+
+class _Post:
+    """Packs each argument once, and leaves the large ones with the scheduler."""
+
+    def __init__(self, client: Any, with_files: bool) -> None:
+        self._client, self._with_files = client, with_files
+        self._sent: dict[int, tuple[Any, ...]] = {}
+        self._shared: dict[str, Any] = {}
+
+    def send(self, value: Any) -> tuple[Any, ...]:
+        """The two parts that `pack` makes, each as its hash and its bytes or their future."""
+        if id(value) not in self._sent:
+            self._sent[id(value)] = tuple(map(self._share, pack(value, self._with_files)))
+        return self._sent[id(value)]
+
+    def _share(self, data: bytes) -> tuple[str, Any]:
+        key = hashlib.sha256(data).hexdigest()[:32]
+        if len(data) >= _SHARED_BYTES and key not in self._shared:
+            self._shared[key] = self._client.submit(bytes, data, key=f"parcel-{key}")
+        return key, self._shared.get(key, data)
+
+
+def _work(
+    cluster: Cluster, job: Job | ChunkedJob, parcels: dict[str, Any], stored: set[Any]
+) -> list[xr.Dataset]:
+    """On a worker: a job's result, or as many of its chunks as one slice of time gives."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    with _turn:
+        device, arguments = cluster.place(worker.name), {}
+        for name, ((value_key, value), (files_key, files)) in parcels.items():
+            key, folder = (
+                f"{value_key} {files_key} {device}",
+                Path(worker.local_directory, files_key),
+            )
+            cached = _opened.pop(key, None)
+            arguments[name] = unpack(value, files, folder, device) if cached is None else cached
+            if len(value) + len(files) >= _SHARED_BYTES:
+                _opened[key] = arguments[name]
+        for key in list(_opened)[:-_KEPT]:
+            del _opened[key]
+        parts, deadline = [], time.monotonic() + cluster.slice_seconds
+        try:
+            for part in parts_of(replace(job, arguments=arguments), stored):
+                parts.append(part)
+                if time.monotonic() >= deadline:
+                    break
+        except Exception:
+            # Finished chunks go back first. The next slice meets the error again.
+            if not parts:
+                raise
+        return parts

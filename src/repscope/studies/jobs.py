@@ -1,0 +1,264 @@
+"""A study as a list of independent jobs, each with a stored result.
+
+Running the same list again does only what is not stored yet. A stored result is reused only if
+everything that decides it matches, and one that does not match stops the run before any job starts.
+A job that fails is reported and loses no other.
+
+>>> jobs = [
+...     Job("jobs/colors", factors, {"model": model, "design": colors()}, algorithm=1),
+...     ChunkedJob("jobs/units", make_tuning, {"model": model, "images": patches}),
+... ]  # doctest: +SKIP
+>>> with Folder("out").held() as folder:  # doctest: +SKIP
+...     outcome = run_jobs(jobs, folder, executor(workers, scheduler))  # from cluster.py
+...     folder.write("summary", summarise(map(folder.read, outcome.finished)))
+>>> outcome.check()  # doctest: +SKIP
+
+The report has sections only for the results at the top of the folder. So a study of many jobs names
+them into a subfolder, and writes one result of its own at the top, whose analysis has a template.
+
+On a cluster, only this process writes results. Functions and arguments are pickled, so give each
+model, design and large array as an argument of its own, the same object to every job that needs
+it: it then travels once. A `Model` is built again on the worker's device. A `Path`, even inside a
+design, takes its files along. A path given as a string does not.
+"""
+
+import hashlib
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import xarray as xr
+
+from repscope import results
+from repscope.analyses.chunks import Chunked, Progress
+from repscope.errors import RepscopeError, first_line
+from repscope.models.model import Model
+from repscope.stimuli.design import Design
+from repscope.stimuli.files import content_hash, find_files
+from repscope.studies.folder import Folder
+
+Bars = Callable[[str], Progress | None]  # makes a progress bar with that description
+
+# With more jobs than this, one bar stands for all.
+MOST_BARS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """An analysis that runs in one piece: ``function(**arguments, progress=progress)``.
+
+    Parameters
+    ----------
+    name
+        The result's file, without its suffix. It may start with a subfolder. See `result_name`.
+    function
+        Returns a stamped result.
+    arguments
+        They identify the result: a model by its fingerprint, a design, array or `Path` by its
+        content, and anything else (JSON's types, or a dataclass of them) by its value.
+    algorithm
+        Raised whenever the same arguments would give other numbers.
+    cost
+        Its share of the progress bar, relative to the other jobs'.
+    """
+
+    name: str
+    function: Callable[..., xr.Dataset]
+    arguments: Mapping[str, Any]
+    algorithm: int
+    cost: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkedJob:
+    """An analysis that is stored as it goes: ``function(**arguments)`` returns a `Chunked`.
+
+    That analysis's ``record()`` identifies the result. It is made once to ask, and again to run,
+    so making it should be cheap.
+    """
+
+    name: str
+    function: Callable[..., Chunked]
+    arguments: Mapping[str, Any]
+    cost: float = 1.0
+
+
+@dataclass(eq=False)
+class Pending:
+    """A job with work left, and where its results go."""
+
+    job: Job | ChunkedJob
+    folder: Folder
+    record: dict[str, Any]
+    dimension: str = ""
+    items: Sequence[Any] = ()
+    stored: set[Any] = field(default_factory=set)
+    progress: Progress | None = None
+
+    def store(self, parts: Iterator[xr.Dataset]) -> None:
+        """Keep the job's result, or some of its chunks."""
+        if isinstance(self.job, ChunkedJob):
+            whole = self.folder.extend(
+                self.job.name, self.record, parts, self.dimension, self.items
+            )
+            self.stored = set(whole[self.dimension].to_numpy().tolist())
+        else:
+            result = next(parts)
+            settings = results.settings(result) | self.record
+            labelled = results.stamp(result, result.attrs["analysis"], settings)
+            self.folder.write(self.job.name, labelled.assign_attrs(versions=result.versions))
+
+
+class Executor(Protocol):
+    """Somewhere to run jobs."""
+
+    def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
+        """Run and store each job, and give it back as it ends, with its error if it failed."""
+
+
+class ThisProcess:
+    """Runs jobs here, one after another."""
+
+    def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
+        for todo in pending:
+            try:
+                todo.store(parts_of(todo.job, todo.stored, todo.progress))
+            except Exception as error:
+                yield todo, error
+            else:
+                yield todo, None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The names of the jobs whose results are whole, in order, and why each other one failed."""
+
+    finished: list[str]
+    failures: dict[str, str]
+
+    def check(self) -> None:
+        """Raise if a job failed. Call it once the others' results have been put to use."""
+        total = len(self.finished) + len(self.failures)
+        if self.failures and total == 1:
+            raise RepscopeError(*self.failures.values())
+        if self.failures:
+            lines = [f"\n  {name}: {why}" for name, why in self.failures.items()]
+            raise RepscopeError(
+                f"{len(lines)} of {total} jobs failed. The same command tries them again, and "
+                f"each one's NAME.error.txt has the details.{''.join(lines[:MOST_BARS])}"
+            )
+
+
+def run_jobs(
+    jobs: Sequence[Job | ChunkedJob],
+    folder: Folder,
+    executor: Executor | None = None,
+    bar: Bars | None = None,
+) -> Outcome:
+    """Do whatever part of `jobs` is not stored in `folder`, by default in this process.
+
+    Raises
+    ------
+    RepscopeError
+        Before any work, if a stored result clashes with a job. After it, only if every job failed:
+        otherwise the failures are in the outcome.
+    """
+    for name, count in Counter(job.name.casefold() for job in jobs).items():
+        if count > 1:
+            raise RepscopeError(f"Two jobs would both be stored as {name}: give each its own name.")
+    identities: dict[int, Any] = {}
+    pending = [todo for job in jobs if (todo := _plan(job, folder, identities))]
+    if folder.overwrite:
+        # All at once, so that a run that is stopped leaves no mixture of old and new.
+        for job in jobs:
+            folder.discard(job.name)
+    if bar and pending:
+        _attach_bars(pending, bar)
+    failures = {}
+    for todo, error in (executor or ThisProcess()).run(pending) if pending else ():
+        details = folder.path / f"{todo.job.name}.error.txt"
+        details.unlink(missing_ok=True)
+        if error is not None:
+            known = isinstance(error, RepscopeError)
+            failures[todo.job.name] = str(error) if known else first_line(error)
+            with results.atomic(details) as draft:
+                draft.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
+        if todo.progress:
+            todo.progress(1, 1)
+    outcome = Outcome([job.name for job in jobs if job.name not in failures], failures)
+    if not outcome.finished:
+        outcome.check()
+    return outcome
+
+
+def parts_of(
+    job: Job | ChunkedJob, stored: set[Any], progress: Progress | None = None
+) -> Iterator[xr.Dataset]:
+    """Compute a job's one result, or its chunks that are not `stored`."""
+    if isinstance(job, ChunkedJob):
+        yield from job.function(**job.arguments).chunks(stored, progress)
+    else:
+        yield job.function(**job.arguments, progress=progress)
+
+
+def _plan(job: Job | ChunkedJob, folder: Folder, identities: dict[int, Any]) -> Pending | None:
+    """What is left of a job, or None."""
+    if isinstance(job, ChunkedJob):
+        work = job.function(**job.arguments)
+        todo = Pending(job, folder, work.record(), work.dimension, work.items)
+        if (earlier := folder.stored(job.name, todo.record)) is not None:
+            todo.stored = set(earlier[work.dimension].to_numpy().tolist())
+        return None if todo.stored.issuperset(work.items) else todo
+    # Hundreds of jobs may share one large argument, which is hashed once.
+    for value in job.arguments.values():
+        if id(value) not in identities:
+            identities[id(value)] = _identity(value)
+    described = {name: identities[id(value)] for name, value in job.arguments.items()}
+    record = {"job": described | {"algorithm": job.algorithm}}
+    return Pending(job, folder, record) if folder.stored(job.name, record) is None else None
+
+
+def _identity(value: Any) -> Any:
+    """What stands for an argument in a stored result."""
+    if isinstance(value, Model):
+        return value.record()
+    if isinstance(value, Design):
+        return value.describe()
+    if isinstance(value, Path):
+        files = find_files(value)
+        names = "\n".join(file.relative_to(value).as_posix() for file in files)
+        return hashlib.sha256((names + content_hash(files)).encode()).hexdigest()
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        digest = hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+        return f"{value.dtype} {value.shape} {digest}"
+    if is_dataclass(value) and not isinstance(value, type):
+        return _identity({part.name: getattr(value, part.name) for part in fields(value)})
+    if isinstance(value, Mapping):
+        return {name: _identity(part) for name, part in value.items()}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return [_identity(part) for part in value]
+    return value
+
+
+def _attach_bars(pending: Sequence[Pending], bar: Bars) -> None:
+    if len(pending) <= MOST_BARS:
+        for todo in pending:
+            todo.progress = bar(todo.job.name)
+        return
+    overall, total = bar(f"{len(pending)} jobs"), sum(todo.job.cost for todo in pending)
+    shares: dict[Job | ChunkedJob, float] = {}
+
+    def part(job: Job | ChunkedJob) -> Progress:
+        def update(done: float, whole: float) -> None:
+            shares[job] = job.cost * (done / whole if whole else 1)
+            if overall:
+                overall(sum(shares.values()), total)
+
+        return update
+
+    for todo in pending:
+        todo.progress = part(todo.job)
