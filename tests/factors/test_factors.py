@@ -167,6 +167,7 @@ def test_a_result_survives_storage_and_makes_a_table(toy, tmp_path):
         ({"design": "chairs/"}, "must be a Design"),
         ({"design": rs.Design({"residual": [0, 1]}, print)}, "called 'residual'"),
         ({"design": rs.Design({"a": [0]}, print)}, "two images"),
+        ({"design": rs.Design({"a": range(6000), "b": range(7000)}, print), "samples": 9}, "out a"),
     ],
 )
 def test_mistakes_are_named(toy, options, message):

@@ -56,6 +56,19 @@ def test_a_sample_estimates_the_interactions():
     assert np.isnan(terms.total_effect).all()
 
 
+def test_chance_adds_no_dimensions_to_a_sampled_factor():
+    rng = np.random.default_rng(5)
+    cells = balanced_sample((30, 10), 900, rng)
+    ring = np.column_stack([np.cos(np.arange(30)), np.sin(np.arange(30))])
+    values = rng.normal(size=(900, 1000))
+    values[:, :2] += 10 * ring[cells[:, 0]]
+    assert brute.dimension(brute.fitted(values, cells[:, 0])) > 10
+    terms = brute.streamed(values, cells, 900, sampled=True)
+    assert terms.factor_method == "sample"
+    assert terms.dimension[0] == 2
+    assert np.isnan(terms.dimension[1])
+
+
 @pytest.mark.parametrize("gaps", [0, 9])
 def test_the_style_margin_is_the_jackknife(gaps):
     rng = np.random.default_rng(3)

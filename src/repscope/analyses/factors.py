@@ -21,6 +21,8 @@ from repscope.stimuli.design import Design
 from repscope.variance import EXACT_SIZE, Layout, Terms, one_factor_changes
 
 PRECISIONS = ("auto", "float32")
+# The fit takes the eigenvectors of a matrix with a row for each level but the largest factor's.
+MAX_LEVELS = 5000
 
 
 def factors(
@@ -124,7 +126,8 @@ def factors(
         "samples": samples,
         "total_effect_samples": total_effect_samples,
         "interactions": interactions,
-        "style": None if resample is None else design.names[resample],
+        "style": style,
+        "resampled": None if resample is None else design.names[resample],
         "position": position,
         "precision": precision,
         "precision_check": check,
@@ -143,6 +146,12 @@ def _check(showing: Showing, samples: int | None, extra: int, precision: str, si
     if len(showing) < 2:
         raise RepscopeError("Variance needs at least two images, and this design has one.")
     most = int(np.argmax(design.shape))
+    if sum(design.shape) - design.shape[most] > MAX_LEVELS:
+        second = design.names[np.argsort(design.shape)[-2]]
+        raise RepscopeError(
+            f"All factors but the largest can have {MAX_LEVELS:,} levels in all: "
+            f"leave out {second} (vary=, or --vary), or give it fewer."
+        )
     if samples is not None and samples < (least := max(2 * design.shape[most], sum(design.shape))):
         raise RepscopeError(
             f"A sample must show every level at least twice, and {design.names[most]} has "
@@ -227,5 +236,7 @@ def _with_total_effects(
     for term, layer in zip(terms, moves, strict=True):
         effects = weights * np.array(layer, np.float64) / (term.variance or np.nan)
         margin = 1.96 * effects.std(axis=0, ddof=1) / math.sqrt(samples)
-        estimates.append(replace(term, total_effect=effects.mean(axis=0), effect_margin=margin))
+        estimates.append(
+            replace(term, total_effect=effects.mean(axis=0).clip(max=1), effect_margin=margin)
+        )
     return estimates

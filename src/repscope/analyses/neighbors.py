@@ -12,7 +12,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.showing import Showing, as_inputs, drawn, flattened, thumbnail
+from repscope.analyses.showing import Showing, as_inputs, flattened, thumbnail
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.model import Model
@@ -65,7 +65,8 @@ def neighbors(
         raise unknown("metric", metric, METRICS)
     if not isinstance(k, Integral) or k < 1:
         raise RepscopeError(f"k must be a count of at least 1, not {k!r}.")
-    views, (album, names) = Showing.of(design, samples, seed), _album(photos)
+    views, album = Showing.of(design, samples, seed), as_album(photos)
+    names = album.labels["photo"]
     if samples is not None:
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
     target = model.layer(layer)
@@ -84,12 +85,11 @@ def neighbors(
             if progress:
                 progress(done, len(names) + len(views))
 
-    k = min(k, len(views))
-    best = torch.full((len(names), k), -torch.inf)
-    nearest = torch.zeros((len(names), k), dtype=torch.long)
+    best = torch.full((len(names), min(k, len(views))), -torch.inf)
+    nearest = torch.zeros(best.shape, dtype=torch.long)
     # The photographs wait on disk, and are read back for each block of views.
     with tempfile.TemporaryFile(prefix="repscope-") as file:
-        for rows in features(drawn(album.row, len(names), forward.batch_size)):
+        for rows in features(Showing.of(album).batches(forward.batch_size)):
             file.write(rows.contiguous().numpy().data)
         first = 0
         for candidates in _joined(features(views.batches(forward.batch_size)), block):
@@ -100,14 +100,14 @@ def neighbors(
                 queries = torch.from_numpy(np.fromfile(file, np.float32, block * width))
                 scores = torch.cat([best[at], queries.view(-1, width) @ candidates.T], dim=1)
                 whose = torch.cat([nearest[at], indices.expand(len(scores), -1)], dim=1)
-                best[at], kept = scores.topk(k)
+                best[at], kept = scores.topk(best.shape[1])
                 nearest[at] = whose.gather(1, kept)
 
     result = _as_dataset(views, album, names, best.numpy(), nearest.numpy())
     settings = {
         "model": model.record(),
         "design": design.describe(),
-        "photos": album.describe()["hash"],
+        "photos": album.describe(),
         "layer": target.name,
         "k": k,
         "metric": metric,
@@ -118,8 +118,8 @@ def neighbors(
     return stamp(result.assign_attrs(design=design.name, views=len(views)), "neighbors", settings)
 
 
-def _album(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> tuple[Design, list[str]]:
-    """The photographs as a design with one factor, and their names."""
+def as_album(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> Design:
+    """The photographs as a design whose one factor, ``photo``, is their names."""
     files: list[Path] = []
     if isinstance(photos, str | PathLike):
         root = Path(photos).expanduser()
@@ -139,10 +139,13 @@ def _album(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> tuple[Design, li
     if not names:
         raise RepscopeError("There are no photographs.")
 
-    def draw(photo: int) -> object:
-        return read_image(files[photo]) if files else photos[photo]  # type: ignore[index]
+    def draw(row: int) -> object:
+        return read_image(files[row]) if files else photos[row]  # type: ignore[index]
 
-    return Design({"photo": range(len(names))}, draw, files=files), names
+    cells = np.arange(len(names))[:, None]
+    return Design.observed(
+        {"photo": names}, cells, draw, name="photos", thread_safe=True, files=files
+    )
 
 
 def _joined(batches: Iterable[Tensor], size: int) -> Iterator[Tensor]:

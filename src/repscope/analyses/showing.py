@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from repscope.errors import RepscopeError
 from repscope.models.model import Model
 from repscope.stimuli.design import Design
 from repscope.variance.sampling import balanced_sample
+
+T = TypeVar("T")
 
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
@@ -60,30 +62,27 @@ class Showing:
     def image(self, index: int) -> np.ndarray:
         """Draw one."""
         if self.rows is None:
-            return self.design.image(self.cells[index])
-        return self.design.row(int(self.rows[index]))
+            image = self.design.image(self.cells[index])
+        else:
+            image = self.design.row(int(self.rows[index]))
+        return image if self.design.thread_safe else image.copy()  # its draw may reuse a canvas
 
     def batches(self, size: int) -> Iterator[list[np.ndarray]]:
         """Draw them all, `size` at a time."""
-        return drawn(self.image, len(self), size, ahead=self.design.thread_safe)
+        return in_batches(self.image, len(self), size, ahead=self.design.thread_safe)
 
 
-def drawn(
-    draw: Callable[[int], np.ndarray], count: int, size: int, ahead: bool = True
-) -> Iterator[list[np.ndarray]]:
-    """Images 0 to `count` in batches: drawn by other threads, or without `ahead` by this one."""
+def in_batches(make: Callable[[int], T], count: int, size: int, ahead: bool) -> Iterator[list[T]]:
+    """Items 0 to `count` in batches: made `ahead` by other threads, or else by this one."""
 
-    def batch(start: int) -> list[np.ndarray]:
-        # A copy, as a user's draw may return the same canvas every time.
-        return [
-            draw(i) if ahead else draw(i).copy() for i in range(start, min(start + size, count))
-        ]
+    def batch(start: int) -> list[T]:
+        return [make(index) for index in range(start, min(start + size, count))]
 
     if not ahead:
         yield from map(batch, range(0, count, size))
         return
     with ThreadPoolExecutor(_THREADS) as pool:
-        waiting: deque[Future[list[np.ndarray]]] = deque()
+        waiting: deque[Future[list[T]]] = deque()
         for start in range(0, count, size):
             waiting.append(pool.submit(batch, start))
             if len(waiting) > _THREADS + 1:

@@ -23,7 +23,7 @@ class Terms:
     """What a `Decomposition` found.
 
     Arrays over terms hold the factors in order, then what confounded factors share, then the
-    residual. A method is ``exact``, ``sketch`` or ``subsample``.
+    residual. A method is ``exact``, ``sketch``, ``subsample`` or ``sample``.
     """
 
     variance: float
@@ -119,74 +119,87 @@ class Decomposition:
         parts = self._sums.split(self.channels)
         share = shares_of(parts.sum(axis=1), self._sums.rounding(1).item())
         channel_share = self._sums.channel_shares(parts, least)
-        varies = not np.isnan(share).any()
-        total = parts.sum() if varies else np.nan
-        dimension, embedding, component_share = self._factor_components(total)
+        total = np.nan if np.isnan(share).any() else parts.sum()
+        fit = self._fit_levels()
+
         responses = self._responses.read()
-
-        sample_margin = level_margin = None
-        if layout.sampled or resample is not None:
-            narrow = Projection(responses.shape[1], intervals.WIDTH, self.seed + 1)(responses)
-            if layout.sampled:
-                sample_margin = intervals.over_samples(layout, narrow)
-            if resample is not None:
-                level_margin = intervals.over_levels(layout, narrow, resample, self.seed)
-            del narrow
-
+        sample_margin, level_margin = self._margins(responses, resample)
         rows, image_method = self._rows_to_count(responses)
         responses -= responses.mean(axis=0, dtype=np.float64).astype(np.float32)
-        if layout.factors == 1 and layout.filled == layout.images:
-            total_dimension, image_method = dimension[0], self._factor_method
-        else:
-            total_dimension = spectrum.dimension(responses[rows]) if varies else 0
+        # With one image for each level of one factor, that factor is the whole.
+        is_whole = layout.factors == 1 and layout.filled == layout.images
+        total_dimension = spectrum.dimension(responses[rows]) if total > 0 and not is_whole else 0
 
         residuals = layout.residuals(responses)
         # The residual's share in a sample is an estimate, which cannot say that there is none.
-        left = sum_of_squares(residuals, 1).sum() / total if layout.sampled else share[-1]
-        pairs = math.comb(layout.factors, 2) if pairwise else 0
-        involving, between, interaction = np.zeros(layout.factors), 1.0, np.zeros(pairs)
-        if left > _NEGLIGIBLE:
+        left = sum_of_squares(residuals, 1).sum() if layout.sampled else share[-1] * total
+        noise = left / (layout.images - layout.rank) if layout.sampled else 0
+        dimension, embedding, component_share = self._components(fit, total, noise)
+        if sample_margin is not None and layout.factors > 1:
+            # An effect that the sample cannot tell from none has only the directions of chance.
+            dimension[:-2][share[:-2] < sample_margin[:-2]] = np.nan
+        involving, between = np.zeros(layout.factors), 1.0
+        interaction = np.zeros(math.comb(layout.factors, 2))
+        if left > _NEGLIGIBLE * total:
             dimension[-1] = spectrum.dimension(residuals[rows])
             involving = interactions.involving(layout, residuals)
             between = interactions.between_cells(layout, residuals)
             if pairwise:
                 interaction = interactions.pairwise(layout, residuals)
-        undivided = layout.factors <= 2 and layout.filled == layout.images
 
+        factor_method = "sample" if layout.sampled else "exact" if self._means.exact else "sketch"
+        undivided = layout.factors <= 2 and layout.filled == layout.images
+        divided_by = "exact" if self._responses.exact or undivided else "sketch"
         return Terms(
             variance=parts.sum() / (layout.images - layout.sampled),
             share=share,
             channel_share=channel_share,
             dimension=dimension,
-            total_dimension=total_dimension,
+            total_dimension=dimension[0] if is_whole else total_dimension,
             embedding=embedding,
             component_share=component_share,
-            factor_method=self._factor_method,
-            image_method=image_method,
-            total_effect=share[: layout.factors] + share[-1] * involving,
+            factor_method=factor_method,
+            image_method=factor_method if is_whole else image_method,
+            total_effect=share[:-2] + share[-1] * involving,
             repeats=share[-1] * (1 - between),
             interaction=share[-1] * interaction if pairwise else None,
-            interaction_method="exact" if self._responses.exact or undivided else "sketch",
+            interaction_method="sample" if layout.sampled else divided_by,
             sample_margin=sample_margin,
             level_margin=level_margin,
         )
 
-    @property
-    def _factor_method(self) -> str:
-        return "exact" if self._means.exact else "sketch"
-
-    def _factor_components(self, total: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each term's dimension, and the factors' embeddings with their components' shares."""
-        layout, counts = self.layout, self.layout.level_counts
-        for sums, count in zip(self._sums.inner, counts[layout.first_inner :], strict=True):
+    def _fit_levels(self) -> np.ndarray:
+        """Each level's least-squares value, in any basis that keeps inner products."""
+        counts = self.layout.level_counts
+        for sums, count in zip(self._sums.inner, counts[self.layout.first_inner :], strict=True):
             if count:
                 self._means.add((sums[None] / count).astype(np.float32))
         del self._sums
         means = spectrum.narrowed(self._means.read())
-        sums = np.zeros((len(counts), means.shape[1]))
-        sums[counts > 0] = means
-        fit = layout.fit(sums * counts[:, None])
+        table = np.zeros((len(counts), means.shape[1]))
+        table[counts > 0] = means
+        return self.layout.fit(table * counts[:, None])
 
+    def _margins(
+        self, responses: np.ndarray, resample: int | None
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The shares' margins over samples and over one factor's levels, where they apply."""
+        layout = self.layout
+        if not layout.sampled and resample is None:
+            return None, None
+        narrow = Projection(responses.shape[1], intervals.WIDTH, self.seed + 1)(responses)
+        return (
+            intervals.over_samples(layout, narrow) if layout.sampled else None,
+            None
+            if resample is None
+            else intervals.over_levels(layout, narrow, resample, self.seed),
+        )
+
+    def _components(
+        self, fit: np.ndarray, total: float, noise: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each term's dimension, and the factors' embeddings with their components' shares."""
+        layout = self.layout
         dimension = np.zeros(layout.factors + 2)
         dimension[-2] = np.nan  # what factors share belongs to no one set of directions
         embeddings, held = [], np.zeros((layout.factors, spectrum.COMPONENTS))
@@ -194,16 +207,15 @@ class Decomposition:
             effect = layout.effect(k, fit)
             coordinates = np.zeros((len(count), spectrum.COMPONENTS))
             if np.vdot(effect, effect) > _NEGLIGIBLE * total:
-                dimension[k], coordinates, held[k] = spectrum.embed(effect)
+                dimension[k], coordinates, held[k] = spectrum.embed(effect, noise)
             embeddings.append(coordinates / np.sqrt(np.where(count, count, np.nan))[:, None])
         return dimension, np.concatenate(embeddings), held
 
     def _rows_to_count(self, responses: np.ndarray) -> tuple[np.ndarray | slice, str]:
         """The images whose dimension is counted, as eigenvalues cost the cube of their number."""
-        if self._responses.exact:
-            return slice(None), "exact"
         limit = max(math.isqrt(self.exact_size // 32), len(responses) // 8)
-        if min(responses.shape) <= limit:
-            return slice(None), "sketch"
+        if self._responses.exact or min(responses.shape) <= limit:
+            method = "exact" if self._responses.exact else "sketch"
+            return slice(None), "subsample" if self.layout.sampled else method
         rng = np.random.default_rng(self.seed)
         return np.sort(rng.choice(len(responses), limit, replace=False)), "subsample"

@@ -20,11 +20,12 @@ def _normalised(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     return (matrix / scale).astype(np.float32, copy=False), scale
 
 
-def _count(gram: np.ndarray) -> int:
+def _count(gram: np.ndarray, chance: float = 0) -> int:
+    """`chance` is the part of the trace that is noise, taken to be even across the components."""
     values = linalg.eigvalsh(gram, driver="ev", check_finite=False)[::-1]
-    held = np.cumsum(values, dtype=np.float64)
+    held = np.cumsum(values - chance / len(values), dtype=np.float64)
     # The allowance keeps 19 of 20 equal components from falling just short by rounding.
-    return int(np.argmax(held >= (HELD - 1e-6) * np.trace(gram, dtype=np.float64))) + 1
+    return int(np.argmax(held >= (HELD - 1e-6) * held[-1])) + 1
 
 
 def narrowed(matrix: np.ndarray) -> np.ndarray:
@@ -42,8 +43,10 @@ def dimension(matrix: np.ndarray) -> int:
     return _count(_gram(_normalised(matrix)[0]))
 
 
-def embed(matrix: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+def embed(matrix: np.ndarray, noise: float = 0) -> tuple[int, np.ndarray, np.ndarray]:
     """Principal components of centred rows.
+
+    `noise` is the squared length that chance adds to each row. It does not count as dimensions.
 
     Returns
     -------
@@ -66,4 +69,4 @@ def embed(matrix: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
     scores *= np.sign(scores[np.abs(scores).argmax(axis=0), range(found)])
     coordinates, held = np.zeros((len(matrix), COMPONENTS)), np.zeros(COMPONENTS)
     coordinates[:, :found], held[:found] = scores, values / np.trace(gram)
-    return _count(gram), coordinates * scale, held
+    return _count(gram, (len(matrix) - 1) * noise / scale**2), coordinates * scale, held

@@ -1,0 +1,155 @@
+"""The commands that show controlled scenes."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from repscope.cli import options as o
+from repscope.cli import stimuli as s
+from repscope.cli.running import load_model, messages, output_folder, progress_bars
+
+commands = typer.Typer()
+
+_SOURCES = ("stimuli", "meshes", "photos", "table")
+
+
+@commands.command()
+def factors(
+    model: o.ModelName,
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    stimuli: s.Stimuli = None,
+    meshes: s.Meshes = None,
+    photos: s.Photos = None,
+    pattern: s.Pattern = None,
+    table: s.Table = None,
+    vary: s.Vary = None,
+    levels: s.Levels = None,
+    styles: s.Styles = None,
+    up: s.Up = None,
+    size: s.Size = None,
+    steps: s.Steps = None,
+    samples: s.Samples = None,
+    total_effect_samples: Annotated[
+        int, Option(metavar="N", help="With --samples: further cells, for the total effects.")
+    ] = 0,
+    interactions: Annotated[
+        bool, Option("--interactions", help="Split the residual among pairs of factors.")
+    ] = False,
+    style: Annotated[
+        str | None,
+        Option(metavar="FACTOR", help="The factor to resample for intervals. By default style."),
+    ] = None,
+    position: o.Position = None,
+    precision: Annotated[
+        str, Option(metavar="auto|float32", help="auto may use bfloat16, after a check.")
+    ] = "auto",
+    exact_size: Annotated[
+        int | None,
+        Option(metavar="N", help="Dimensions are exact up to this many values. By default 2^25."),
+    ] = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Split each stage's variance among viewpoint, style, colour, light and other factors."""
+    design = s.design_from(locals(), _SOURCES)
+    loaded = load_model(model, input_shape, weights, pretrained, device)
+    from repscope.report.factors import share_table
+    from repscope.studies.factors import run_factors
+
+    options: dict[str, Any] = {
+        "samples": samples,
+        "total_effect_samples": total_effect_samples,
+        "interactions": interactions,
+        "style": style,
+        "position": o.parse_position(position),
+        "precision": precision,
+        "seed": seed,
+    }
+    if exact_size is not None:
+        options["exact_size"] = exact_size
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            progress = bar(f"factors, {samples or design.size:,} images")
+            layers = layer or loaded.stages()
+            result = run_factors(folder, loaded, design, layers, progress, **options)
+        print(share_table(result).to_string(index=False))
+
+
+@commands.command()
+def neighbors(
+    model: o.ModelName,
+    photos: Annotated[Path, Option(help="A folder of photographs to match.", show_default=False)],
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    k: Annotated[int, Option("-k", min=1, help="How many neighbours to keep.")] = 5,
+    metric: Annotated[str, Option(metavar="dot|cosine", help="The similarity.")] = "dot",
+    stimuli: s.Stimuli = None,
+    meshes: s.Meshes = None,
+    table: s.Table = None,
+    vary: s.Vary = None,
+    levels: s.Levels = None,
+    styles: s.Styles = None,
+    up: s.Up = None,
+    size: s.Size = None,
+    steps: s.Steps = None,
+    samples: s.Samples = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Find the rendered views that a layer takes each photograph for."""
+    design = s.design_from(locals(), ("stimuli", "meshes", "table"))
+    loaded = load_model(model, input_shape, weights, pretrained, device)
+    from repscope.report.scenes import nearest_table
+    from repscope.studies.factors import run_neighbors
+
+    names = dict.fromkeys(loaded.layer(name).name for name in layer or ["output"])
+    options: dict[str, Any] = {"k": k, "metric": metric, "samples": samples, "seed": seed}
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            found = [
+                run_neighbors(folder, loaded, design, photos, n, bar(f"neighbors {n}"), **options)
+                for n in names
+            ]
+        for result in found:
+            nearest = nearest_table(result)
+            print(nearest.to_string(index=False, max_rows=12, float_format="{:.4g}".format))
+
+
+@commands.command()
+def render(
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")] = Path("out"),
+    stimuli: s.Stimuli = None,
+    meshes: s.Meshes = None,
+    photos: s.Photos = None,
+    pattern: s.Pattern = None,
+    table: s.Table = None,
+    vary: s.Vary = None,
+    levels: s.Levels = None,
+    styles: s.Styles = None,
+    up: s.Up = None,
+    size: s.Size = None,
+    steps: s.Steps = None,
+    samples: s.Samples = None,
+    seed: o.Seed = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace images already there.")] = False,
+) -> None:
+    """Write stimuli as PNG files, with their table and a contact sheet."""
+    design = s.design_from(locals(), _SOURCES)
+    from repscope.studies import render as files
+
+    with progress_bars() as bar:
+        count = files.render(design, output, samples, seed, overwrite, bar("render"))
+    messages.print(
+        f"{count:,} images. Table: {output / files.TABLE}. Sheet: {output / files.SHEET}"
+    )

@@ -1,0 +1,74 @@
+"""A design's images as files, with their table and a contact sheet."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from repscope import results
+from repscope.analyses.chunks import Progress
+from repscope.analyses.showing import Showing, as_picture, in_batches, thumbnail
+from repscope.errors import RepscopeError
+from repscope.report.scenes import contact_sheet
+from repscope.stimuli.design import Design
+
+TABLE, SHEET = "images.csv", "sheet.png"
+ROWS, COLUMNS = 8, 12
+
+
+def render(
+    design: Design,
+    folder: Path,
+    samples: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> int:
+    """Write images/NUMBER.png, images.csv and sheet.png, and return how many images there are."""
+    showing = Showing.of(design, samples, seed)
+    if "path" in design.names:
+        raise RepscopeError("No factor can be called 'path', which is the table's first column.")
+    if not overwrite and ((folder / TABLE).exists() or any(folder.glob("images/*"))):
+        raise RepscopeError(
+            f"{folder} holds images already. Choose another folder, or add --overwrite."
+        )
+    if any(file.resolve().is_relative_to((folder / "images").resolve()) for file in design.files):
+        raise RepscopeError(f"These stimuli are read from {folder}: choose another folder.")
+    # Until every image is written there is no table, so a stopped run cannot be taken for whole.
+    (folder / TABLE).unlink(missing_ok=True)
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    paths = [f"images/{index:06d}.png" for index in range(len(showing))]
+
+    def write(index: int) -> int:
+        as_picture(showing.image(index)).save(folder / paths[index], compress_level=3)
+        return index + 1
+
+    for written in in_batches(write, len(paths), 16, ahead=design.thread_safe):
+        if progress:
+            progress(written[-1], len(paths))
+    labels = zip(design.labels.items(), showing.cells.T, strict=True)
+    levels = pd.DataFrame({name: np.array(texts)[cells] for (name, texts), cells in labels})
+    rows = [
+        [(thumbnail(showing.image(i), 128), list(levels.iloc[i])) for i in row]
+        for row in _sheet_rows(showing)
+    ]
+    with results.atomic(folder / SHEET) as draft:
+        contact_sheet(rows).savefig(draft, dpi=150)
+    levels.insert(0, "path", paths)
+    results.write_csv(levels, folder / TABLE)
+    return len(paths)
+
+
+def _sheet_rows(showing: Showing) -> list[np.ndarray]:
+    """Evenly spaced images, with a row for each of some levels of the first factor."""
+    first = showing.cells[:, 0]
+    if len(np.unique(first)) * 2 > len(first):
+        chosen = _spaced(np.arange(len(first)), ROWS * COLUMNS)
+        return np.split(chosen, range(COLUMNS, len(chosen), COLUMNS))
+    levels = _spaced(np.unique(first), ROWS)
+    return [_spaced(np.flatnonzero(first == level), COLUMNS) for level in levels]
+
+
+def _spaced(values: np.ndarray, most: int) -> np.ndarray:
+    count = min(len(values), most)
+    return values[np.arange(count) * len(values) // count]
