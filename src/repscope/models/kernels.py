@@ -56,7 +56,8 @@ def _sliding(
         others |= {"stride": strides, "padding": own}
         operation = lambda x: F.conv2d(x, **others)  # noqa: E731
     else:
-        others |= {"stride": strides, "padding": own, "ceil_mode": False}
+        if node.name != "lp_pool":  # which never pads
+            others |= {"stride": strides, "padding": own, "ceil_mode": False}
         operation = lambda x: node.op(x, **others)  # noqa: E731
 
     def slide(x: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from torch import nn
 
 from repscope.errors import RepscopeError, first_line, unknown
 from repscope.models.model import Model
+from repscope.models.random_networks import named_network
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
 
@@ -31,8 +32,8 @@ def load(
     Parameters
     ----------
     name
-        A timm name (`"resnet18"`), `"torchvision:alexnet"`, `"hf:facebook/dinov2-small"`, or
-        `"net.py:build"` for a function that returns a `Model` or a module.
+        A timm name (`"resnet18"`), `"torchvision:alexnet"`, `"hf:facebook/dinov2-small"`,
+        `"random:deep:7"`, or `"net.py:build"` for a function that returns a `Model` or a module.
     weights
         A state dict (PyTorch or safetensors) to use instead of the published weights. No pickled
         code is run.
@@ -144,6 +145,7 @@ SOURCES: dict[str, Callable[[str, bool, tuple[int, ...] | None], Built]] = {
     "timm": _from_timm,
     "torchvision": _from_torchvision,
     "hf": _from_hugging_face,
+    "random": named_network,
 }
 
 
@@ -194,6 +196,13 @@ def _load_state(module: Any, state: Any, path: Path) -> None:
     for wrapper in ("module.", "_orig_mod.", "model."):
         if state.keys() != module.state_dict().keys() and all(k.startswith(wrapper) for k in state):
             state = {key.removeprefix(wrapper): value for key, value in state.items()}
+    # DataParallel may have wrapped one part, and the head may be for other classes, as for Places.
+    if not any(".module." in key for key in module.state_dict()):
+        state = {key.replace(".module.", "."): value for key, value in state.items()}
+    for place, head in [(n, m) for n, m in module.named_modules() if isinstance(m, nn.Linear)][-1:]:
+        weight = state.get(f"{place}.weight", head.weight)
+        if weight.shape[1:] == head.weight.shape[1:] and len(weight) != head.out_features:
+            module.set_submodule(place, nn.Linear(*weight.shape[::-1], head.bias is not None))
     try:
         module.load_state_dict(state)
     except RuntimeError as error:

@@ -24,7 +24,7 @@ ALONG_DIM = {
     *("amax", "amin", "cat", "linalg_vector_norm", "log_softmax", "mean", "narrow", "slice"),
     *("softmax", "std", "sum", "var"),
 }
-SLIDING = {"avg_pool2d", "conv2d", "max_pool2d", "pad"}
+SLIDING = {"avg_pool2d", "conv2d", "lp_pool", "max_pool2d", "pad"}
 
 
 def span(bounds: Span, size: int) -> Span:

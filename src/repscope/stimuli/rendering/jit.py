@@ -6,9 +6,9 @@ from typing import Any
 import numba
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
     """Compile a serial function that frees the GIL. Numba's own threads would fight PyTorch's."""
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "forceinline": True}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "forceinline": True} | more
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable, so compile in each process.

@@ -1,0 +1,99 @@
+"""The face task, and the reproduction of Tsai and Cox that uses it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from repscope.cli import options as o
+from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.studies import reproduce
+
+commands = typer.Typer()
+
+PairsFile = Annotated[
+    Path | None, Option(help="The pairs file. By default pairs.txt, in the folder or beside it.")
+]
+
+
+@commands.command()
+def faces(
+    model: o.ModelName,
+    folder: Annotated[Path, Argument(help="A folder laid out like LFW.", show_default=False)],
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    pairs: PairsFile = None,
+    function: Annotated[
+        list[str] | None,
+        Option(
+            metavar="sqrt|absolute|squared|product",
+            help="How two responses become a pair's features. Repeatable. By default sqrt.",
+        ),
+    ] = None,
+    crop: Annotated[float, Option(help="The middle share of each image's sides to show.")] = 1.0,
+    standardise: Annotated[
+        bool, Option("--standardise", help="Give each input a mean of 0 and a spread of 1.")
+    ] = False,
+    stride: Annotated[
+        int | None, Option(help="Read every so many positions. By default, up to 16,384 values.")
+    ] = None,
+    cost: Annotated[
+        float | None, Option(help="The SVM's C times the number of features. By default 0.3.")
+    ] = None,
+    float32: Annotated[bool, Option("--float32", help="Never use bfloat16.")] = False,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Match pairs of faces with a linear read-out of a layer."""
+    from repscope.analyses.faces import COST, Matching
+    from repscope.report.faces import accuracies
+    from repscope.stimuli.pairs import read_pairs
+    from repscope.studies.faces import matching_job
+    from repscope.studies.jobs import run_jobs
+
+    dataset = read_pairs(folder, pairs)
+    loaded = load_model(model, input_shape, weights, pretrained, device)
+    how = (function or "sqrt", crop, standardise, stride, COST if cost is None else cost, float32)
+    names = dict.fromkeys(layer or ["output"])
+    jobs = [matching_job(Matching(loaded, dataset, name, *how)) for name in names]
+    with output_folder(output, overwrite) as store:
+        with progress_bars() as bar:
+            outcome = run_jobs(jobs, store, bar=bar)
+        table = accuracies([store.read(name) for name in outcome.finished])
+        print(table.to_string(index=False, float_format="{:.4f}".format))
+    outcome.check()
+
+
+@reproduce.command()
+def tsai_cox(
+    output: o.Output = Path("out"),
+    faces: Annotated[
+        Path | None,
+        Option(help="A folder laid out like LFW. Without it, only the units are measured."),
+    ] = None,
+    pairs: PairsFile = None,
+    networks: Annotated[int, Option(min=2, help="How many shallow networks, and deep.")] = 100,
+    effort: o.Effort = "standard",
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    device: o.Device = None,
+) -> None:
+    """Tsai and Cox (2016): shallow against deep random networks, and what predicts accuracy."""
+    from repscope.report.tsai_cox import side_by_side
+    from repscope.studies.cluster import executor
+    from repscope.studies.tsai_cox.study import Study
+
+    where = executor(workers, scheduler, device)
+    with messages.status("Reading the images and drawing the networks"):
+        study = Study(faces, pairs, networks, effort, seed, device)
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            summary, outcome = study.run(folder, where, bar)
+        print(side_by_side(summary).to_string(index=False))
+    outcome.check()

@@ -1,0 +1,1 @@
+"""Tsai and Cox (2016): shallow against deep random networks, and what predicts their accuracy."""
