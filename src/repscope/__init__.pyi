@@ -5,13 +5,16 @@ from .analyses.compare import compare as compare
 from .analyses.coordinates import coordinates as coordinates
 from .analyses.correlate import correlate as correlate
 from .analyses.correlate import correlation as correlation
+from .analyses.faces import faces as faces
 from .analyses.factors import factors as factors
 from .analyses.neighbors import neighbors as neighbors
 from .analyses.optimal import optimal as optimal
+from .analyses.population import population as population
 from .analyses.tuning import tuning as tuning
 from .errors import RepscopeError as RepscopeError
 from .models.load import load as load
 from .models.model import Model as Model
+from .models.random_networks import Family as Family
 from .results import open as open
 from .results import save as save
 from .results import settings as settings

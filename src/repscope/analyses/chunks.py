@@ -66,17 +66,18 @@ def collect(work: Chunked, progress: Progress | None = None) -> xr.Dataset:
 class Meter:
     """Turns counts of evaluations into progress, measured in items."""
 
-    def __init__(self, progress: Progress | None, items: int, evaluations_each: float) -> None:
-        self._progress, self._total, self._each = progress, items, evaluations_each
+    def __init__(self, progress: Progress | None, items: int) -> None:
+        self._progress, self._total, self._each = progress, items, 1.0
         self._done = self._running = self._evaluations = 0
 
-    def start(self, items: int) -> None:
+    def start(self, items: int, evaluations_each: float) -> None:
         """Begin a chunk. The one before is done."""
         self._done, self._running, self._evaluations = self._done + self._running, items, 0
-        self.count(())
+        self._each = evaluations_each
+        self.count(0)
 
-    def count(self, rows: Collection[Any] | Any) -> None:
-        self._evaluations += len(rows)
+    def count(self, evaluations: int) -> None:
+        self._evaluations += evaluations
         if self._progress:
             # The number that a search needs is only an estimate, so stop short of the end.
             share = min(self._evaluations / self._each, 0.98 * self._running)

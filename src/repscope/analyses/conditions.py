@@ -3,24 +3,27 @@
 import math
 from dataclasses import asdict
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import torch
 import xarray as xr
+from torch import Tensor
 
-from repscope.analyses.landscapes import UnitLandscape
+from repscope.analyses.chunks import Chunked
+from repscope.analyses.landscapes import Landscape, UnitLandscape
 from repscope.analyses.natural import Images, NaturalPatches
 from repscope.errors import RepscopeError, unknown
+from repscope.models.devices import measuring
 from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import Window
 from repscope.models.layers import Position, site
 from repscope.models.model import Model
-from repscope.results import settings
+from repscope.results import settings, stamp
 from repscope.search.ascent import Ascent
 from repscope.search.effort import EFFORTS, Effort, effort_of
-from repscope.search.problem import Draws
+from repscope.search.evolution import BUDGET, RING_SHARE, Evolution
+from repscope.search.problem import Draws, Optimiser
 from repscope.search.spaces import PixelSpace, make_space
 from repscope.search.sphere import unit
 
@@ -28,7 +31,11 @@ from repscope.search.sphere import unit
 ALGORITHM = 1
 SPACES = ("pixel", "natural")
 ENERGY_PATCHES = 1000
+LEAST_BUDGET = 500
 CALIBRATION_UNITS, DISPLAYABLE = 6, 0.999
+
+IMAGE = ("channel", "y", "x")
+Variables = dict[str, tuple[tuple[str, ...], Any]]  # dimensions after the first, and the data
 
 
 def spaced(count: int, most: int) -> list[int]:
@@ -50,18 +57,24 @@ class Conditions:
         like: xr.Dataset | None = None,
         images: Images = None,
         effort: str | Effort = "standard",
+        budget: int | None = None,
         seed: int = 0,
     ) -> None:
         if not isinstance(model, Model):
             raise RepscopeError(
                 "Make the model with rs.load(name) or rs.Model(module, input_shape)."
             )
-        if not isinstance(seed, Integral) or seed < 0:
+        if not isinstance(seed, int | np.integer) or seed < 0:
             raise RepscopeError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-        if energy is not None and not (isinstance(energy, Real) and 0 < float(energy) < math.inf):
+        if energy is not None and not (isinstance(energy, int | float | np.number) and 0 < float(energy) < math.inf):
             raise RepscopeError(f"energy must be a positive number, not {energy!r}.")
         if space is not None and space not in SPACES:
             raise unknown("space", space, SPACES)
+        if budget is not None and model.gradients:
+            raise RepscopeError("budget is for a model with gradients=False: set effort instead.")
+        if budget is not None and not (isinstance(budget, int | np.integer) and budget >= LEAST_BUDGET):
+            raise RepscopeError(f"budget must be {LEAST_BUDGET} evaluations or more, not {budget}.")
+        self.budget = budget
         self.model, self.seed, self.effort = model, int(seed), effort_of(effort)
         self.site = site(model.layer(layer), position)
         self.draws = Draws(self.seed)
@@ -91,9 +104,56 @@ class Conditions:
             "energy": self._energy,
             "images": self.natural.record,
             "effort": asdict(self.effort),
+            "budget": self.budget,
             "seed": self.seed,
             "algorithm": ALGORITHM,
         }
+
+    def optimiser(self, landscape: Landscape) -> Optimiser:
+        if self.model.gradients:
+            return Ascent(landscape, self.effort)
+        return Evolution(landscape, self._budget(landscape.window), self.evaluator.is_noisy)
+
+    @measuring()
+    def batches(self, items: list[int], rows_each: int) -> list[Tensor]:
+        """Items in even groups that just fill a batch, so that finished ones are stored early."""
+        # Without gradients an item is slow, and a generation already fills a batch.
+        at_once = math.ceil(self.evaluator.batch_size / rows_each) if self.model.gradients else 1
+        targets = torch.tensor(items, device=self.model.device)
+        return list(targets.tensor_split(math.ceil(len(items) / at_once)))
+
+    def run_lengths(self, window: Window) -> tuple[float, float, float]:
+        """About how many evaluations reach an optimum, an angle of both paths, and one sample."""
+        if not self.model.gradients:
+            budget = self._budget(window)
+            return budget, 2 * RING_SHARE * budget, RING_SHARE * budget
+        effort = self.effort
+        return effort.steps, effort.invariant_steps + effort.selective_steps, effort.sample_steps
+
+    def _budget(self, window: Window) -> int:
+        return self.budget or max(BUDGET * self.size(window), LEAST_BUDGET)
+
+    def size(self, window: Window) -> int:
+        """The number of values in a stimulus."""
+        return self.model.mapping.frame[0] * window.height * window.width
+
+    def result(self, work: Chunked, variables: Variables, **coordinates: Any) -> xr.Dataset:
+        """A chunk of a result, from variables that have a row for each item."""
+        arrays = {
+            name: (
+                (work.dimension, *axes),
+                data.cpu().numpy() if isinstance(data, Tensor) else data,
+            )
+            for name, (axes, data) in variables.items()
+        }
+        layer = self.site.layer
+        coordinates |= {"model": self.model.name, "layer": layer.name, "depth": layer.depth}
+        dataset = xr.Dataset(arrays, coordinates | {"edge": list(Window._fields)})
+        return stamp(dataset, work.analysis, work.record()).assign_attrs(
+            evaluator=self.evaluator.method,
+            precision=self.evaluator.precision,
+            device=self.model.device.type,
+        )
 
     def space_in(self, window: Window) -> PixelSpace:
         shape = (self.model.mapping.frame[0], window.height, window.width)
@@ -111,7 +171,7 @@ class Conditions:
             return self._energy[size]
         if self._energy is not None:
             return self._energy
-        values = self.model.mapping.frame[0] * window.height * window.width
+        values = self.size(window)
         if not self.natural:
             return math.sqrt(values)
         if calibrated and self.space["name"] == "natural" and self.model.gradients:

@@ -1,25 +1,44 @@
 """A model's responses, as functions on the unit sphere for a search to climb."""
 
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from repscope.models.evaluator import Evaluator
+from repscope.models.evaluator import Evaluator, Score
 from repscope.models.inputs import Window
 from repscope.search.spaces import PixelSpace
 
+REPEATS = 200  # evaluations behind each reported response of a noisy model
+STANDARD_ERRORS = 4
+
 
 @dataclass
-class UnitLandscape:
-    """Each target is a unit, and its value is that unit's response."""
+class Landscape(ABC):
+    """Shows points of a space in one window, and scores the responses for each target."""
 
     evaluator: Evaluator
     window: Window
     space: PixelSpace
     energy: float
-    on_evaluate: Callable[[Tensor], None] = field(default=lambda targets: None)
+    on_evaluate: Callable[[int], None] = field(default=lambda count: None)
+    counts: Counter[int] = field(default_factory=Counter)
+
+    @abstractmethod
+    def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor: ...
+
+    def climbs_drive(self, sign: int) -> bool:
+        """Whether to follow the value before the last activation, which is never silent."""
+        return False
+
+    def waking(self, targets: Tensor, sign: int) -> Score | None:
+        """What to climb, with every rectifier open, where silence leaves no gradient."""
+        return partial(self.score, targets=targets) if sign > 0 else None
 
     @property
     def batch_size(self) -> int:
@@ -35,44 +54,97 @@ class UnitLandscape:
 
     def inputs(self, points: Tensor) -> Tensor:
         """What the points show, in the model's input values."""
-        blank = self.window.of(self.evaluator.model.mapping.blank)
-        return self.stimuli(points).cpu() + blank
+        return self.stimuli(points).cpu() + self.window.of(self.evaluator.model.mapping.blank)
+
+    def responses(self, stimuli: Tensor) -> Tensor:
+        """Every unit's exact response, or its mean response if it is noisy."""
+        if not self.evaluator.is_noisy:
+            return self.evaluator.responses(stimuli, self.window)
+        repeated = (stimulus.expand(REPEATS, -1, -1, -1) for stimulus in stimuli)
+        return torch.stack([self.evaluator.responses(r, self.window).mean(0) for r in repeated])
+
+    def sample(self, points: Tensor, targets: Tensor) -> Tensor:
+        self._count(targets)
+        return self._scores(points, targets, lambda x: self.evaluator.responses(x, self.window))
 
     def value(self, points: Tensor, targets: Tensor) -> Tensor:
-        self.on_evaluate(targets)
-        parts = zip(points.split(self.batch_size), targets.split(self.batch_size), strict=True)
-        return torch.cat(
-            [
-                self.score(self.evaluator.responses(self.stimuli(p), self.window), t)
-                for p, t in parts
-            ]
-        )
+        self._count(targets.repeat(REPEATS) if self.evaluator.is_noisy else targets)
+        return self._scores(points, targets, self.responses)
+
+    def margin(self, points: Tensor, targets: Tensor) -> Tensor | float:
+        """A difference between two values near these points that noise does not explain."""
+        if not self.evaluator.is_noisy:
+            return 0.0
+        samples = self.sample(points.repeat(REPEATS, 1), targets.repeat(REPEATS))
+        return STANDARD_ERRORS * samples.view(REPEATS, -1).std(0) * (2 / REPEATS) ** 0.5
 
     def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
-        self.on_evaluate(targets)
+        self._count(targets)
         stimuli = self.stimuli(points)
 
-        def slope(rows: Tensor | slice, leaky: bool) -> Tensor:
-            def score(responses: Tensor) -> Tensor:
-                return sign * self.score(responses, targets[rows])
-
-            gradient = self.evaluator.gradient(
-                stimuli[rows], self.window, score, rough, self.climbs_drive(sign), leaky
-            )
-            return gradient.nan_to_num_(0, 0, 0).contiguous()
-
-        gradient = slope(slice(None), leaky=False)
+        gradient = self.evaluator.gradient(
+            stimuli,
+            self.window,
+            lambda r, x: sign * self.score(r, x, targets),
+            rough,
+            self.climbs_drive(sign),
+        )
+        gradient = gradient.contiguous().nan_to_num_(0, 0, 0)
         size = gradient.flatten(1).abs().amax(1)
-        if sign > 0 and not size.all():
-            silent = size == 0
-            gradient[silent] = slope(silent, leaky=True)
+        if (silent := size == 0).any() and (wake := self.waking(targets[silent], sign)):
+            woken = self.evaluator.gradient(stimuli[silent], self.window, wake, rough, leaky=True)
+            gradient[silent] = woken.nan_to_num(0, 0, 0)
             size = gradient.flatten(1).abs().amax(1)
         # Only the direction counts, and a tiny or huge gradient's square would not fit a float.
         return self.space.pull_back(gradient.div_(size.clamp_min(1e-37).view(-1, 1, 1, 1)))
 
-    def score(self, responses: Tensor, targets: Tensor) -> Tensor:
+    def evaluations(self, targets: Tensor) -> list[int]:
+        """How many stimuli have been shown for each target."""
+        return [self.counts[target] for target in targets.tolist()]
+
+    def _count(self, targets: Tensor) -> None:
+        self.counts.update(targets.tolist())
+        self.on_evaluate(len(targets))
+
+    def _scores(self, points: Tensor, targets: Tensor, show: Callable[[Tensor], Tensor]) -> Tensor:
+        scores = []
+        for part, own in zip(*(t.split(self.batch_size) for t in (points, targets)), strict=True):
+            stimuli = self.stimuli(part)
+            scores.append(self.score(show(stimuli), stimuli, own))
+        return torch.cat(scores)
+
+
+class UnitLandscape(Landscape):
+    """Each target is a unit, and its value is that unit's response."""
+
+    def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor:
         return responses.gather(1, targets[:, None])[:, 0]
 
     def climbs_drive(self, sign: int) -> bool:
-        """Whether to follow the value before the last activation, which is never silent."""
         return sign > 0
+
+
+@dataclass(kw_only=True)
+class PopulationLandscape(Landscape):
+    """Each target is a reference, and its value is minus the distance from its responses."""
+
+    units: Tensor | slice
+    goals: dict[int, Tensor] = field(default_factory=dict)
+    scale: float = 1.0  # the distance that counts as 1
+    smoothness: float = 0.0
+
+    def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor:
+        goals = torch.stack([self.goals[target] for target in targets.tolist()])
+        distance = torch.linalg.vector_norm(responses[:, self.units] - goals, dim=1) / self.scale
+        return -distance - (self.smoothness * _roughness(stimuli) if self.smoothness else 0)
+
+    def waking(self, targets: Tensor, sign: int) -> Score | None:
+        # Silent units can only move away from their goal by firing.
+        return super().waking(targets, sign) or (lambda r, x: r[:, self.units].sum(1))
+
+
+def _roughness(stimuli: Tensor) -> Tensor:
+    """The length of each stimulus's Laplacian, over its own."""
+    x = F.pad(stimuli, (1, 1, 1, 1), mode="replicate")
+    neighbours = x[..., :-2, 1:-1] + x[..., 2:, 1:-1] + x[..., 1:-1, :-2] + x[..., 1:-1, 2:]
+    return (neighbours - 4 * stimuli).flatten(1).norm(dim=1) / stimuli.flatten(1).norm(dim=1)

@@ -1,6 +1,5 @@
 """What drives each unit most?"""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -13,23 +12,20 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Meter, Progress, collect
-from repscope.analyses.conditions import Conditions, spaced
+from repscope.analyses.conditions import IMAGE, Conditions, Variables, spaced
 from repscope.analyses.landscapes import UnitLandscape
 from repscope.analyses.natural import Images
 from repscope.errors import RepscopeError
+from repscope.models.devices import measuring
 from repscope.models.inputs import Window
 from repscope.models.layers import Position
 from repscope.models.model import Model
-from repscope.results import stamp
-from repscope.search.ascent import Ascent
 from repscope.search.effort import Effort
 from repscope.search.problem import Optimiser
 from repscope.search.sphere import length, unit
 from repscope.search.starts import noise_images
 
 Units = Iterable[int] | int | Literal["all"] | None
-Variables = dict[str, tuple[tuple[str, ...], Any]]
-IMAGE = ("channel", "y", "x")
 DEFAULT_UNITS = 32
 
 
@@ -44,6 +40,7 @@ def optimal(
     like: xr.Dataset | None = None,
     images: Images = None,
     effort: str | Effort = "standard",
+    budget: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> xr.Dataset:
@@ -68,6 +65,9 @@ def optimal(
         Natural images: a folder, or an array of inputs. By default some bundled photographs.
     effort
         "quick", "standard" or "thorough".
+    budget
+        Without gradients, the evaluations in one run to an optimum: by default 100 for each value
+        of the stimulus. Each run at an angle gets a fifth of it.
     seed
         Fixes the random draws. A unit's do not depend on which others are measured.
     progress
@@ -76,11 +76,12 @@ def optimal(
     Returns
     -------
     xarray.Dataset
-        `optimal`, `window`, `energy`, `response`, `baseline`, `natural_max` and `status`.
+        `optimal`, `window`, `energy`, `response`, `baseline`, `natural_max`, `evaluations`
+        and `status`.
     """
     conditions = Conditions(
         model, layer, position=position, space=space, energy=energy, like=like, images=images,
-        effort=effort, seed=seed,
+        effort=effort, budget=budget, seed=seed,
     )  # fmt: skip
     return collect(Optimal(conditions, units), progress)
 
@@ -101,6 +102,7 @@ class Optimal:
     """The search for optimal stimuli, a few units at a time."""
 
     analysis, dimension = "optimal", "unit"
+    rows_each = 1  # in the narrowest part of the search
 
     def __init__(self, conditions: Conditions, units: Units = None) -> None:
         if conditions.site.position == "all":
@@ -119,22 +121,24 @@ class Optimal:
         for number in self.items:
             if number not in skip:
                 by_window[evaluator.window(number)].append(number)
-        meter = Meter(progress, sum(map(len, by_window.values())), self._evaluations_each())
+        meter = Meter(progress, sum(map(len, by_window.values())))
         for window, units in by_window.items():
             field = self._field(window, meter)
-            for part in np.array_split(units, math.ceil(len(units) / self._units_at_once())):
-                meter.start(len(part))
-                targets = torch.tensor(part, device=evaluator.model.device)
-                yield self._dataset(field, targets, self._measure(field, targets))
-        meter.start(0)
+            for targets in self.conditions.batches(units, self.rows_each):
+                meter.start(len(targets), self._evaluations_each(window))
+                variables = self._measure(field, targets)
+                variables["evaluations"] = ((), field.landscape.evaluations(targets))
+                yield self.conditions.result(
+                    self, variables, unit=targets.tolist(), **self._coordinates()
+                )
+        meter.start(0, 1)
 
-    def _units_at_once(self) -> int:
-        return self.conditions.evaluator.batch_size
+    def _evaluations_each(self, window: Window) -> float:
+        return (1.3 if self.conditions.model.gradients else 2) * self.conditions.run_lengths(
+            window
+        )[0]
 
-    def _evaluations_each(self) -> float:
-        effort = self.conditions.effort
-        return effort.starts * effort.race_steps + effort.steps
-
+    @measuring()
     def _field(self, window: Window, meter: Meter) -> Field:
         conditions, evaluator = self.conditions, self.conditions.evaluator
         space, device = conditions.space_in(window), conditions.model.device
@@ -143,10 +147,10 @@ class Optimal:
         noise = unit(space.points(images.to(device)))
         patches = conditions.natural.batches(window, conditions.effort.patches)
         natural = [evaluator.responses(batch, window, rough=True) for batch in patches]
-        baseline = evaluator.responses(torch.zeros(2, *space.shape), window)[0]
+        baseline = landscape.responses(torch.zeros(1, *space.shape, device=device))[0]
         return Field(
             landscape,
-            Ascent(landscape, conditions.effort),
+            conditions.optimiser(landscape),
             baseline,
             noise,
             evaluator.responses(landscape.stimuli(noise), window, rough=True),
@@ -168,6 +172,7 @@ class Optimal:
             starts[:, -1] = torch.where(length(patches) > 0, unit(patches), starts[:, -1])
         return field.optimiser.optimum(starts, targets)
 
+    @measuring()
     def _measure(self, field: Field, targets: Tensor) -> Variables:
         points = self._search(field, targets)
         return self._optimum(field, targets, points, field.landscape.value(points, targets))
@@ -180,9 +185,8 @@ class Optimal:
         natural_max = torch.full_like(responses, torch.nan)
         if self.conditions.natural:
             patches = self._best_patches(field, targets)
-            exact = landscape.evaluator.responses(patches, landscape.window)
-            natural_max = landscape.score(exact, targets)
-        driven = self._driven(field, targets, responses).cpu().numpy()
+            natural_max = landscape.score(landscape.responses(patches), patches, targets)
+        driven = self._driven(field, targets, points, responses).cpu().numpy()
         return {
             "optimal": (IMAGE, landscape.inputs(points)),
             "window": (("edge",), np.tile(landscape.window, (count, 1))),
@@ -193,8 +197,8 @@ class Optimal:
             "status": ((), np.where(driven, "ok", "silent").astype(object)),
         }
 
-    def _driven(self, field: Field, targets: Tensor, responses: Tensor) -> Tensor:
-        """Whether each response exceeds the blank's by more than rounding."""
+    def _driven(self, field: Field, targets: Tensor, points: Tensor, responses: Tensor) -> Tensor:
+        """Whether each response exceeds the blank's by more than rounding and noise."""
         baseline = field.baseline[targets]
         broken = ~(responses.isfinite() & baseline.isfinite())
         if broken.any():
@@ -204,27 +208,12 @@ class Optimal:
                 f"Unit {int(targets[first])} of layer {self.conditions.site.layer.name!r} gives "
                 f"NaN or infinity for {stimulus}. Look for a division by zero in the model."
             )
-        return responses - baseline > 1e-5 * baseline.abs()
+        return responses - baseline > 1e-5 * baseline.abs() + field.landscape.margin(
+            points, targets
+        )
 
-    def _dataset(self, field: Field, targets: Tensor, variables: Variables) -> xr.Dataset:
-        coordinates = {"unit": targets.cpu().numpy(), "edge": list(Window._fields)}
-        return as_result(self, self.conditions, variables, coordinates)
-
-
-def as_result(
-    work: Any, conditions: Conditions, variables: Variables, coordinates: dict[str, Any]
-) -> xr.Dataset:
-    """A chunk of a search's result, from variables that have a row for each item."""
-    arrays = {
-        name: ((work.dimension, *axes), data.cpu().numpy() if isinstance(data, Tensor) else data)
-        for name, (axes, data) in variables.items()
-    }
-    layer, evaluator = conditions.site.layer, conditions.evaluator
-    labels = {"model": conditions.model.name, "layer": layer.name, "depth": layer.depth}
-    dataset = xr.Dataset(arrays, coordinates | labels)
-    how = {"evaluator": evaluator.method, "precision": evaluator.precision}
-    how["device"] = conditions.model.device.type
-    return stamp(dataset, work.analysis, work.record()).assign_attrs(how)
+    def _coordinates(self) -> dict[str, Any]:
+        return {}
 
 
 def choose_units(units: Units, count: int) -> list[int]:

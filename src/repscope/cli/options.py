@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -70,6 +70,9 @@ Images = Annotated[
     Path | None, Option(help="A folder of natural images. By default some bundled photographs.")
 ]
 Effort = Annotated[str, Option(metavar="quick|standard|thorough", help="How long to search.")]
+Budget = Annotated[
+    int | None, Option(help="For a model without gradients: evaluations in a run to an optimum.")
+]
 Keep = Annotated[str, Option(metavar="all|paths|optimal", help="Which stimuli to store.")]
 
 
@@ -87,7 +90,7 @@ def parse_position(text: str | None) -> tuple[int, ...] | str | None:
     return tuple(map(int, text.split(",")))
 
 
-def parse_units(text: str | None) -> list[int] | str | None:
+def parse_units(text: str | None) -> Any:
     """Numbers and ranges as Python writes them: 3,17,32:48 or 0:64:4."""
     if text is None or text == "all":
         return text

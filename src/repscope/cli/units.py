@@ -1,5 +1,7 @@
-"""The commands that measure single units."""
+"""The commands that search for stimuli, and the one that lists what they can measure."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,9 +28,10 @@ def layers(
     table = table.map(lambda sizes: " x ".join(map(str, sizes)) or "-")
     table["stage"] = ["*" if name in chosen else "" for name in table.index]
     table = (table.loc[chosen] if stages else table).reset_index()
-    width = max(map(len, ["layer", *table["layer"]]))
-    table = table.rename(columns={"layer": "layer".ljust(width)})
-    print(table.to_string(index=False, formatters={0: lambda name: name.ljust(width)}))
+    rows = [list(table), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 @commands.command()
@@ -43,6 +46,7 @@ def optimal(
     like: o.Like = None,
     images: o.Images = None,
     effort: o.Effort = "standard",
+    budget: o.Budget = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     input_shape: o.InputShape = None,
@@ -53,8 +57,12 @@ def optimal(
     """Find the stimulus that drives each unit most."""
     from repscope.analyses.optimal import Optimal
 
-    chosen: Any = o.parse_units(units)
-    search(locals(), lambda conditions: Optimal(conditions, chosen))
+    search(
+        partial(Optimal, units=o.parse_units(units)),
+        partial(load_model, model, input_shape, weights, pretrained, device),
+        layer, output, overwrite, position, like,
+        space=space, energy=energy, images=images, effort=effort, budget=budget, seed=seed,
+    )  # fmt: skip
 
 
 @commands.command()
@@ -70,6 +78,7 @@ def tuning(
     images: o.Images = None,
     effort: o.Effort = "standard",
     keep: o.Keep = "all",
+    budget: o.Budget = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     input_shape: o.InputShape = None,
@@ -80,24 +89,80 @@ def tuning(
     """Measure how invariant and how selective each unit is."""
     from repscope.analyses.tuning import Tuning
 
-    chosen: Any = o.parse_units(units)
-    search(locals(), lambda conditions: Tuning(conditions, chosen, keep=keep))
+    search(
+        partial(Tuning, units=o.parse_units(units), keep=keep),
+        partial(load_model, model, input_shape, weights, pretrained, device),
+        layer, output, overwrite, position, like,
+        space=space, energy=energy, images=images, effort=effort, budget=budget, seed=seed,
+    )  # fmt: skip
 
 
-def search(given: dict[str, Any], make_work: Any) -> None:
-    """Run a search on each layer that a command's arguments name."""
+@commands.command()
+def population(
+    model: o.ModelName,
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    references: Annotated[
+        str, typer.Option(metavar="FOLDER|COUNT", help="Images, or how many natural patches.")
+    ] = "16",
+    units: Annotated[
+        str | None, typer.Option(help="The population's channels, such as 0:16. By default all.")
+    ] = None,
+    position: Annotated[
+        str | None,
+        typer.Option(metavar="ROW,COLUMN", help="Or cls, mean, or all for the whole layer."),
+    ] = None,
+    space: o.Space = None,
+    energy: o.Energy = None,
+    like: o.Like = None,
+    images: o.Images = None,
+    effort: o.Effort = "standard",
+    smoothness: Annotated[float, typer.Option(help="A penalty on rough inversions.")] = 0.0,
+    keep: o.Keep = "all",
+    budget: o.Budget = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Measure what a layer keeps of an image, and what it throws away."""
+    from repscope.analyses.population import Population
+
+    is_count = references.isdecimal() and not Path(references).exists()
+    chosen = {
+        "references": int(references) if is_count else references,
+        "units": o.parse_units(units),
+    }
+    search(
+        partial(Population, smoothness=smoothness, keep=keep, **chosen),
+        partial(load_model, model, input_shape, weights, pretrained, device),
+        layer, output, overwrite, position, like,
+        space=space, energy=energy, images=images, effort=effort, budget=budget, seed=seed,
+    )  # fmt: skip
+
+
+def search(
+    make_work: Callable[..., Any],
+    load: Callable[[], Any],
+    layers: list[str] | None,
+    output: Path,
+    overwrite: bool,
+    position: str | None,
+    like: Path | None,
+    **conditions: Any,
+) -> None:
+    """Run a search on each layer, store it, and print its means."""
     from repscope import results
     from repscope.analyses.conditions import Conditions
     from repscope.studies.searches import run_searches
 
-    shared = {name: given[name] for name in ("space", "energy", "images", "effort", "seed")}
-    shared["position"] = o.parse_position(given["position"])
-    shared["like"] = given["like"] and results.open(given["like"])
-    source = ("model", "input_shape", "weights", "pretrained", "device")
-    model = load_model(*(given[name] for name in source))
-    names = dict.fromkeys(given["layer"] or [None])
-    works = [make_work(Conditions(model, name, **shared)) for name in names]
-    with output_folder(given["output"], given["overwrite"]) as folder:
+    conditions |= {"position": o.parse_position(position), "like": like and results.open(like)}
+    model = load()
+    names = dict.fromkeys(layers or ["output"])
+    works = [make_work(Conditions(model, name, **conditions)) for name in names]
+    with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             found = run_searches(works, folder, bar)
         print_means(found)

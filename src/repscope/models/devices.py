@@ -62,3 +62,10 @@ def true_float32() -> Iterator[None]:
     finally:
         for kernel, precision in zip(kernels, before, strict=True):
             kernel.fp32_precision = precision
+
+
+@contextmanager
+def measuring() -> Iterator[None]:
+    """Our own modes. A tensor made in the caller's inference mode could not be differentiated."""
+    with torch.inference_mode(False), torch.no_grad(), true_float32():
+        yield

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from repscope.errors import RepscopeError
+from repscope.errors import RepscopeError, first_line
 from repscope.models import devices
-from repscope.models.fields import gradient_windows, plain_responses, structural_window, window_of
+from repscope.models.fields import plain_responses, probed_windows, structural_window, window_of
 from repscope.models.forward import TOLERANCE, agree, worth_reducing
 from repscope.models.graph import Node
 from repscope.models.inputs import Window
@@ -27,7 +28,7 @@ ACTIVATIONS = {
 # Rounding moves a few rectifiers across their kinks, so gradients agree less than responses.
 GRADIENT_TOLERANCE = {torch.float32: 0.03, torch.bfloat16: 0.5}
 
-Score = Callable[[Tensor], Tensor]
+Score = Callable[[Tensor, Tensor], Tensor]
 
 
 class Evaluator:
@@ -37,9 +38,12 @@ class Evaluator:
     cone is computed, once that has matched the plain module on probe inputs.
     """
 
+    @devices.measuring()
     def __init__(self, model: Model, site: Site) -> None:
         self.model, self.site = model, site
-        self._exact = self._checked(torch.float32) if model.trace.faithful else None
+        self.is_noisy = self._varies()
+        replays = model.trace.faithful and not self.is_noisy
+        self._exact = self._checked(torch.float32) if replays else None
         self._rough = self._exact
         if self._exact and worth_reducing(model, self._exact):
             self._rough = self._checked(torch.bfloat16) or self._exact
@@ -67,20 +71,30 @@ class Evaluator:
 
     def window(self, unit: int | None = None) -> Window:
         """The receptive field of one unit, or of the whole site."""
+        if self.is_noisy:
+            return self.model.mapping.window
         known = self._exact and structural_window(self.model, self.site, unit)
         if known:
             return known
         # The channels of a map share a field. The neurons of a flat layer may look anywhere.
         is_flat = all(size == 1 for size in self.site.layer.shape[1:])
-        return self._probe(unit) if is_flat and unit is not None else self._shared_window
+        return self._probe(unit) if is_flat and unit is not None else self._site_window
+
+    def shared_window(self, units: list[int] | None) -> Window:
+        """The smallest window that holds the fields of some units, or of all."""
+        chosen: list[int | None] = [*units] if units else [None]
+        tops, lefts, heights, widths = np.transpose([self.window(u) for u in chosen])
+        top, left = tops.min(), lefts.min()
+        edges = (top, left, (tops + heights).max() - top, (lefts + widths).max() - left)
+        return Window(*map(int, edges))
 
     @cached_property
     def _probe(self) -> Callable[[int | None], Window]:
-        return gradient_windows(self.model, self.site)
+        return probed_windows(self.model, self.site)
 
     @cached_property
-    def _shared_window(self) -> Window:
-        return gradient_windows(self.model, self.site)(None)
+    def _site_window(self) -> Window:
+        return probed_windows(self.model, self.site)(None)
 
     @torch.no_grad()
     def responses(self, stimuli: Tensor, window: Window, rough: bool = False) -> Tensor:
@@ -98,7 +112,7 @@ class Evaluator:
         drive: bool = False,
         leaky: bool = False,
     ) -> Tensor:
-        """The gradient of `score(responses)`, a number for each stimulus.
+        """The gradient of `score(responses, stimuli)`, a number for each stimulus.
 
         Two stand-ins give a silent unit a slope: `drive` scores the value before the last
         activation, and `leaky` opens every rectifier.
@@ -108,16 +122,7 @@ class Evaluator:
             stimuli = stimuli.detach().requires_grad_()
             with Leaky() if leaky else nullcontext():
                 responses = self._run(program, self._paste(stimuli, window), drive)
-            return self._backward(score(responses), stimuli)
-
-    def _backward(self, scores: Tensor, stimuli: Tensor) -> Tensor:
-        if not scores.requires_grad:
-            raise RepscopeError(
-                f"Layer {self.site.layer.name!r} of {self.model.name} has no gradient with "
-                "respect to the input. Pass gradients=False to search it with CMA-ES."
-            )
-        with devices.true_float32():
-            return torch.autograd.grad(scores.sum(), stimuli, materialize_grads=True)[0]
+            return _backward(score(responses, stimuli), stimuli)
 
     def _paste(self, stimuli: Tensor, window: Window) -> Tensor:
         if window != self._frame:
@@ -139,6 +144,21 @@ class Evaluator:
             node = node.sources[0]
         return node
 
+    @torch.no_grad()
+    def _varies(self) -> bool:
+        """Whether the same inputs give other responses a second time."""
+        if not self.model.gradients:
+            # Enough probes for a sparse spiking neuron to fire.
+            probes = self.model.mapping.probes(32)
+            return not agree(self._run(None, probes), self._run(None, probes), 1e-5)
+        again = self._run(None, self.model.mapping.probes(2))
+        if not agree(again, self._plain[0], TOLERANCE[torch.float32]):
+            raise RepscopeError(
+                f"{self.model.name} responds differently to the same input. Pass the module "
+                "itself, so that it is put in eval mode, or gradients=False for real noise."
+            )
+        return False
+
     def _slopes(self, run: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """Responses to the probes, and the gradient of a fixed mix of them."""
         with torch.enable_grad():
@@ -147,11 +167,28 @@ class Evaluator:
             if not self.model.gradients:
                 return responses.detach(), probes.new_zeros(1)
             mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
-            return responses.detach(), self._backward(responses * mix.to(responses), probes)
+            return responses.detach(), _backward(responses * mix.to(responses), probes)
 
     @cached_property
     def _plain(self) -> tuple[Tensor, Tensor]:
-        return self._slopes(lambda frames: self._run(None, frames))
+        """The plain module's slopes, which must exist if its responses depend on the input."""
+        plain = partial(self._run, None)
+        try:
+            responses, gradient = self._slopes(plain)
+            if (
+                self.model.gradients
+                and not gradient.any()
+                and responses.diff(dim=0).nan_to_num(0).any()
+            ):
+                with Leaky():
+                    if not self._slopes(plain)[1].any():
+                        raise RuntimeError("it is zero everywhere")
+        except (RuntimeError, NotImplementedError) as error:
+            raise RepscopeError(
+                f"Layer {self.site.layer.name!r} of {self.model.name} has no gradient "
+                f"({first_line(error)}). Pass gradients=False to search it with CMA-ES."
+            ) from error
+        return responses, gradient
 
     def _checked(self, dtype: torch.dtype) -> Program | None:
         """The site's program, if its responses and gradients match the plain module's."""
@@ -168,3 +205,9 @@ class Evaluator:
             ):
                 return program
         return None
+
+
+def _backward(scores: Tensor, stimuli: Tensor) -> Tensor:
+    if not scores.requires_grad:
+        return torch.zeros_like(stimuli)
+    return torch.autograd.grad(scores.sum(), stimuli, materialize_grads=True)[0]

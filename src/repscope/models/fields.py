@@ -1,4 +1,4 @@
-"""Receptive fields: from the graph where its operations are local, else from gradients."""
+"""Receptive fields: from the graph where its operations are local, else by probing."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from repscope.models import devices
 from repscope.models.graph import Node
 from repscope.models.inputs import Window
 from repscope.models.layers import Layer, Site, site
@@ -20,6 +21,9 @@ PROBES = 8
 # never reaches zero, so neurons of a flat output need a cut; this one falls at 3.4 sigma.
 FLAT_TAIL = 1e-6
 MAP_TAIL = 1e-14
+
+# How much each row and each column of the input matters to one unit, or to them all.
+Influence = Callable[[int | None], tuple[Tensor, Tensor]]
 
 
 def window_of(region: Region, model: "Model") -> Window:
@@ -51,35 +55,66 @@ def plain_responses(model: "Model", site: Site, frames: Tensor) -> Tensor:
     return site.vector(returned)
 
 
-def gradient_windows(
+def probed_windows(
     model: "Model", site: Site, probes: int = PROBES
 ) -> Callable[[int | None], Window]:
     """A function that gives one unit's window, or with None the window of them all."""
-    everything = model.mapping.window
-    if not model.gradients or len(model.input_shape) == 1:
-        return lambda unit: everything
-    with torch.inference_mode(False), torch.enable_grad(), Leaky():
-        frames = model.mapping.probes(probes).requires_grad_()
-        responses = plain_responses(model, site, frames)
+    if len(model.input_shape) == 1:
+        return lambda unit: model.mapping.window
+    influence = (_gradients if model.gradients else _perturbations)(model, site, probes)
 
     def window(unit: int | None) -> Window:
-        if not responses.requires_grad:
-            return everything
-        mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
-        if unit is not None:
-            mix = torch.zeros_like(mix).index_fill(1, torch.tensor(unit), 1)
-        (gradient,) = torch.autograd.grad(
-            responses, frames, mix.to(responses), retain_graph=True, materialize_grads=True
-        )
-        power = gradient.double().nan_to_num(0, 0, 0).square().sum(1)
-        power = (power / power.sum((1, 2), keepdim=True)).nan_to_num(0).sum(0)
-        if not power.any():
-            return everything
-        tail = FLAT_TAIL if unit is not None else MAP_TAIL
-        (top, height), (left, width) = (_support(power.sum(axis), tail) for axis in (1, 0))
+        rows, columns = influence(unit)
+        if not rows.any():
+            return model.mapping.window
+        tail = MAP_TAIL if unit is None and model.gradients else FLAT_TAIL
+        (top, height), (left, width) = _support(rows, tail), _support(columns, tail)
         return Window(top, left, height, width)
 
     return window
+
+
+def _gradients(model: "Model", site: Site, probes: int) -> Influence:
+    with devices.measuring(), torch.enable_grad(), Leaky():
+        frames = model.mapping.probes(probes).requires_grad_()
+        # The zero keeps a layer that ignores its input differentiable.
+        responses = plain_responses(model, site, frames) + 0 * frames.flatten()[0]
+
+    @devices.measuring()
+    def influence(unit: int | None) -> tuple[Tensor, Tensor]:
+        mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
+        if unit is not None:
+            mix = torch.zeros_like(mix).index_fill(1, torch.tensor(unit), 1)
+        (gradient,) = torch.autograd.grad(responses, frames, mix.to(responses), retain_graph=True)
+        power = gradient.double().nan_to_num(0, 0, 0).square().sum(1)
+        power = (power / power.sum((1, 2), keepdim=True)).nan_to_num(0).sum(0)
+        return power.sum(1), power.sum(0)
+
+    return influence
+
+
+@torch.no_grad()
+def _perturbations(model: "Model", site: Site, probes: int) -> Influence:
+    """Flip each row and column of the probes around the blank, and see what changes."""
+    blank = model.mapping.blank
+    frames = model.mapping.probes(2 * probes)
+    frames = torch.cat([frames, 2 * blank - frames])
+    before = plain_responses(model, site, frames)
+
+    def change(axis: int, line: int) -> Tensor:
+        flipped = frames.clone()
+        flipped.select(axis, line).copy_((2 * blank - frames).select(axis, line))
+        return (plain_responses(model, site, flipped) - before).double().square().nansum(0)
+
+    rows, columns = (
+        torch.stack([change(axis, line) for line in range(frames.shape[axis])]) for axis in (2, 3)
+    )
+
+    def influence(unit: int | None) -> tuple[Tensor, Tensor]:
+        units = slice(None) if unit is None else [unit]
+        return rows[:, units].sum(1), columns[:, units].sum(1)
+
+    return influence
 
 
 def _support(power: Tensor, tail: float) -> tuple[int, int]:
@@ -103,5 +138,5 @@ def receptive_fields(model: "Model", layers: list[Layer]) -> list[tuple[int, int
         elif layer is not None:
             centre = site(layer, None)
             known = structural_window(model, centre)
-            windows[node] = known or gradient_windows(model, centre, probes=2)(None)
+            windows[node] = known or probed_windows(model, centre, probes=2)(None)
     return [windows.get(layer.node, everything)[2:] for layer in layers]

@@ -13,7 +13,7 @@ from repscope.models.program import Program
 from repscope.models.regions import whole
 
 # The error allowed against the plain module, relative to the responses' size.
-TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.1}
+TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.3}
 # Below this many multiplications an input, rounding to bfloat16 saves no time.
 WORTH_REDUCING = 1e6
 

@@ -61,8 +61,8 @@ class InputMapping:
         stds = None if std is None else _per_channel("std", std, frame[0])
         if stds is not None and (stds <= 0).any():
             raise RepscopeError(f"std must be positive, not {std}.")
-        if np.size(blank) == math.prod(frame) and blank is not None:
-            field = np.array(blank, np.float32).reshape(frame)
+        if blank is not None and np.asarray(blank).size == math.prod(frame):
+            field = np.asarray(blank, np.float32).reshape(frame).copy()
         else:
             field = _per_channel("blank", 0 if blank is None else blank, frame[0])[:, None, None]
         if value_range is not None and not value_range[0] < value_range[1]:

@@ -72,8 +72,7 @@ class Model:
         self.name: str = name or getattr(module, "__name__", type(module).__name__).strip("<>")
         self.gradients = gradients
         self.device = devices.choose(device or (None if is_module and gradients else "cpu"))
-        # Tensors made under the caller's inference mode could never be differentiated.
-        with torch.inference_mode(False), torch.no_grad():
+        with devices.measuring():
             self.mapping = InputMapping.checked(input_shape, mean, std, blank, value_range)
             takes_numpy = not (gradients or is_module)
             self.network = Network(module, self.device, inputs or {}, takes_numpy)

@@ -23,10 +23,14 @@ from repscope.report.summaries import layer_means
 # Each analysis's heading, in the page's order. Its section is templates/ANALYSIS.html, which gets
 # `results`, the figure functions as `draw`, and `show` and `tabulate` to put them on the page.
 SECTIONS = {
+    "tsai_cox": "Tsai & Cox (2016)",
+    "aubry_russell": "Aubry & Russell (2015)",
     "tuning": "Units",
     "optimal": "Optimal stimuli",
+    "population": "Populations",
     "factors": "Scene factors",
     "neighbors": "Nearest views",
+    "faces": "Face pair matching",
     "compare": "Comparisons",
     "correlate": "Correlations",
 }
@@ -67,6 +71,7 @@ def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> 
     environment.globals.update(
         draw=report, show=show, tabulate=_tabulated, settings=results.settings, table=results.table,
         by_depth=by_depth, layer_means=layer_means, MEASURES=MEASURES,
+        read=lambda name: results.open(root / f"{name}.nc"),
     )  # fmt: skip
     labels = (result["model"] for result in stored.values() if "model" in result.coords)
     html = environment.get_template("page.html").render(

@@ -23,7 +23,7 @@ from repscope.report.style import (
 MOST_LINES = 200
 
 
-def _panels(
+def panel_grid(
     count: int, most_across: int, height: float, **shared: bool
 ) -> tuple[Figure, list[Axes]]:
     across = math.ceil(count / math.ceil(count / most_across))
@@ -43,7 +43,7 @@ def _models(results: list[xr.Dataset]) -> list[str]:
 def curves(results: Results) -> Figure:
     """Response against angle, a panel for each result: thin for each unit, thick for the mean."""
     listed = by_depth(results, "invariance_curve")
-    figure, panels = _panels(len(listed), 5, 2.5, sharey=True)
+    figure, panels = panel_grid(len(listed), 5, 2.5, sharey=True)
     is_units = listed[0].attrs["analysis"] == "tuning"
     kinds = (
         ("invariance_curve", "invariant path", INVARIANT, "o-"),
@@ -73,7 +73,7 @@ def depth(results: Results) -> Figure:
     """Each measure across layers: every unit or reference, and the mean with its 95% interval."""
     listed = by_depth(results, "capacity")
     names, models = list(MEASURES[listed[0].attrs["analysis"]]), _models(listed)
-    figure, panels = _panels(len(names), 5, 2.6)
+    figure, panels = panel_grid(len(names), 5, 2.6)
     for name, axes in zip(names, panels, strict=True):
         for index, model in enumerate(models):
             own = [result for result in listed if result["model"].item() == model]

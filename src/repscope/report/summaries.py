@@ -8,11 +8,12 @@ from repscope.results import table
 
 
 def layer_means(results: Results) -> pd.DataFrame:
-    """A row for each result: how many items have each status, and the means of those that are ok."""
+    """For each result, how many items have each status, and the means of those that are ok."""
     rows = []
     for result in by_depth(results):
         items = table(result)
         names = list(MEASURES.get(result.attrs["analysis"], ("response", "natural_max")))
+        names += ["mismatch"] if "mismatch" in items else []
         counts = items["status"].value_counts().to_dict()
         means = items.loc[items["status"] == "ok", names].mean().to_dict()
         rows.append({"layer": result["layer"].item(), "ok": 0} | counts | means)

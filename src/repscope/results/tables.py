@@ -13,6 +13,8 @@ ROWS: dict[str, tuple[str, ...]] = {
     "optimal": ("unit",),
     "tuning": ("unit",),
     "population": ("reference",),
+    "faces": (),
+    "tsai_cox": ("quantity",),
     "compare": ("measure",),
     "correlate": ("measure",),
     "factors": ("layer", "term"),
@@ -25,6 +27,8 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     if result.attrs.get("analysis") not in ROWS:
         raise RepscopeError("This dataset is not a repscope result with a table.")
     rows = ROWS[result.attrs["analysis"]]
+    # A result with a single row, such as a comparison of two arrays, has no dimension for it.
+    result = result.expand_dims([name for name in rows or ("model",) if name not in result.dims])
     labels = [name for name in ("model", "layer") if name in result.coords and name not in rows]
     order = [name for name in (*labels, *rows) if name in result.dims]
     narrow = result.drop_dims(set(result.dims) - set(order))

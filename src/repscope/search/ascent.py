@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from repscope.search.effort import Effort
-from repscope.search.problem import Landscape, Start, best
+from repscope.search.problem import Landscape, best, better_of
 from repscope.search.sphere import Ring, Sphere, length, unit
 
 MOMENTUM = 0.6
 # The first step of each kind of run, in radians.
 RACE_STEP, CLIMB_STEP, POLISH_STEP = 0.6, 1.0, 0.1
-RING_STEP: dict[Start, float] = {"sample": 1.0, "first": 1.0, "next": 0.5}
-# A slope below this share of the gradient is rounding. Followed, it would lead every run of a
-# linear unit the same way, though the unit prefers no direction.
+PATH_STEP, SAMPLE_STEP = 1.0, 1.5
+FAR = 0.2 * math.pi
+# A slope below this share of the gradient is rounding error, and ends a run.
 FLAT = 1e-5
 # And below this share, bfloat16's rounding hides it.
 FAINT = 0.03
@@ -37,22 +37,29 @@ class Ascent:
         ends = self._ascend(Sphere(), starts.flatten(0, 1), runners, 1, steps, RACE_STEP, decay=1)
         values = self.landscape.value(ends, runners)
         winners, _ = best(ends.view(-1, count, size), values.view(-1, count))
-        return self._improve(Sphere(), winners, targets, 1, self.effort.steps, CLIMB_STEP)[0]
+        return self.climb(winners, targets)
+
+    def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
+        return self._improve(Sphere(), starts, targets, 1, self.effort.steps, CLIMB_STEP)[0]
 
     def polish(self, points: Tensor, targets: Tensor) -> Tensor:
         steps = self.effort.polish_steps
-        points, values = self._improve(Sphere(), points, targets, 1, steps, POLISH_STEP, exact=True)
-        # A peak lies along its own gradient. For a linear unit, this one jump is exact.
-        parts = zip(*(t.split(self.landscape.batch_size) for t in (points, targets)), strict=True)
-        jumps = unit(torch.cat([self.landscape.gradient(*part, 1, False) for part in parts]))
-        as_good = self.landscape.value(jumps, targets) >= values - 1e-6 * values.abs()
-        return torch.where(as_good[:, None] & (length(jumps) > 0.5), jumps, points)
+        return self._improve(Sphere(), points, targets, 1, steps, POLISH_STEP, exact=True)[0]
 
     def on_ring(
-        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, start: Start
+        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
     ) -> tuple[Tensor, Tensor]:
-        steps = self.effort.sample_steps if start == "sample" else self.effort.angle_steps
-        return self._improve(ring, directions, targets, sign, steps, RING_STEP[start])
+        if not is_path:
+            steps = self.effort.sample_steps
+            return self._improve(ring, directions, targets, sign, steps, SAMPLE_STEP)
+        # Far from the centre, keeping the response is like finding a new optimum.
+        reach = min(max(ring.angle / FAR, 0.25), 1)
+        steps = (
+            math.ceil(reach * self.effort.invariant_steps)
+            if sign > 0
+            else self.effort.selective_steps
+        )
+        return self._improve(ring, directions, targets, sign, steps, PATH_STEP)
 
     def _improve(
         self,
@@ -64,11 +71,8 @@ class Ascent:
         first_step: float,
         exact: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        """Each run's end, or its start if that was better, and the exact value there."""
         ends = self._ascend(sphere, starts, targets, sign, steps, first_step, exact=exact)
-        values = [sign * self.landscape.value(sphere.point(d), targets) for d in (ends, starts)]
-        directions, signed = best(torch.stack([ends, starts], 1), torch.stack(values, 1))
-        return directions, sign * signed
+        return better_of(self.landscape, sphere, ends, starts, targets, sign)
 
     def _ascend(
         self,

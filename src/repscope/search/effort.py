@@ -18,8 +18,10 @@ class Effort:
         Short runs from the best of those. The winner goes on.
     steps, polish_steps
         Steps to an optimum, and to settle on it before its paths start.
-    angle_steps, sample_steps
-        Steps at each angle of a path, and for each stimulus of an invariant or selective set.
+    invariant_steps, selective_steps
+        Steps at each angle of a path. The invariant path takes fewer at its first angles.
+    sample_steps
+        Steps for each stimulus of an invariant or selective set.
     rounds
         How often an optimum may move to a path's stimulus that beat it.
     """
@@ -30,7 +32,8 @@ class Effort:
     race_steps: int
     steps: int
     polish_steps: int
-    angle_steps: int
+    invariant_steps: int
+    selective_steps: int
     sample_steps: int
     rounds: int
 
@@ -41,9 +44,9 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort(64, 128, 2, 10, 60, 30, 15, 20, 6),
-    "standard": Effort(128, 384, 4, 12, 180, 60, 30, 40, 8),
-    "thorough": Effort(1000, 4000, 8, 40, 800, 200, 100, 150, 12),
+    "quick": Effort(64, 128, 2, 10, 60, 30, 30, 15, 20, 12),
+    "standard": Effort(128, 384, 4, 12, 180, 60, 110, 25, 40, 20),
+    "thorough": Effort(1000, 4000, 8, 40, 800, 250, 450, 80, 150, 30),
 }
 
 

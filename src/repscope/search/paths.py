@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from repscope.errors import RepscopeError
 from repscope.search.problem import Draws, Optimiser, best
 from repscope.search.sphere import Ring
 
@@ -16,8 +18,17 @@ PAPER_ANGLES = tuple(math.pi * tenths / 10 for tenths in range(1, 6))
 ANGLES = (0.025 * math.pi, 0.05 * math.pi, *PAPER_ANGLES)
 RUNS = 2
 SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
+NEGLIGIBLE = 0.02  # of what a step in a random direction loses
 WALKS = 8
 INVARIANT, SELECTIVE = 1, -1
+
+
+def checked_angles(angles: Sequence[float]) -> list[float]:
+    values = np.asarray(angles, float)
+    rising = values.ndim == 1 and len(values) and (np.diff(values, prepend=0) > 0).all()
+    if not rising or values[-1] > math.pi / 2 + 1e-6:
+        raise RepscopeError(f"angles must rise from above 0 to at most pi/2 radians, not {angles}.")
+    return values.tolist()
 
 
 class Found(NamedTuple):
@@ -25,6 +36,12 @@ class Found(NamedTuple):
 
     points: Tensor
     values: Tensor
+
+    @classmethod
+    def nothing(cls, centres: Tensor, count: int) -> "Found":
+        """NaN in place of `count` points for each centre."""
+        rows, size = centres.shape
+        return cls(*(centres.new_full(s, torch.nan) for s in ((rows, count, size), (rows, count))))
 
 
 @dataclass(frozen=True)
@@ -36,27 +53,42 @@ class Around:
     centres: Tensor
     targets: Tensor
 
-    def path(self, sign: int, angles: Sequence[float]) -> Found:
-        """The highest or lowest point at each angle, each search starting from the one before."""
+    def path(self, sign: int, angles: Sequence[float], ceiling: Tensor | None = None) -> Found:
+        """The highest or lowest point at each angle, each search starting from the one before.
+
+        A path that passes its `ceiling` ends there, and the rest of it is NaN.
+        """
         axes, targets, directions = self._fan(f"path {sign}", RUNS)
-        points, values = [], []
+        path = Found.nothing(self.centres, len(angles))
+        rows = torch.arange(len(self.centres), device=axes.device)
         for index, angle in enumerate(angles):
             ring = Ring(axes, angle)
-            directions, found = self.optimiser.on_ring(
-                ring, directions, targets, sign, "next" if index else "first"
-            )
+            directions, values = self.optimiser.on_ring(ring, directions, targets, sign, True)
             runs = ring.point(directions).unflatten(0, (-1, RUNS))
-            point, signed = best(runs, sign * found.view(-1, RUNS))
-            points.append(point)
-            values.append(sign * signed)
-        return Found(torch.stack(points, 1), torch.stack(values, 1))
+            points = best(runs, sign * values.view(-1, RUNS))[0]
+            # Afresh: under noise, the better run's own value is partly luck.
+            values = self.optimiser.landscape.value(points, self.targets[rows])
+            path.points[rows, index], path.values[rows, index] = points, values
+            if ceiling is not None and (passed := values > ceiling[rows]).any():
+                if passed.all():
+                    break
+                rows, stay = rows[~passed], (~passed).repeat_interleave(RUNS)
+                axes, targets, directions = axes[stay], targets[stay], directions[stay]
+        return path
 
     def solutions(self, sign: int) -> Found:
         """Independent searches at one small angle. Their spread shows how many answers it has."""
-        axes, targets, directions = self._fan(f"set {sign}", SET_SIZE)
-        ring = Ring(axes, SET_ANGLE)
-        directions, values = self.optimiser.on_ring(ring, directions, targets, sign, "sample")
-        return Found(ring.point(directions).unflatten(0, (-1, SET_SIZE)), values.view(-1, SET_SIZE))
+        axes, targets, starts = self._fan(f"set {sign}", SET_SIZE)
+        ring, value = Ring(axes, SET_ANGLE), self.optimiser.landscape.value
+        ends, found = self.optimiser.on_ring(ring, starts, targets, sign, False)
+        # Where all directions are as good, the centre's last error would still draw every run to
+        # one of them. So a run that gains next to nothing stays where it started.
+        at_start = value(ring.point(starts), targets)
+        drop = value(self.centres, self.targets).repeat_interleave(SET_SIZE) - at_start
+        gained = (found - at_start).abs() > NEGLIGIBLE * drop.abs()
+        points = ring.point(torch.where(gained[:, None], ends, starts))
+        values = torch.where(gained, found, at_start)
+        return Found(points.unflatten(0, (-1, SET_SIZE)), values.view(-1, SET_SIZE))
 
     def random_walk(self, angles: Sequence[float]) -> Tensor:
         """Values (centre, angle, walk) in random directions."""

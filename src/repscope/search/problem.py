@@ -2,16 +2,13 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from repscope.search.sphere import Ring
-
-# How a run on a ring begins: from a random direction, or from the angle before.
-Start = Literal["sample", "first", "next"]
+from repscope.search.sphere import Ring, Sphere
 
 
 class Landscape(Protocol):
@@ -24,23 +21,31 @@ class Landscape(Protocol):
     def has_rough(self) -> bool:
         """Whether rough gradients are less precise than exact ones."""
 
-    def value(self, points: Tensor, targets: Tensor) -> Tensor: ...
+    def sample(self, points: Tensor, targets: Tensor) -> Tensor:
+        """One evaluation of each point."""
+
+    def value(self, points: Tensor, targets: Tensor) -> Tensor:
+        """The same, or for a noisy function the mean of many fresh ones."""
 
     def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
         """The way up `sign` times the value. Only its direction matters."""
 
 
 class Optimiser(Protocol):
-    landscape: Landscape
+    @property
+    def landscape(self) -> Landscape: ...
 
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         """The best point for each target, from starts (target, start, size)."""
+
+    def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
+        """Where one whole run from each start ends."""
 
     def polish(self, points: Tensor, targets: Tensor) -> Tensor:
         """The top of the peak that each point is on."""
 
     def on_ring(
-        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, start: Start
+        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
     ) -> tuple[Tensor, Tensor]:
         """The directions of the highest (+1) or lowest (-1) values, and those values."""
 
@@ -65,3 +70,12 @@ def best(candidates: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     winners = values.nan_to_num(-torch.inf).argmax(1)
     rows = torch.arange(len(values), device=values.device)
     return candidates[rows, winners], values[rows, winners]
+
+
+def better_of(
+    landscape: Landscape, sphere: Sphere, ends: Tensor, starts: Tensor, targets: Tensor, sign: int
+) -> tuple[Tensor, Tensor]:
+    """Each run's end, or its start if that was better, and the exact value there."""
+    values = [sign * landscape.value(sphere.point(both), targets) for both in (ends, starts)]
+    directions, signed = best(torch.stack([ends, starts], 1), torch.stack(values, 1))
+    return directions, sign * signed

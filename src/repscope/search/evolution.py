@@ -1,0 +1,132 @@
+"""CMA-ES on the projected stimulus, for functions with no gradient.
+
+The covariance is diagonal: the full matrix costs N^2 a sample, and within the paper's budgets it
+does not find better stimuli.
+"""
+
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repscope.search.problem import Landscape, best, better_of
+from repscope.search.sphere import Ring, Sphere, unit
+
+# The paper's evaluations for each value of the stimulus, in a run to an optimum.
+BUDGET = 100
+RING_SHARE = 0.2  # of that, at each angle
+RUNS = 2
+# The spread of a first generation, in radians: from a random start, along a path, in a polish.
+WIDE, MEDIUM, NARROW = 0.7, 0.25, 0.05
+CONVERGED = 3e-4
+NOISY_SPREAD = 0.5  # any less, and noise would decide the ranks
+FLAT_GENERATIONS = 30
+
+
+@dataclass(frozen=True)
+class Evolution:
+    landscape: Landscape
+    budget: int  # evaluations in one run to an optimum
+    is_noisy: bool
+
+    def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
+        # The last start may be a natural patch, which is all that drives some units.
+        runners, both = targets.repeat_interleave(RUNS), starts[:, [0, -1]].flatten(0, 1)
+        ends, values = self._improve(Sphere(), both, runners, 1, 1, WIDE)
+        return best(ends.unflatten(0, (-1, RUNS)), values.view(-1, RUNS))[0]
+
+    def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
+        return self._improve(Sphere(), starts, targets, 1, 1, WIDE)[0]
+
+    def polish(self, points: Tensor, targets: Tensor) -> Tensor:
+        return self._improve(Sphere(), points, targets, 1, RING_SHARE, NARROW)[0]
+
+    def on_ring(
+        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
+    ) -> tuple[Tensor, Tensor]:
+        return self._improve(
+            ring, directions, targets, sign, RING_SHARE, MEDIUM if is_path else WIDE
+        )
+
+    def _improve(
+        self,
+        sphere: Sphere,
+        starts: Tensor,
+        targets: Tensor,
+        sign: int,
+        share: float,
+        spread: float,
+    ) -> tuple[Tensor, Tensor]:
+        """All rows advance together, so that one call of the model serves a whole generation."""
+        runs = [_Run(start, spread, self.is_noisy) for start in starts]
+        size = runs[0].strategy.popsize
+        for _ in range(int(share * self.budget) // size):
+            rows = [row for row, run in enumerate(runs) if not run.finished]
+            if not rows:
+                break
+            asked = [runs[row].strategy.ask() for row in rows]
+            each = torch.tensor(rows).repeat_interleave(size)
+            vectors = torch.from_numpy(np.array(asked, np.float32)).flatten(0, 1)
+            # Steps along the mean are dropped. They would always look like progress, as they
+            # shrink a candidate's angle, and the step size would never fall.
+            means, local = torch.cat([runs[row].mean for row in rows]), sphere[each]
+            means = means.repeat_interleave(size, 0)
+            steps = local.tangent(means, vectors / math.sqrt(means.shape[1]))
+            points = local.point(local.direction(means + steps))
+            losses = -sign * self.landscape.sample(points, targets[each]).view(-1, size)
+            for row, candidates, loss in zip(rows, asked, losses.double().numpy(), strict=True):
+                runs[row].tell(candidates, loss, sphere[row : row + 1])
+        # Never the best sample, which under noise is only the luckiest.
+        ends = sphere.direction(torch.cat([run.answer for run in runs]))
+        return better_of(self.landscape, sphere, ends, starts, targets, sign)
+
+
+class _Run:
+    def __init__(self, start: Tensor, spread: float, is_noisy: bool) -> None:
+        import cma
+
+        # Seeded by the start, which already depends on the seed and the target alone.
+        rng = np.random.default_rng(zlib.crc32(start.numpy().tobytes()))
+        # At this radius, a step size is about an angle in radians.
+        self._radius = math.sqrt(len(start))
+        self._least = NOISY_SPREAD if is_noisy else 0
+        self._flat = 0
+        options: dict[str, Any] = {
+            "CMA_diagonal": True,
+            "randn": lambda *shape: rng.standard_normal(shape),
+            "seed": np.nan,  # leaves NumPy's global generator alone
+            "verbose": -10,
+        }
+        mean = self._radius * start.double().numpy()
+        self.strategy = cma.CMAEvolutionStrategy(mean, max(spread, self._least), options)
+        self.finished = False
+        self._generations, self._weighted_means = 0, torch.zeros(1, len(start))
+
+    @property
+    def mean(self) -> Tensor:
+        return unit(torch.from_numpy(self.strategy.mean).float()[None])
+
+    @property
+    def answer(self) -> Tensor:
+        """The mean. Noise keeps it wandering, so there it is averaged, late generations most."""
+        return self._weighted_means if self._least and self._generations else self.mean
+
+    def tell(self, candidates: list[np.ndarray], losses: np.ndarray, sphere: Sphere) -> None:
+        strategy = self.strategy
+        losses = np.nan_to_num(losses, nan=1e300, posinf=1e300)
+        is_flat = losses.min() == losses.max()
+        self._flat = self._flat + 1 if is_flat else 0
+        # Equal losses rank nothing, and the mean would only wander.
+        if not is_flat:
+            strategy.tell(candidates, losses.tolist())
+            # The loss ignores the mean's length, which would otherwise grow without limit.
+            strategy.mean = self._radius * sphere.direction(self.mean)[0].double().numpy()
+        self._generations += 1
+        self._weighted_means += self._generations * self.mean
+        spread = math.sqrt(np.mean(strategy.stds**2))
+        strategy.sigma *= min(max(spread, self._least), 1) / spread
+        self.finished = spread < CONVERGED or self._flat >= FLAT_GENERATIONS
