@@ -11,7 +11,7 @@ from torch import Tensor
 
 from repscope.analyses.factor_result import RESERVED, as_dataset
 from repscope.analyses.precision import checked_forward
-from repscope.analyses.showing import Showing, as_inputs, flattened, thumbnail
+from repscope.analyses.showing import ALGORITHM, Showing, as_inputs, flattened, thumbnail
 from repscope.analyses.streaming import batch_size, decompose
 from repscope.errors import RepscopeError, unknown
 from repscope.models.layers import Position, Site, site
@@ -133,6 +133,7 @@ def factors(
         "precision_check": check,
         "exact_size": exact_size,
         "seed": seed,
+        "algorithm": ALGORITHM,
     }
     result = result.assign_coords(model=model.name).assign_attrs(precision=forward.precision)
     return stamp(result, "factors", settings)

@@ -12,7 +12,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.showing import Showing, as_inputs, flattened, thumbnail
+from repscope.analyses.showing import ALGORITHM, Showing, as_inputs, flattened, thumbnail
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.model import Model
@@ -113,6 +113,7 @@ def neighbors(
         "metric": metric,
         "samples": samples,
         "seed": seed,
+        "algorithm": ALGORITHM,
     }
     result = result.assign_coords(model=model.name, layer=target.name)
     return stamp(result.assign_attrs(design=design.name, views=len(views)), "neighbors", settings)

@@ -20,6 +20,9 @@ from repscope.variance.sampling import balanced_sample
 
 T = TypeVar("T")
 
+# Raised whenever `factors` or `neighbors` would give other numbers for the same settings.
+ALGORITHM = 1
+
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
 

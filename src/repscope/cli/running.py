@@ -17,7 +17,6 @@ from rich.progress import (
 )
 
 from repscope.cli.options import parse_shape
-from repscope.errors import RepscopeError
 
 if TYPE_CHECKING:
     from repscope.models.model import Model

@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from repscope.cli import options as o
+from repscope.cli.aubry_russell import aubry_russell
 from repscope.cli.running import draw_report, load_model, output_folder, progress_bars
 from repscope.cli.units import print_means
 
 commands = typer.Typer()
 reproduce = typer.Typer(help="Rerun a paper's experiments.", no_args_is_help=True)
 commands.add_typer(reproduce, name="reproduce")
+reproduce.command()(aubry_russell)
 
 
 @commands.command()

@@ -7,23 +7,32 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from repscope.errors import RepscopeError
 from repscope.studies.jobs import ChunkedJob, Executor, Job, Pending, ThisProcess, parts_of
 from repscope.studies.parcels import pack, unpack
 
-# A worker hands back a chunked job's finished part after this many seconds, so a kill loses little.
-SLICE_SECONDS = 60.0
 # Smaller arguments travel with each task, and larger ones once.
 _SHARED_BYTES = 2**12
 # How many of those a worker keeps unpacked.
 _KEPT = 4
+_FATAL = "This job killed its worker every time, perhaps for lack of memory."
+
+# A terminal interrupts the workers too, but it is for the client to stop them.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_CONFIG: dict[str, Any] = {
+    # Scattered data would die with its worker, so even large models go through the scheduler.
+    "distributed.admin.large-graph-warning-threshold": "1 PB",
+    # Dask's default gives each worker one thread, and makes it map fresh pages for every batch.
+    "distributed.nanny.pre-spawn-environ": {},
+}
 
 _opened: dict[str, Any] = {}
 # A model's hooks and PyTorch's settings belong to the process, so it runs one job at a time.
@@ -44,17 +53,22 @@ class Cluster:
     Parameters
     ----------
     workers
-        How many local processes to start. They divide the cores, and take the GPUs in turn.
+        How many local processes to start. They divide the threads, and take the GPUs in turn.
     scheduler
         The address of a running scheduler. Its workers need repscope, but not this disk.
     device
         Where workers put the models. By default each one's best.
+    threads
+        How many the local workers have in all. By default as many as this process.
+    slice_seconds
+        A worker hands back what it has of a chunked job this often, so that a kill loses little.
     """
 
     workers: int | None = None
     scheduler: str | None = None
     device: str | None = None
-    slice_seconds: float = SLICE_SECONDS
+    threads: int = field(default_factory=torch.get_num_threads)
+    slice_seconds: float = 60.0
 
     def __post_init__(self) -> None:
         if (self.workers is None) == (self.scheduler is None):
@@ -95,6 +109,7 @@ class Cluster:
                 todo = owners[future]
                 try:
                     todo.store(iter(future.result()))
+                    future.release()  # or a worker's death would compute it again
                     if left := len(set(todo.items) - todo.stored):
                         if todo.progress:
                             todo.progress(len(todo.items) - left, len(todo.items))
@@ -102,11 +117,14 @@ class Cluster:
                     else:
                         yield todo, None
                 except Exception as error:
-                    if isinstance(error, KilledWorker) and todo not in retried:
+                    if not isinstance(error, KilledWorker):
+                        yield todo, error
+                    elif todo in retried:
+                        yield todo, RepscopeError(_FATAL)
+                    else:
                         retried.add(todo)
                         suspects.append(future)
                         continue
-                    yield todo, error
                 del owners[future]
 
     @contextmanager
@@ -114,9 +132,7 @@ class Cluster:
         import dask
         from distributed import Client, LocalCluster
 
-        # Scattered data would die with its worker, so even large models go through the scheduler.
-        quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-        with dask.config.set(quiet), ExitStack() as stack:
+        with dask.config.set(_CONFIG), ExitStack() as stack:
             address = self.scheduler or stack.enter_context(
                 LocalCluster(
                     n_workers=self.workers,
@@ -126,6 +142,7 @@ class Cluster:
                     dashboard_address="127.0.0.1:0",
                     scheduler_kwargs={"dashboard": False},
                     silence_logs=logging.CRITICAL,
+                    preload=[_IGNORE_CTRL_C],
                 )
             )
             try:
@@ -135,12 +152,11 @@ class Cluster:
             yield client
 
     def place(self, worker: Any) -> str | None:
-        """Give a local worker its share of the cores, and return its device."""
-        from dask.system import CPU_COUNT
-
+        """Give a local worker its share of the threads, and return its device."""
         if self.workers is None:
             return self.device
-        torch.set_num_threads(max(CPU_COUNT // self.workers, 1))
+        torch.set_num_threads(share := max(self.threads // self.workers, 1))
+        threadpool_limits(share)
         if self.device in (None, "cuda") and (gpus := torch.cuda.device_count()) > 1:
             return f"cuda:{int(worker) % gpus}"
         return self.device

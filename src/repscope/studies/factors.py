@@ -8,6 +8,7 @@ import xarray as xr
 from repscope.analyses.chunks import Progress
 from repscope.analyses.factors import factors
 from repscope.analyses.neighbors import as_album, neighbors
+from repscope.analyses.showing import ALGORITHM
 from repscope.models.model import Model
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
@@ -57,4 +58,4 @@ def _wanted(
     """The settings that a call would store, its defaults among them."""
     wanted = (analysis.__kwdefaults__ or {}) | options
     del wanted["progress"]
-    return {"model": model.record(), "design": design.describe()} | wanted
+    return {"model": model.record(), "design": design.describe(), "algorithm": ALGORITHM} | wanted

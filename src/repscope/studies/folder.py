@@ -19,6 +19,7 @@ from repscope.results.tables import ROWS
 
 # Saving finished work takes at most about this share of a run's time.
 SAVING_SHARE = 0.05
+_DRAFT = f".{32 * '[0-9a-f]'}.*"
 
 
 def result_name(*parts: str) -> str:
@@ -45,6 +46,12 @@ class Folder:
                 raise RepscopeError(
                     f"Cannot write to the folder {self.path}: {error.strerror}."
                 ) from error
+            # What `results.atomic` was writing when a run was killed. A subfolder with a lock
+            # belongs to another run.
+            for pattern in (_DRAFT, f"*/{_DRAFT}"):
+                for draft in self.path.glob(pattern):
+                    if draft.parent == self.path or not (draft.parent / ".lock").exists():
+                        draft.unlink()
             yield self
 
     def stored(self, name: str, settings: Mapping[str, Any]) -> xr.Dataset | None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
@@ -48,8 +47,9 @@ class _Packer(cloudpickle.Pickler):
         if isinstance(value, Model):
             module, options = value.arguments()
             if value.device.type != "cpu" and value.network.module is not None:
-                module = copy.deepcopy(module)
-                getattr(module, "__self__", module).cpu()
+                # Copied together, as `module` may be a method of its owner.
+                module, owner = copy.deepcopy((module, value.network.module))
+                owner.cpu()
             options = tree_map_only(Tensor, Tensor.cpu, options)
             movable = value.gradients and value.network.module is not None
             return "model", module, options, movable, value.fingerprint, _probed(value)

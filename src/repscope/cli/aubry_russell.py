@@ -1,0 +1,93 @@
+"""The command that reruns Aubry & Russell (2015)."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from repscope.cli import options as o
+from repscope.cli.running import load_model, messages, output_folder, progress_bars
+
+Folder = Path | None
+_SIZE = "Size (by default, everything)"
+
+
+def aubry_russell(
+    models: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[MODEL]...",
+            help="Model names, each with any weights file after @. By default vgg16.tv_in1k.",
+        ),
+    ] = None,
+    output: o.Output = Path("out"),
+    meshes: Annotated[
+        Folder, Option(help="Holds chair/, car/, sofa/, toilet/, bed/. By default built-in ones.")
+    ] = None,
+    eth80: Annotated[Folder, Option(help="ETH-80, with a subfolder for each category.")] = None,
+    photos: Annotated[
+        Folder, Option(help="Photographs for the neighbours, in folders named after the classes.")
+    ] = None,
+    stages: Annotated[
+        bool, Option("--stages", help="Measure every stage, as well as pool5, fc6 and fc7.")
+    ] = False,
+    only: Annotated[
+        str | None,
+        Option(
+            metavar="PARTS",
+            help="Some of colors, rectangles, squares, rotation, position, scale, lighting, "
+            "foreground, background, eth80 and neighbors, with commas between.",
+            rich_help_panel=_SIZE,
+        ),
+    ] = None,
+    styles: Annotated[
+        int | None, Option(min=2, help="Meshes a class.", rich_help_panel=_SIZE)
+    ] = None,
+    grid: Annotated[
+        int | None,
+        Option(
+            min=2,
+            help="Cut position, scale, lighting and colour to this many styles and levels.",
+            rich_help_panel=_SIZE,
+        ),
+    ] = None,
+    squares: Annotated[
+        int | None, Option(min=1, help="Images of the 15,625 squares.", rich_help_panel=_SIZE)
+    ] = None,
+    views: Annotated[
+        int | None,
+        Option(min=1, help="Views a class to find neighbours in.", rich_help_panel=_SIZE),
+    ] = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    input_shape: o.InputShape = None,
+    device: o.Device = None,
+) -> None:
+    """Split pool5, fc6 and fc7 among scene factors, and set the result beside the paper's."""
+    with messages.status("Reading the stimuli"):
+        from repscope.stimuli.levels import factor_names
+        from repscope.studies.aubry_russell.experiments import Sizes, experiments
+        from repscope.studies.aubry_russell.study import jobs_for, write_summary
+        from repscope.studies.cluster import executor
+        from repscope.studies.jobs import run_jobs
+
+        where = executor(workers, scheduler, device)
+        sizes = Sizes(styles, grid, squares, views)
+        sets = experiments(meshes, eth80, photos, sizes, factor_names(only) if only else ())
+    loaded = []
+    for model in dict.fromkeys(models or ["vgg16.tv_in1k"]):
+        name, _, weights = model.partition("@")
+        loaded.append(
+            load_model(name, input_shape, Path(weights) if weights else None, True, device)
+        )
+    jobs = jobs_for(loaded, sets, stages, seed)
+    images = sum(experiment.images for experiment in sets)
+    messages.print(f"Images for each model: {images:,}. Jobs: {len(jobs)}.")
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            outcome = run_jobs(jobs, folder, where, bar)
+        for claim in write_summary(folder)["claims"].query("verdict != 'not run'").itertuples():
+            print(f"{claim.claim}\n  {claim.verdict} for {claim.model} ({claim.measured})")
+    outcome.check()

@@ -1,0 +1,1 @@
+"""Aubry & Russell (2015): scene factors in a trained network's last layers."""

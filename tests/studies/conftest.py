@@ -1,0 +1,15 @@
+import pytest
+
+from repscope.cli.app import main
+
+
+@pytest.fixture
+def command(capsys):
+    """Run repscope in this process: its exit status and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
