@@ -66,13 +66,17 @@ class Conditions:
             )
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise RepscopeError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-        if energy is not None and not (isinstance(energy, int | float | np.number) and 0 < float(energy) < math.inf):
+        if energy is not None and not (
+            isinstance(energy, int | float | np.number) and 0 < float(energy) < math.inf
+        ):
             raise RepscopeError(f"energy must be a positive number, not {energy!r}.")
         if space is not None and space not in SPACES:
             raise unknown("space", space, SPACES)
         if budget is not None and model.gradients:
             raise RepscopeError("budget is for a model with gradients=False: set effort instead.")
-        if budget is not None and not (isinstance(budget, int | np.integer) and budget >= LEAST_BUDGET):
+        if budget is not None and not (
+            isinstance(budget, int | np.integer) and budget >= LEAST_BUDGET
+        ):
             raise RepscopeError(f"budget must be {LEAST_BUDGET} evaluations or more, not {budget}.")
         self.budget = budget
         self.model, self.seed, self.effort = model, int(seed), effort_of(effort)

@@ -55,7 +55,7 @@ class NaturalPatches:
 
     @cached_property
     def record(self) -> str | None:
-        return self.photographs and self.photographs.digest
+        return None if self.photographs is None else self.photographs.digest
 
     def batches(self, window: Window, which: int | np.ndarray, seed: int = 0) -> Iterator[Tensor]:
         """The first so many patches, or those with these numbers, as differences from the blank."""

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +48,7 @@ class InputMapping:
         value_range: tuple[float, float] | None,
     ) -> "InputMapping":
         sizes = tuple(shape) if np.ndim(shape) else (shape,)
-        if not sizes or not all(isinstance(n, Integral) and n > 0 for n in sizes):
+        if not sizes or not all(isinstance(n, int | np.integer) and n > 0 for n in sizes):
             raise RepscopeError(
                 f"input_shape must be the sizes of one input, such as (3, 224, 224), not {shape}."
             )
@@ -60,7 +59,7 @@ class InputMapping:
         means = None if mean is None else _per_channel("mean", mean, frame[0])
         stds = None if std is None else _per_channel("std", std, frame[0])
         if stds is not None and (stds <= 0).any():
-            raise RepscopeError(f"std must be positive, not {std}.")
+            raise RepscopeError(f"std must be positive, not {stds.tolist()}.")
         if blank is not None and np.asarray(blank).size == math.prod(frame):
             field = np.asarray(blank, np.float32).reshape(frame).copy()
         else:
@@ -96,7 +95,7 @@ class InputMapping:
         """Inputs (n, channel, y, x) from (n, y, x, 3) pictures, uint8 or 0 to 1."""
         if not self.takes_pictures:
             raise RepscopeError(f"An input of shape {self.shape} is not a grey or colour image.")
-        images = torch.from_numpy(np.require(pictures, requirements="CW")).permute(0, 3, 1, 2)
+        images = torch.from_numpy(np.require(pictures, requirements=["C", "W"])).permute(0, 3, 1, 2)
         white = 255 if images.dtype == torch.uint8 else 1
         images = images.contiguous().to(torch.float32, copy=True)
         if self.frame[0] == 1:

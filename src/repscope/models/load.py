@@ -120,7 +120,7 @@ def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None
     import transformers
 
     def fetch() -> tuple[Any, Any]:
-        safe = {"trust_remote_code": False}
+        safe: dict[str, Any] = {"trust_remote_code": False}
         config = transformers.AutoConfig.from_pretrained(name, **safe)
         # A classifier is loaded as one, so that its output is its logits.
         classifies = any("ForImageClassification" in a for a in config.architectures or ())
@@ -202,7 +202,9 @@ def _load_state(module: Any, state: Any, path: Path) -> None:
     for place, head in [(n, m) for n, m in module.named_modules() if isinstance(m, nn.Linear)][-1:]:
         weight = state.get(f"{place}.weight", head.weight)
         if weight.shape[1:] == head.weight.shape[1:] and len(weight) != head.out_features:
-            module.set_submodule(place, nn.Linear(*weight.shape[::-1], head.bias is not None))
+            module.set_submodule(
+                place, nn.Linear(head.in_features, len(weight), head.bias is not None)
+            )
     try:
         module.load_state_dict(state)
     except RuntimeError as error:

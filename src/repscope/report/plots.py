@@ -96,7 +96,7 @@ def depth(results: Results) -> Figure:
             )
             axes.set_xlim(-0.5, len(layers) - 0.5)
     if models[1:]:
-        figure.legend(panels[0].containers, models, loc="outside upper center", ncols=4)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 

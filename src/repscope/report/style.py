@@ -7,7 +7,6 @@ from typing import ParamSpec, TypeVar
 
 import matplotlib as mpl
 import xarray as xr
-from matplotlib import cycler
 from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
@@ -16,7 +15,7 @@ from repscope.errors import RepscopeError
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 INVARIANT, SELECTIVE, CONTROL = COLOURS[1], COLOURS[0], "#777777"
 STYLE = {
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
@@ -27,7 +26,8 @@ STYLE = {
 }
 
 Results = xr.Dataset | Iterable[xr.Dataset]
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class Plot(Figure):

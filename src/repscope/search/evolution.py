@@ -97,6 +97,8 @@ class _Run:
         self._flat = 0
         options: dict[str, Any] = {
             "CMA_diagonal": True,
+            # Within these budgets the default rule, which is slower, leaves runs far from done.
+            "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaTPA,
             "randn": lambda *shape: rng.standard_normal(shape),
             "seed": np.nan,  # leaves NumPy's global generator alone
             "verbose": -10,
@@ -120,11 +122,11 @@ class _Run:
         losses = np.nan_to_num(losses, nan=1e300, posinf=1e300)
         is_flat = losses.min() == losses.max()
         self._flat = self._flat + 1 if is_flat else 0
-        # Equal losses rank nothing, and the mean would only wander.
-        if not is_flat:
-            strategy.tell(candidates, losses.tolist())
-            # The loss ignores the mean's length, which would otherwise grow without limit.
-            strategy.mean = self._radius * sphere.direction(self.mean)[0].double().numpy()
+        before = self.mean
+        strategy.tell(candidates, losses.tolist())
+        # Equal losses rank nothing, so the mean stays. Its length is reset, as the loss ignores it.
+        mean = sphere.direction(before if is_flat else self.mean)
+        strategy.mean = self._radius * mean[0].double().numpy()
         self._generations += 1
         self._weighted_means += self._generations * self.mean
         spread = math.sqrt(np.mean(strategy.stds**2))

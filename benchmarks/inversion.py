@@ -1,0 +1,86 @@
+"""Invert ResNet-18's whole layer2, beside 1,000 steps of plenoptic's `Metamer`.
+
+Both rebuild the same photographs from noise, and are judged by the plain module's mean squared
+error. plenoptic gets the network cut at the layer and frozen. Ours is timed for the shortest run,
+of those tried, that reaches plenoptic's error, and is given the energy of the photograph.
+
+    pip install plenoptic
+    python benchmarks/inversion.py
+"""
+
+import time
+import warnings
+from dataclasses import replace
+
+import plenoptic
+import timm
+import torch
+from skimage import data
+from torchvision.transforms import Normalize
+
+import repscope as rs
+from repscope.analyses.conditions import Conditions
+from repscope.analyses.landscapes import PopulationLandscape
+from repscope.measures.populations import ssim
+from repscope.search.ascent import Ascent
+from repscope.search.sphere import unit
+
+STARTS = 4
+STEPS = (30, 45, 60, 90, 120, 180, 300)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    model, whole = rs.load("resnet18"), timm.create_model("resnet18", pretrained=True)
+    normalise = Normalize(model.mapping.mean, model.mapping.std)
+    layers = (whole.conv1, whole.bn1, whole.act1, whole.maxpool, whole.layer1, whole.layer2)
+    cut = torch.nn.Sequential(normalise, *layers).eval().requires_grad_(False)
+    mean, std = (torch.tensor(v)[:, None, None] for v in (model.mapping.mean, model.mapping.std))
+    conditions = Conditions(model, "layer2", position="all")
+    window = conditions.evaluator.window()
+    space = conditions.space_in(window)
+
+    print(f"One inversion on {torch.get_num_threads()} threads. The target is 10x.\n")
+    print(
+        "| photograph | method | steps | seconds | error | SSIM | speed-up |\n" + "| --- " * 7 + "|"
+    )
+    for name in ("chelsea", "coffee"):
+        inputs = model.inputs_from(getattr(data, name)()[None])
+        image = (inputs * std + mean).clamp(0, 1)
+
+        def judged(images: torch.Tensor, image: torch.Tensor = image) -> tuple[float, float]:
+            similarity = [ssim(image[0].numpy(), one.numpy()) for one in images]
+            return (cut(images) - cut(image)).square().mean().item(), sum(similarity) / len(images)
+
+        torch.manual_seed(0)
+        start = time.perf_counter()
+        metamer = plenoptic.Metamer(image, cut)
+        metamer.synthesize(1000, stop_criterion=0)
+        theirs = time.perf_counter() - start
+        goal, similarity = judged(metamer.metamer.detach())
+        print(f"| {name} | plenoptic | 1000 | {theirs:.1f} | {goal:.5f} | {similarity:.2f} | |")
+
+        energy = space.points(inputs).norm().item()
+        landscape = PopulationLandscape(
+            conditions.evaluator, window, space, energy, units=slice(None)
+        )
+        landscape.goals = {0: landscape.responses(inputs)[0]}
+        for steps in STEPS:
+            start = time.perf_counter()
+            ends = Ascent(landscape, replace(conditions.effort, steps=steps)).climb(
+                unit(torch.randn(STARTS, inputs.numel())), torch.zeros(STARTS, dtype=torch.long)
+            )
+            seconds = (time.perf_counter() - start) / STARTS
+            error, similarity = judged(landscape.inputs(ends) * std + mean)
+            if error <= goal:
+                break
+        speed = f"{theirs / seconds:.0f}x" if error <= goal else "not reached"
+        print(
+            f"| {name} | repscope | {steps} | {seconds:.2f} | {error:.5f} | {similarity:.2f} "
+            f"| {speed} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
