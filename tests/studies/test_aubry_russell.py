@@ -68,14 +68,14 @@ def test_meshes_and_neighbours(tmp_path, command):
         (tmp_path / "photos" / kind).mkdir(parents=True)
         Image.new("RGB", (20, 20), "red").save(tmp_path / "photos" / kind / f"{kind}.png")
     folders = ["--meshes", tmp_path / "meshes", "--photos", tmp_path / "photos", "-o", tmp_path]
-    sizes = ["--only", "scale,neighbors", "--grid", 2, "--views", 72]
+    sizes = ["--only", "rotation,scale,neighbors", "--grid", 2, "--views", 72]
     status, said = command("reproduce", "aubry-russell", VGG, *folders, *sizes)
     assert status == 0
-    assert "77" in said  # 2 x 2 scales, 72 views and a photograph
+    assert "185" in said  # 3 x 36 rotations, 2 x 2 scales, 72 views and a photograph
     found = rs.open(tmp_path / "scenes-small_vgg-neighbors-car.nc")
     assert (found.photo.values.tolist(), found.layer.item()) == (["car_side.png"], "4")
     shares = pd.read_csv(tmp_path / "aubry-russell-shares.csv")
-    assert shares.groupby("role").share.sum().tolist() == pytest.approx([100] * 3)
+    assert shares.groupby("role").share.sum().tolist() == pytest.approx([200] * 3)
     status, said = command("reproduce", "aubry-russell", VGG, *folders, *sizes, "--seed", 1)
     assert status == 1
     assert "differs in seed" in said

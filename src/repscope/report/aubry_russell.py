@@ -33,18 +33,16 @@ def part(result: xr.Dataset, name: str) -> pd.DataFrame:
     return pd.DataFrame({key.removeprefix(f"{name}_"): result[key].data for key in columns})
 
 
-def published_table(result: xr.Dataset) -> pd.DataFrame:
-    """A row for each published share, with a column for each model."""
+def published_table(result: xr.Dataset, model: str) -> pd.DataFrame:
+    """Each published share beside one model's, as text."""
     rows = part(result, "published")
-    table = rows[["experiment", "layer", "term", "published"]].drop_duplicates()
-    table = table.assign(published=table["published"].map("{:.1f}".format))
-    for model, own in rows.groupby("model", sort=False):
-        table[model] = [
-            "not run" if np.isnan(share) else f"{share:.1f}"
-            + ("" if np.isnan(low) else f" ({low:.1f} to {high:.1f})")
-            for share, low, high in own[["measured", "low", "high"]].to_numpy()
-        ]  # fmt: skip
-    return table
+    rows = rows[rows["model"] == model]
+    text = rows[["published", "measured", "low", "high"]].map("{:.1f}".format)
+    return rows[["experiment", "layer", "term"]].assign(
+        published=text["published"],
+        measured=text["measured"].where(rows["measured"].notna(), "not run"),
+        interval=(text["low"] + " to " + text["high"]).where(rows["low"].notna(), "-"),
+    )
 
 
 def mesh_rows(result: xr.Dataset, model: str) -> pd.DataFrame:
@@ -57,10 +55,10 @@ def dimension_table(result: xr.Dataset, model: str) -> pd.DataFrame:
     """The dimensions of style and of rotation in each class and layer."""
     rows = mesh_rows(result, model)
     rows = rows[(rows["part"] == "rotation") & (rows["term"] != "residual")]
-    levels = rows["term"] + " (" + rows["levels"].map("{:.0f}".format) + " levels)"
-    rows = rows.assign(factor=levels, layer=_layer_labels(rows))
-    table = rows.pivot_table("dimension", ["stimuli", "factor"], "layer", sort=False)
-    return table.map("{:.0f}".format).rename_axis(columns=None).reset_index()
+    counts = rows[["dimension", "levels"]].map("{:.0f}".format)
+    rows = rows.assign(layer=_layer_labels(rows), count=counts.agg(" of ".join, axis=1))
+    table = rows.pivot_table("count", ["stimuli", "layer"], "term", aggfunc="first", sort=False)
+    return table.rename_axis(columns=None).reset_index()
 
 
 def _layer_labels(rows: pd.DataFrame) -> pd.Series:

@@ -247,7 +247,7 @@ def _identity(value: Any) -> Any:
 def _attach_bars(pending: Sequence[Pending], bar: Bars) -> None:
     if len(pending) <= MOST_BARS:
         for todo in pending:
-            todo.progress = bar(todo.job.name)
+            todo.progress = bar(Path(todo.job.name).name)
         return
     overall, total = bar(f"{len(pending)} jobs"), sum(todo.job.cost for todo in pending)
     shares: dict[Job | ChunkedJob, float] = {}
