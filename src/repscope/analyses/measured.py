@@ -149,9 +149,8 @@ def _result(result: xr.Dataset) -> Measured:
     own_model = labels["network"] == made["model"]["name"]
     labels.loc[own_model, "fingerprint"] = made["model"]["fingerprint"]
     labels["space"] = " ".join(str(value) for value in made["space"].values())
-    labels["effort"] = json.dumps([made.get("effort"), made.get("budget")], sort_keys=True)
     labels["angles"] = ", ".join(f"{angle:.3f}" for angle in made["angles"])
-    labels["effort"] = str(made.get("effort"))
+    labels["effort"] = str([made.get("effort"), made.get("budget")])
     return part
 
 
