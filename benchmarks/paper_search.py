@@ -1,9 +1,9 @@
 """The search for optimal stimuli, beside Tsai and Cox's: CMA-ES with a full covariance matrix.
 
-    python benchmarks/paper_search.py [--units 1] [--runs 1]
+    python benchmarks/paper_search.py [--units 1] [--runs 2]
 
 As in the paper, a run starts from the best of 1,000 noise images and takes 100 evaluations for each
-pixel. The paper keeps the better of two runs (--runs 2). CMA-ES gets repscope's fast evaluator, a
+pixel, and the better of two runs is kept. CMA-ES gets repscope's fast evaluator, a
 generation at a time. repscope's time is that of all 32 units, over 32. Times are this process's CPU
 seconds, on one thread.
 """
@@ -47,7 +47,7 @@ def evolve(evaluator, number, energy, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--units", type=int, default=1, help="how many units CMA-ES searches")
-    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=2)
     given = parser.parse_args()
     print(f"{'':<21}{'CMA-ES, s':>10}{'repscope, s':>13}{'speed-up':>10}  response over CMA-ES's")
     for name in MODELS:

@@ -89,3 +89,11 @@ def test_shallow_units_have_no_selectivity():
 def test_a_wrong_name_is_explained(name, message):
     with pytest.raises(rs.RepscopeError, match=message):
         rs.load(name)
+
+
+def test_an_invariant_path_leaves_a_plateau():
+    """Near its optimum, the larger of two pixels is linear. Far from it, the other takes over."""
+    model = rs.Model(lambda x: x[:, :2].amax(1, keepdim=True), 400)
+    angles = np.pi * np.array([0.3, 0.4])
+    result = rs.tuning(model, angles=angles, effort="quick")
+    np.testing.assert_allclose(result["invariance_curve"][0], np.sin(angles), atol=0.01)

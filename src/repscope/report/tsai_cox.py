@@ -78,8 +78,12 @@ def curves(summary: xr.Dataset) -> Figure:
         axes.set_title(f"{len(lines):,} {family} units")
     tried = summary["turned_path"].notnull().data
     distance, response = (summary[f"turned_{x}"].data[tried] for x in ("distance", "response"))
-    panels[2].plot(distance / math.pi, response, ".", color=COLOURS[2], ms=2, alpha=0.3, mew=0)
-    panels[2].lines[0].set_rasterized(True)
+    faint = np.clip(1000 / len(distance), 0.15, 0.7)
+    panels[2].scatter(
+        distance / math.pi, response, 4, COLOURS[2], alpha=faint, rasterized=True, lw=0
+    )
+    selective = summary["shallow_selectivity_curve"].mean("shallow_unit")
+    panels[2].plot(angles, [1, *selective.data], "o-", color=SELECTIVE, ms=4, mec="white")
     panels[2].set_title("shallow optima, turned")
     fine = np.linspace(0, angles[-1])
     for axes in panels:
@@ -97,7 +101,7 @@ def good_and_bad(examples: Mapping[str, xr.Dataset]) -> Figure:
     Each reference stands beside two inversions, or two directions that leave it.
     """
     count = next(iter(examples.values())).sizes["reference"]
-    sheet = Sheet(len(examples), 3.3 * count, left=1.9, top=0.25, captions=True)
+    sheet = Sheet(len(examples), 3.3 * count, left=2.1, top=0.25, captions=True)
     for index in range(count):
         sheet.label_columns(["reference"], first=3.3 * index)
     for row, (name, result) in enumerate(examples.items()):

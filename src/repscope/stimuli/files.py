@@ -45,14 +45,15 @@ def locate(folder: Path, name: str) -> Path | None:
         if (found / part).exists():
             found /= part
             continue
-        alike = [entry for entry in found.glob("*") if _folded(entry.name) == _folded(part)]
+        alike = [entry for entry in found.glob("*") if folded(entry.name) == folded(part)]
         if len(alike) != 1:
             return None
         found = alike[0]
     return found if found.is_file() else None
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A name without its letter case, and with its accents composed one way."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from repscope.errors import RepscopeError
-from repscope.stimuli.files import AnyPath, content_hash, locate
-from repscope.stimuli.files import _folded as folded
+from repscope.stimuli.files import AnyPath, content_hash, folded, locate
 from repscope.stimuli.images import image_files, read_image
 from repscope.stimuli.tables import read_text
 

@@ -24,7 +24,7 @@ from repscope.studies.jobs import Bars, ChunkedJob, Executor, Job, Outcome, run_
 from repscope.studies.tsai_cox import findings
 
 # What the paper leaves open. docs/tsai-cox.md says how each was chosen, on seeds from 1000 up.
-SIDE, CROP, STRIDE, SMOOTHNESS = 64, 0.6, 4, 0.3
+SIDE, CROP, STRIDE, SMOOTHNESS = 64, 0.6, 4, 1.0
 REFERENCES = 16
 PATCH_FACES = 1000  # the faces that patches are cut from
 EXAMPLE_UNITS, EXAMPLE_REFERENCES = 4, 3
