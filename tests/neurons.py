@@ -27,7 +27,7 @@ def seeded(build):
         torch.manual_seed(0)
         module = build()
         for part in module.modules():
-            if isinstance(part, nn.BatchNorm2d):
+            if isinstance(part, nn.BatchNorm2d) and part.track_running_stats:
                 part.running_mean.normal_(0, 0.2)
                 part.running_var.uniform_(0.5, 2)
                 part.bias.data.normal_(0, 0.2)

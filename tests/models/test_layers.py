@@ -102,9 +102,53 @@ def test_the_callers_module_is_untouched_and_measured_in_eval_mode():
     assert (module[0][0].weight.grad == 1).all() and module[0][4].weight.grad is None
 
 
-def test_a_function_that_hides_dropout_is_refused():
-    with pytest.raises(rs.RepscopeError, match="eval mode"):
-        rs.optimal(rs.Model(lambda x: nn.functional.dropout(x).sum((1, 2, 3)), (1, 4, 4)))
+def test_modules_called_by_a_function_are_measured_in_eval_mode_too():
+    module = nn.Sequential(small_cnn(), nn.Dropout(0.5)).train()
+    wrapped = rs.optimal(rs.Model(lambda x: module(x), (3, 8, 8)), effort=BRIEF)
+    direct = rs.optimal(rs.Model(module, (3, 8, 8)), effort=BRIEF)
+    assert wrapped.response.data == pytest.approx(direct.response.data, rel=1e-4)
+    assert all(part.training for part in module.modules())
+    assert torch.equal(module[0][1].running_var, small_cnn()[1].running_var)
+
+
+@pytest.mark.parametrize(
+    "last", [nn.BatchNorm2d(2, track_running_stats=False), nn.LocalResponseNorm(1)]
+)
+def test_layers_that_depend_on_chance_or_on_the_batch_are_refused(last):
+    module = seeded(lambda: nn.Sequential(nn.Conv2d(3, 2, 3), last))
+    if isinstance(last, nn.LocalResponseNorm):
+        last.register_forward_hook(lambda m, i, out: nn.functional.dropout(out))
+    model = rs.Model(module, (3, 6, 6))
+    assert rs.optimal(model, "0", effort=BRIEF).sizes["unit"] == 2
+    with pytest.raises(rs.RepscopeError, match="responds differently"):
+        rs.optimal(model, "1")
+    with pytest.raises(rs.RepscopeError, match="responds differently"):
+        rs.factors(model, rs.stimuli.colors(2))
+
+
+@pytest.mark.parametrize("branches", [False, True], ids=["graph", "module"])
+def test_a_pass_that_squeezes_takes_one_input(branches):
+    convolution = seeded(lambda: nn.Conv2d(1, 3, 3))
+
+    def squeezes(x):
+        assert not branches or x.isfinite().all()
+        return convolution(x).mean((2, 3), keepdim=True).squeeze().softmax(1)
+
+    model = rs.Model(squeezes, (1, 5, 5))
+    result = rs.tuning(model, units=[1], effort=BRIEF)
+    assert model.responses(result.optimal.data)["output"][0, 1] == pytest.approx(
+        result.response.item()
+    )
+
+
+def test_a_maximum_does_not_shrink_the_field():
+    pooled = seeded(
+        lambda: nn.Sequential(nn.Conv2d(1, 2, 3), nn.AdaptiveMaxPool2d(3), nn.Flatten())
+    )
+    model = rs.Model(pooled, (1, 50, 50))
+    assert model.layers().loc["1", "receptive_field"] == (18, 18)
+    windows = rs.optimal(model, units=[0, 5], effort=BRIEF).window.data.tolist()
+    assert windows == [[0, 0, 18, 18], [16, 32, 18, 18]]
 
 
 @pytest.mark.parametrize("shape", [(1, 9, 9), (4, 9, 9), (3, 7, 12), (3, 299, 299)])
@@ -169,7 +213,7 @@ def test_pictures_are_normalised():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"input_shape": (1, 8, 8)}, r"failed on a batch of shape \(2, 1, 8, 8\)"),
+        ({"input_shape": (1, 8, 8)}, r"failed on a batch of inputs of shape \(1, 8, 8\)"),
         ({"input_shape": (3, 0, 8)}, "input_shape"),
         ({"mean": 0.5}, "both mean and std"),
         ({"mean": (0, 0), "std": 1}, "each of 3 channels"),

@@ -36,10 +36,24 @@ def test_noise_alone_does_not_wake_a_unit():
 
 def test_a_noisy_linear_unit_is_not_unconverged_or_invariant():
     rng = np.random.default_rng(0)
-    model = known(lambda c, xp: c[:, 0] + 0.1 * rng.standard_normal(len(c)), gradients=False)
+    model = known(lambda c, xp: c[:, 0] + 0.05 * rng.standard_normal(len(c)), gradients=False)
     unit = rs.tuning(model, energy=3).isel(unit=0)
     assert unit.status == "ok"
-    assert unit.invariance_curve.data == pytest.approx(np.cos(unit.angle.data), abs=0.15)
+    assert unit.invariance_curve.data == pytest.approx(np.cos(unit.angle.data), abs=0.08)
+    assert (unit.invariance, unit.selectivity) == pytest.approx((0, 0), abs=0.06)
+
+
+def test_measures_that_noise_would_decide_are_withheld():
+    rng = np.random.default_rng(0)
+    model = known(lambda c, xp: rng.poisson(10 + 5 * c[:, 0].clip(-2)), gradients=False)
+    unit = rs.tuning(model, energy=2, budget=1000).isel(unit=0)
+    assert unit.status == "unconverged" and unit.invariance.isnull()
+
+
+def test_one_unit_without_a_gradient_is_found():
+    model = known(lambda c, xp: torch.stack([c[:, 0], c[:, 1].detach()], 1))
+    with pytest.raises(rs.RepscopeError, match=r"unit 1.*gradients=False"):
+        rs.optimal(model)
 
 
 def test_a_black_box_gets_each_neurons_window():

@@ -85,6 +85,13 @@ def test_units_silent_for_the_reference_are_woken_on_the_selective_path():
     assert distance / distance[-1] == pytest.approx(drive / drive[-1], abs=0.01)
 
 
+def test_a_rectified_layer_is_matched_though_its_units_start_silent():
+    result = rs.population(
+        known(lambda c, xp: torch.relu(c[:, :8] - 0.1)), None, REFERENCES, images=NOISE
+    )
+    assert (result.mismatch < 0.01).all() and (result.invariance > 0.99).all()
+
+
 def test_references_come_from_a_folder(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (6, 6), np.uint8)
     Image.fromarray(pixels).save(tmp_path / "a [1].png")

@@ -64,7 +64,16 @@ def test_the_seed_fixes_the_result_and_leaves_global_generators_alone(model):
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("gate", [torch.relu, nn.functional.gelu, lambda v: v.clamp(min=0)])
+@pytest.mark.parametrize(
+    "gate",
+    [
+        torch.relu,
+        nn.functional.gelu,
+        lambda v: v.clamp(min=0),
+        lambda v: v.relu() ** 2,
+        lambda v: torch.max(v, torch.zeros(())),
+    ],
+)
 def test_a_unit_that_noise_never_fires_is_woken(gate):
     unit = rs.tuning(known(lambda c, xp: gate(20 * (c[:, 0] - 0.9))), energy=1).isel(unit=0)
     assert unit.status == "ok"
@@ -81,6 +90,16 @@ def test_a_unit_behind_a_silent_layer_is_woken(branches):
     result = rs.optimal(known(unit), energy=1)
     assert result.evaluator == ("module" if branches else "graph")
     assert result.response.item() == pytest.approx(1.1, abs=1e-3)
+
+
+@pytest.mark.parametrize("pool", [nn.AvgPool2d(2), nn.LPPool2d(2, 2), nn.MaxPool2d(2)])
+def test_a_pool_of_units_that_cannot_all_fire_is_woken(pool):
+    convolution = seeded(lambda: nn.Conv2d(1, 1, 7))
+    convolution.weight.data /= convolution.weight.data.norm()
+    convolution.bias.data[:] = -1.5
+    result = rs.optimal(rs.Model(nn.Sequential(convolution, nn.ReLU(), pool), (1, 8, 8)), energy=2)
+    one_alone = pool(torch.tensor([[[0.5, 0], [0, 0]]])).item()
+    assert result.response.item() == pytest.approx(one_alone, abs=0.01)
 
 
 def test_a_unit_that_nothing_drives_is_silent_and_has_no_measures():
@@ -167,10 +186,22 @@ def test_keep_drops_stimuli_and_no_number(model):
     assert rs.table(full).equals(rs.table(lean))
 
 
-def test_layers_concatenate(model):
-    parts = [rs.optimal(model, layer, [0, 1], effort=BRIEF) for layer in ("4", "5")]
-    both = xr.concat(parts, "layer", data_vars="all", coords="different", compat="equals")
-    assert list(rs.table(both)["layer"]) == ["4", "4", "5", "5"]
+def test_layers_with_other_windows_and_units_concatenate(model, tmp_path):
+    parts = [
+        rs.tuning(model, "2", [0, 1], effort="quick"),
+        rs.tuning(model, "5", [1, 2], effort="quick"),
+    ]
+    both = xr.concat(
+        parts, "layer", data_vars="all", coords="different", compat="equals", join="outer"
+    )
+    rs.save(both, tmp_path / "both.nc")
+    both = rs.open(tmp_path / "both.nc")
+    assert rs.table(both).dropna(subset="energy")["unit"].tolist() == [0, 1, 1, 2]
+    assert [text.get_text() for text in rs.report.gallery(both.isel(layer=0)).axes[0].texts] == [
+        "0",
+        "1",
+    ]
+    assert "left out" not in rs.compare(both.isel(layer=0), both.isel(layer=1)).summary
 
 
 @pytest.mark.parametrize(
@@ -212,6 +243,8 @@ def test_ctrl_c_keeps_the_finished_units():
         ({"effort": "hard"}, "quick, standard, thorough"),
         ({"angles": [18, 36]}, "radians"),
         ({"images": np.zeros((4, 20, 24, 3))}, "array of inputs"),
+        ({"images": np.zeros((4, *SHAPE), np.uint8)}, "inputs_from"),
+        ({"images": ["a.png"]}, "must be a folder"),
         ({"budget": 1000}, "gradients=False"),
         ({"seed": -1}, "seed"),
     ],

@@ -35,16 +35,10 @@ class Interrupted(KeyboardInterrupt):
 
 def join(chunks: Sequence[xr.Dataset], dimension: str, order: Sequence[Any]) -> xr.Dataset:
     """One result, with the items in `order` first. Smaller windows are padded with zeros."""
-    largest = {axis: max(chunk.sizes[axis] for chunk in chunks) for axis in ("y", "x")}
-
-    def padded(chunk: xr.Dataset) -> xr.Dataset:
-        margins = {axis: (0, size - chunk.sizes[axis]) for axis, size in largest.items()}
-        fits = not any(after for _, after in margins.values())
-        return chunk if fits else chunk.pad(margins, constant_values=0)
-
     result = chunks[0]
     if len(chunks) > 1:
-        parts = [padded(chunk) for chunk in chunks]
+        largest = {axis: range(max(chunk.sizes[axis] for chunk in chunks)) for axis in ("y", "x")}
+        parts = [chunk.reindex(largest, fill_value=0, copy=False) for chunk in chunks]
         result = xr.concat(parts, dimension, "minimal", "minimal", "override", join="override")
     rank = {item: index for index, item in enumerate(order)}
     ranks = [rank.get(item, len(rank)) for item in result[dimension].to_numpy().tolist()]

@@ -134,6 +134,10 @@ class Conditions:
         effort = self.effort
         return effort.steps, effort.invariant_steps + effort.selective_steps, effort.sample_steps
 
+    def repeats(self, window: Window) -> int:
+        """The evaluations behind each reported response."""
+        return max(self._budget(window) // 10, 100) if self.evaluator.is_noisy else 1
+
     def _budget(self, window: Window) -> int:
         return self.budget or max(BUDGET * self.size(window), LEAST_BUDGET)
 
@@ -153,6 +157,8 @@ class Conditions:
         layer = self.site.layer
         coordinates |= {"model": self.model.name, "layer": layer.name, "depth": layer.depth}
         dataset = xr.Dataset(arrays, coordinates | {"edge": list(Window._fields)})
+        # Numbered, so that results with other windows can be aligned.
+        dataset = dataset.assign_coords({axis: range(dataset.sizes[axis]) for axis in ("y", "x")})
         return stamp(dataset, work.analysis, work.record()).assign_attrs(
             evaluator=self.evaluator.method,
             precision=self.evaluator.precision,

@@ -14,7 +14,6 @@ from repscope.models.evaluator import Evaluator, Score
 from repscope.models.inputs import Window
 from repscope.search.spaces import PixelSpace
 
-REPEATS = 200  # evaluations behind each reported response of a noisy model
 STANDARD_ERRORS = 4
 
 
@@ -27,14 +26,15 @@ class Landscape(ABC):
     space: PixelSpace
     energy: float
     on_evaluate: Callable[[int], None] = field(default=lambda count: None)
+    repeats: int = 1  # evaluations behind each value of a noisy model
     counts: Counter[int] = field(default_factory=Counter)
 
     @abstractmethod
     def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor: ...
 
+    @abstractmethod
     def climbs_drive(self, sign: int) -> bool:
         """Whether to follow the value before the last activation, which is never silent."""
-        return False
 
     def waking(self, targets: Tensor, sign: int) -> Score | None:
         """What to climb, with every rectifier open, where silence leaves no gradient."""
@@ -58,9 +58,9 @@ class Landscape(ABC):
 
     def responses(self, stimuli: Tensor) -> Tensor:
         """Every unit's exact response, or its mean response if it is noisy."""
-        if not self.evaluator.is_noisy:
+        if self.repeats == 1:
             return self.evaluator.responses(stimuli, self.window)
-        repeated = (stimulus.expand(REPEATS, -1, -1, -1) for stimulus in stimuli)
+        repeated = (stimulus.expand(self.repeats, -1, -1, -1) for stimulus in stimuli)
         return torch.stack([self.evaluator.responses(r, self.window).mean(0) for r in repeated])
 
     def sample(self, points: Tensor, targets: Tensor) -> Tensor:
@@ -68,15 +68,15 @@ class Landscape(ABC):
         return self._scores(points, targets, lambda x: self.evaluator.responses(x, self.window))
 
     def value(self, points: Tensor, targets: Tensor) -> Tensor:
-        self._count(targets.repeat(REPEATS) if self.evaluator.is_noisy else targets)
+        self._count(targets.repeat(self.repeats))
         return self._scores(points, targets, self.responses)
 
     def margin(self, points: Tensor, targets: Tensor) -> Tensor | float:
         """A difference between two values near these points that noise does not explain."""
-        if not self.evaluator.is_noisy:
+        if self.repeats == 1:
             return 0.0
-        samples = self.sample(points.repeat(REPEATS, 1), targets.repeat(REPEATS))
-        return STANDARD_ERRORS * samples.view(REPEATS, -1).std(0) * (2 / REPEATS) ** 0.5
+        samples = self.sample(points.repeat(self.repeats, 1), targets.repeat(self.repeats))
+        return STANDARD_ERRORS * samples.view(self.repeats, -1).std(0) * (2 / self.repeats) ** 0.5
 
     def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
         self._count(targets)
@@ -97,6 +97,12 @@ class Landscape(ABC):
             size = gradient.flatten(1).abs().amax(1)
         # Only the direction counts, and a tiny or huge gradient's square would not fit a float.
         return self.space.pull_back(gradient.div_(size.clamp_min(1e-37).view(-1, 1, 1, 1)))
+
+    def lacks_gradient(self, points: Tensor, targets: Tensor) -> Tensor:
+        """Where a model that should have a gradient has none, even with its rectifiers open."""
+        if not self.evaluator.model.gradients:
+            return torch.zeros_like(targets, dtype=torch.bool)
+        return ~self.gradient(points, targets, 1, rough=True).any(1)
 
     def evaluations(self, targets: Tensor) -> list[int]:
         """How many stimuli have been shown for each target."""
@@ -137,6 +143,10 @@ class PopulationLandscape(Landscape):
         goals = torch.stack([self.goals[target] for target in targets.tolist()])
         distance = torch.linalg.vector_norm(responses[:, self.units] - goals, dim=1) / self.scale
         return -distance - (self.smoothness * _roughness(stimuli) if self.smoothness else 0)
+
+    def climbs_drive(self, sign: int) -> bool:
+        # A unit that should fire and does not would otherwise feel no pull towards its goal.
+        return sign > 0 and self.evaluator.ends_in_rectifier
 
     def waking(self, targets: Tensor, sign: int) -> Score | None:
         # Silent units can only move away from their goal by firing.

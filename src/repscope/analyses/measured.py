@@ -142,7 +142,9 @@ def _result(result: xr.Dataset) -> Measured:
     wanted = [name for name in (*MEASURES[analysis], "status", "energy") if name in result]
     frame = result[wanted].to_dataframe().reset_index()
     # A concatenation pads the units that one of its parts lacks.
-    frame = frame.dropna(subset=wanted, how="all").reset_index(drop=True)
+    frame = frame.dropna(
+        subset=[name for name in wanted if name != "status"], how="all"
+    ).reset_index(drop=True)
     part = _table(frame)
     # A concatenation keeps only its first part's settings, so only that fingerprint is known.
     labels = part.labels

@@ -19,7 +19,13 @@ Images: TypeAlias = str | os.PathLike[str] | np.ndarray | Tensor | None
 def input_array(name: str, images: Any, mapping: InputMapping) -> np.ndarray:
     """The user's array of inputs, checked, as (n, channel, y, x)."""
     given = images.detach().cpu().float() if isinstance(images, Tensor) else images
-    array = np.asarray(given, np.float32)
+    array = np.asarray(given)
+    if array.dtype.kind != "f" and not (array.dtype.kind in "iu" and mapping.value_range):
+        raise RepscopeError(
+            f"{name} must be a folder, or floats in the model's input values, not {array.dtype}. "
+            "model.inputs_from(pictures) converts pictures."
+        )
+    array = array.astype(np.float32)
     if array.shape[1:] == mapping.shape:
         array = array.reshape(-1, *mapping.frame)
     if array.ndim != 4 or not len(array) or array.shape[1] != mapping.frame[0]:

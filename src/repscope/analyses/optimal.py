@@ -142,7 +142,8 @@ class Optimal:
     def _field(self, window: Window, meter: Meter) -> Field:
         conditions, evaluator = self.conditions, self.conditions.evaluator
         space, device = conditions.space_in(window), conditions.model.device
-        landscape = UnitLandscape(evaluator, window, space, conditions.energy(window), meter.count)
+        energy, repeats = conditions.energy(window), conditions.repeats(window)
+        landscape = UnitLandscape(evaluator, window, space, energy, meter.count, repeats)
         images = noise_images(conditions.effort.noise, space.shape, conditions.seed)
         noise = unit(space.points(images.to(device)))
         patches = conditions.natural.batches(window, conditions.effort.patches)
@@ -167,6 +168,9 @@ class Optimal:
         count = min(self.conditions.effort.starts, len(field.noise))
         ranked = field.noise_responses[:, targets].nan_to_num(-torch.inf)
         starts = field.noise[ranked.argsort(dim=0, descending=True, stable=True)[:count].T]
+        varies = ranked.amax(0) > ranked.amin(0)
+        if (stuck := varies & field.landscape.lacks_gradient(starts[:, 0], targets)).any():
+            raise self.conditions.evaluator.no_gradient(f"unit {int(targets[stuck][0])}'s is zero")
         if self.conditions.natural:
             patches = field.landscape.space.points(self._best_patches(field, targets))
             starts[:, -1] = torch.where(length(patches) > 0, unit(patches), starts[:, -1])

@@ -156,7 +156,13 @@ class Population:
         conditions, window, device = self.conditions, self.window, self.conditions.model.device
         space, energy = conditions.space_in(window), conditions.energy(window, calibrated=False)
         landscape = PopulationLandscape(
-            conditions.evaluator, window, space, energy, meter.count, units=self._columns()
+            conditions.evaluator,
+            window,
+            space,
+            energy,
+            meter.count,
+            conditions.repeats(window),
+            units=self._columns(),
         )
         unrelated = (
             conditions.natural.patches(window, SCALE_PATCHES)
@@ -238,8 +244,11 @@ class Population:
         """Images that match each reference's responses, found from noise."""
         conditions, runners = self.conditions, targets.repeat_interleave(INVERSIONS)
         noise = conditions.draws.normal("inversion", targets, INVERSIONS, centres.shape[1])
+        starts = unit(noise.flatten(0, 1))
+        if landscape.lacks_gradient(starts[:INVERSIONS], runners[:INVERSIONS]).all():
+            raise conditions.evaluator.no_gradient("it is zero everywhere")
         penalised = replace(landscape, smoothness=self.smoothness)
-        ends = conditions.optimiser(penalised).climb(unit(noise.flatten(0, 1)), runners)
+        ends = conditions.optimiser(penalised).climb(starts, runners)
         mismatch = -landscape.value(ends, runners).view(-1, INVERSIONS).cpu().numpy()
         matched = mismatch.mean(1) <= UNMATCHED
 

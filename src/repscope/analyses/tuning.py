@@ -34,6 +34,8 @@ from repscope.search.sphere import unit
 
 # A normalised response above this shows that the optimum was a poor local maximum.
 BEATEN = 1.001
+# Where noise could hide a path that beats the optimum by more than this, the areas mean little.
+NOISIEST = 0.01
 
 
 def tuning(
@@ -132,7 +134,9 @@ class Tuning(Optimal):
             "invariant_set": ("sample", invariant_set),
         }
         variables = self._optimum(field, targets, points, responses)
-        status, is_ok = variables["status"][1], ok.cpu().numpy()
+        gain = responses - field.baseline[targets]
+        is_ok = (ok & (landscape.margin(points, targets) <= NOISIEST * gain)).cpu().numpy()
+        status = variables["status"][1]
         status[(status == "ok") & ~is_ok] = "unconverged"
         for name, (axis, found) in searched.items():
             if axis in self._kept:

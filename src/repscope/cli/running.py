@@ -67,7 +67,7 @@ def output_folder(path: Path, overwrite: bool = False) -> Iterator["Folder"]:
             yield folder
         except KeyboardInterrupt:
             again = "the same command, without --overwrite," if overwrite else "the same command"
-            messages.print(f"Stopped. Finished work is in {path}, and {again} continues it.")
+            messages.print(f"Stopped. What had finished is in {path}, and {again} does the rest.")
             raise typer.Exit(130) from None
         draw_report(path)
 

@@ -12,13 +12,15 @@ from torch.nn import functional as F
 from repscope.errors import RepscopeError, first_line
 from repscope.models import devices
 from repscope.models.fields import plain_responses, probed_windows, structural_window, window_of
-from repscope.models.forward import TOLERANCE, agree, worth_reducing
+from repscope.models.folding import fold
+from repscope.models.forward import TOLERANCE, worth_reducing
 from repscope.models.graph import Node
 from repscope.models.inputs import Window
 from repscope.models.layers import Site
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model
 from repscope.models.program import Program
+from repscope.models.trace import agree
 
 # Where one of these ends a unit, its largest input gives its largest response.
 ACTIVATIONS = {
@@ -41,7 +43,9 @@ class Evaluator:
     @devices.measuring()
     def __init__(self, model: Model, site: Site) -> None:
         self.model, self.site = model, site
-        self.is_noisy = self._varies()
+        self.is_noisy = not model.gradients and self._varies()
+        self._plain = self._plain_slopes()
+        self.ends_in_rectifier = False
         replays = model.trace.faithful and not self.is_noisy
         self._exact = self._checked(torch.float32) if replays else None
         self._rough = self._exact
@@ -114,8 +118,8 @@ class Evaluator:
     ) -> Tensor:
         """The gradient of `score(responses, stimuli)`, a number for each stimulus.
 
-        Two stand-ins give a silent unit a slope: `drive` scores the value before the last
-        activation, and `leaky` opens every rectifier.
+        Two stand-ins give a silent unit a slope: `drive` passes the gradient straight through
+        the last activation, and `leaky` opens every rectifier.
         """
         program = self._rough if rough else self._exact
         with torch.enable_grad():
@@ -135,29 +139,23 @@ class Evaluator:
         if program is None:
             return plain_responses(self.model, self.site, frames)
         is_image = len(self.model.input_shape) == 3
-        return self.site.vector(program(frames if is_image else self.model.as_batch(frames))[drive])
+        outputs = program(frames if is_image else self.model.as_batch(frames))
+        responses = self.site.vector(outputs[0])
+        if not drive:
+            return responses
+        before = self.site.vector(outputs[1])
+        return responses.detach() + (before - before.detach())
 
-    def _before_activation(self) -> Node:
-        node = self.site.layer.node
+    def _before_activation(self, node: Node) -> Node:
         # The mean of rectified values is not a function of the mean of their inputs.
-        while self.site.position != "mean" and node.name in (*ACTIVATIONS, "dropout"):
+        while self.site.position != "mean" and node.name in ACTIVATIONS:
             node = node.sources[0]
         return node
 
-    @torch.no_grad()
     def _varies(self) -> bool:
-        """Whether the same inputs give other responses a second time."""
-        if not self.model.gradients:
-            # Enough probes for a sparse spiking neuron to fire.
-            probes = self.model.mapping.probes(32)
-            return not agree(self._run(None, probes), self._run(None, probes), 1e-5)
-        again = self._run(None, self.model.mapping.probes(2))
-        if not agree(again, self._plain[0], TOLERANCE[torch.float32]):
-            raise RepscopeError(
-                f"{self.model.name} responds differently to the same input. Pass the module "
-                "itself, so that it is put in eval mode, or gradients=False for real noise."
-            )
-        return False
+        # Enough probes for a sparse spiking neuron to fire.
+        probes = self.model.mapping.probes(32)
+        return not agree(self._run(None, probes), self._run(None, probes), 1e-5)
 
     def _slopes(self, run: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
         """Responses to the probes, and the gradient of a fixed mix of them."""
@@ -169,35 +167,29 @@ class Evaluator:
             mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
             return responses.detach(), _backward(responses * mix.to(responses), probes)
 
-    @cached_property
-    def _plain(self) -> tuple[Tensor, Tensor]:
-        """The plain module's slopes, which must exist if its responses depend on the input."""
-        plain = partial(self._run, None)
+    def _plain_slopes(self) -> tuple[Tensor, Tensor]:
         try:
-            responses, gradient = self._slopes(plain)
-            if (
-                self.model.gradients
-                and not gradient.any()
-                and responses.diff(dim=0).nan_to_num(0).any()
-            ):
-                with Leaky():
-                    if not self._slopes(plain)[1].any():
-                        raise RuntimeError("it is zero everywhere")
-        except (RuntimeError, NotImplementedError) as error:
-            raise RepscopeError(
-                f"Layer {self.site.layer.name!r} of {self.model.name} has no gradient "
-                f"({first_line(error)}). Pass gradients=False to search it with CMA-ES."
-            ) from error
-        return responses, gradient
+            return self._slopes(partial(self._run, None))
+        except RuntimeError as error:
+            raise self.no_gradient(first_line(error)) from error
+
+    def no_gradient(self, cause: str) -> RepscopeError:
+        return RepscopeError(
+            f"Layer {self.site.layer.name!r} of {self.model.name} has no gradient ({cause}). "
+            "Pass gradients=False to search it with CMA-ES."
+        )
 
     def _checked(self, dtype: torch.dtype) -> Program | None:
         """The site's program, if its responses and gradients match the plain module's."""
         plain, plain_gradient = self._plain
         # Whatever stops a replay, the module itself still works.
         with suppress(Exception):
-            nodes = (self.site.layer.node, self._before_activation())
-            targets = [(node, self.site.region()) for node in nodes]
-            program = Program(self.model.trace.input, targets, dtype)
+            # Folded first, which moves a rectifier past the pooling that follows it.
+            folded = fold([self.model.trace.input, self.site.layer.node])
+            end = folded[self.site.layer.node]
+            self.ends_in_rectifier = end.name in ("hardtanh", "relu", "relu6")
+            targets = [(node, self.site.region()) for node in (end, self._before_activation(end))]
+            program = Program(folded[self.model.trace.input], targets, dtype)
             window = window_of(program.region, self.model)
             fast, gradient = self._slopes(lambda frames: self._run(program, window.of(frames)))
             if agree(fast, plain, TOLERANCE[dtype]) and agree(

@@ -1,13 +1,14 @@
 """Receptive fields: from the graph where its operations are local, else by probing."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from repscope.models import devices
-from repscope.models.graph import Node
+from repscope.models.graph import Node, ancestors
 from repscope.models.inputs import Window
 from repscope.models.layers import Layer, Site, site
 from repscope.models.leaky import Leaky
@@ -49,7 +50,7 @@ def structural_window(model: "Model", site: Site, channel: int | None = None) ->
 def plain_responses(model: "Model", site: Site, frames: Tensor) -> Tensor:
     """The site's responses (input, unit) in the plain module."""
     layer = site.layer
-    returned = model.network.read(model.as_batch(frames), {layer.tap})[layer.tap]
+    (returned,) = model.returned(frames, [layer])
     if len(layer.shape) > 1:
         returned = crop(returned, whole(layer.node), site.region())
     return site.vector(returned)
@@ -61,15 +62,26 @@ def probed_windows(
     """A function that gives one unit's window, or with None the window of them all."""
     if len(model.input_shape) == 1:
         return lambda unit: model.mapping.window
-    influence = (_gradients if model.gradients else _perturbations)(model, site, probes)
+    everything = model.mapping.window
+    by_gradient = cache(partial(_gradients, model, site, probes))
+    by_perturbation = cache(partial(_perturbations, model, site, probes))
+    # A maximum passes its gradient to one place, so a few probes miss most of its field.
+    selects = any(
+        "max" in node.name.replace("softmax", "") for node in ancestors([site.layer.node])
+    )
 
-    def window(unit: int | None) -> Window:
-        rows, columns = influence(unit)
+    def bounds(rows: Tensor, columns: Tensor, tail: float) -> Window:
         if not rows.any():
-            return model.mapping.window
-        tail = MAP_TAIL if unit is None and model.gradients else FLAT_TAIL
+            return everything
         (top, height), (left, width) = _support(rows, tail), _support(columns, tail)
         return Window(top, left, height, width)
+
+    def window(unit: int | None) -> Window:
+        if model.gradients:
+            found = bounds(*by_gradient()(unit), MAP_TAIL if unit is None else FLAT_TAIL)
+            if found == everything or not selects:
+                return found
+        return bounds(*by_perturbation()(unit), FLAT_TAIL)
 
     return window
 
@@ -93,18 +105,19 @@ def _gradients(model: "Model", site: Site, probes: int) -> Influence:
     return influence
 
 
-@torch.no_grad()
+@devices.measuring()
 def _perturbations(model: "Model", site: Site, probes: int) -> Influence:
-    """Flip each row and column of the probes around the blank, and see what changes."""
+    """Flip and amplify each row and column of the probes in turn, and see what changes."""
     blank = model.mapping.blank
     frames = model.mapping.probes(2 * probes)
     frames = torch.cat([frames, 2 * blank - frames])
+    strong = blank - 4 * (frames - blank)
     before = plain_responses(model, site, frames)
 
     def change(axis: int, line: int) -> Tensor:
         flipped = frames.clone()
-        flipped.select(axis, line).copy_((2 * blank - frames).select(axis, line))
-        return (plain_responses(model, site, flipped) - before).double().square().nansum(0)
+        flipped.select(axis, line).copy_(strong.select(axis, line))
+        return (plain_responses(model, site, flipped) - before).cpu().double().square().nansum(0)
 
     rows, columns = (
         torch.stack([change(axis, line) for line in range(frames.shape[axis])]) for axis in (2, 3)

@@ -31,6 +31,10 @@ def fold(targets: list[Node]) -> dict[Node, Node]:
             # Memory layouts change in the replay, and only `reshape` accepts any.
             shaped = {"self": arguments["self"], "shape": arguments["size"]}
             node = replace(node, op=aten.reshape.default, arguments=shaped)
+        elif node.op is aten.squeeze.default:
+            # Only the axes that were squeezed when it was recorded, and never a batch of one.
+            axes = [axis for axis, size in enumerate(node.sources[0].shape) if size == 1]
+            node = replace(node, op=aten.squeeze.dims, arguments=arguments | {"dim": axes})
         elif node.name == "batch_norm" and uses[old.sources[0]] == 1:
             node = _fold_batch_norm(node)
         elif node.name == "max_pool2d" and uses[old.sources[0]] == 1:

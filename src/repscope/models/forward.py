@@ -11,19 +11,12 @@ from repscope.models.fields import window_of
 from repscope.models.model import Model
 from repscope.models.program import Program
 from repscope.models.regions import whole
+from repscope.models.trace import agree
 
 # The error allowed against the plain module, relative to the responses' size.
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 0.3}
 # Below this many multiplications an input, rounding to bfloat16 saves no time.
 WORTH_REDUCING = 1e6
-
-
-def agree(fast: Tensor, plain: Tensor, tolerance: float) -> bool:
-    """Whether two results match, wherever the plain one is finite."""
-    if fast.shape != plain.shape:
-        return False
-    finite = plain.isfinite()
-    return bool((fast.float() - plain)[finite].norm() <= tolerance * plain[finite].norm())
 
 
 def worth_reducing(model: Model, program: Program) -> bool:

@@ -44,7 +44,8 @@ class Model:
     gradients
         False for a black box, which is searched with CMA-ES. A function then takes NumPy arrays.
     device
-        By default the best one for a module, and the CPU for a function or a black box.
+        By default the best one for a module, and the CPU for a function. A black box always
+        runs on the CPU.
     name
         Its name in results and reports.
     channel_axes
@@ -71,14 +72,25 @@ class Model:
         is_module = module_of(module) is not None
         self.name: str = name or getattr(module, "__name__", type(module).__name__).strip("<>")
         self.gradients = gradients
-        self.device = devices.choose(device or (None if is_module and gradients else "cpu"))
+        self._named_device = device
+        best = device or (None if is_module else "cpu")
+        self.device = devices.choose(best if gradients else "cpu")
         with devices.measuring():
             self.mapping = InputMapping.checked(input_shape, mean, std, blank, value_range)
             takes_numpy = not (gradients or is_module)
             self.network = Network(module, self.device, inputs or {}, takes_numpy)
             probes = self.as_batch(self.mapping.probes(max(BATCHES)))
-            self._probe_outputs = self._first_pass(probes[: min(BATCHES)])
-            self.trace = trace(self.network, probes)
+            self._probe_outputs: dict[Tap, Tensor] = {}
+            try:
+                # This pass also fills any cache that the trace should not see.
+                self.network.run(probes[: min(BATCHES)], self._probe_outputs.__setitem__, paths=())
+                self.trace = trace(self.network, probes)
+            except Exception as error:
+                raise RepscopeError(
+                    f"{self.name} failed on a batch of inputs of shape {self.input_shape} "
+                    f"({first_line(error)}). Check input_shape, and that it takes any batch size. "
+                    "For a NumPy function, pass gradients=False."
+                ) from error
         self._channel_axes = channel_axes or {}
         self._layers = find_layers(self.trace, self.mapping.frame[1:], self._channel_axes)
         if not self._layers:
@@ -111,6 +123,11 @@ class Model:
         name = "output" if name is None else name
         if not isinstance(name, str) or name not in self._layers:
             raise unknown("layer", name, self._layers)
+        if self.gradients and self._layers[name].tap in self.trace.unsteady:
+            raise RepscopeError(
+                f"Layer {name!r} of {self.name} responds differently to the same input: it is "
+                "random, or depends on the rest of its batch. For real noise, pass gradients=False."
+            )
         return self._layers[name]
 
     def stages(self) -> list[str]:
@@ -130,8 +147,17 @@ class Model:
         names = [layers] if layers is None or isinstance(layers, str) else layers
         wanted = [self.layer(name) for name in names]
         with torch.set_grad_enabled(batch.requires_grad and torch.is_grad_enabled()):
-            found = self.network.read(self.as_batch(batch), {layer.tap for layer in wanted})
-            return {layer.name: layer.arrange(found[layer.tap]) for layer in wanted}
+            found = zip(wanted, self.returned(batch, wanted), strict=True)
+            return {layer.name: layer.arrange(tensor) for layer, tensor in found}
+
+    def returned(self, frames: Tensor, layers: list[Layer]) -> list[Tensor]:
+        """What the layers return in the plain module, in its own layout."""
+        batch = self.as_batch(frames)
+        # A pass that squeezes would drop a batch axis of length 1 with the others.
+        doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
+        taps = {layer.tap for layer in layers}
+        found = self.network.read(torch.cat([batch, batch]) if doubled else batch, taps)
+        return [found[layer.tap].narrow(layer.axes[0], 0, len(batch)) for layer in layers]
 
     def inputs_from(self, images: ArrayLike) -> Tensor:
         """Inputs from (n, y, x, 3) images, uint8 or 0 to 1: resized whole, and normalised."""
@@ -178,19 +204,7 @@ class Model:
             "value_range": mapping.value_range,
             "inputs": self.network.inputs,
             "gradients": self.gradients,
+            "device": self._named_device,
             "name": self.name,
             "channel_axes": self._channel_axes,
         }
-
-    def _first_pass(self, batch: Tensor) -> dict[Tap, Tensor]:
-        """The model's outputs. This pass also fills any cache that a trace should not see."""
-        outputs: dict[Tap, Tensor] = {}
-        try:
-            self.network.run(batch, outputs.__setitem__, paths=())
-        except Exception as error:
-            raise RepscopeError(
-                f"{self.name} failed on a batch of shape {tuple(batch.shape)} "
-                f"({first_line(error)}). Check input_shape; for a NumPy function, "
-                "pass gradients=False."
-            ) from error
-        return outputs

@@ -1,9 +1,10 @@
 """The plain forward pass: a private copy of the user's module, and taps on its layers."""
 
 import copy
+import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from repscope.errors import RepscopeError, first_line
 from repscope.models.devices import true_float32
 
 Tap = tuple[str, int]  # a module's path, and which of its calls
@@ -65,6 +67,8 @@ class Network:
                 hookable = path != OUTPUT and not isinstance(module, torch.jit.ScriptModule)
                 if hookable and (paths is None or path in paths):
                     hooks.enter_context(module.register_forward_hook(hook(path)))
+            if self.module is None:
+                hooks.enter_context(_called_modules_in_eval_mode())
             # A forward pass may write to its input.
             batch = batch.clone()
             # A tensor with one row is a side input that every stimulus shares.
@@ -95,6 +99,24 @@ def module_of(function: Callable[..., Any]) -> nn.Module | None:
     return owner if isinstance(owner, nn.Module) else None
 
 
+@contextmanager
+def _called_modules_in_eval_mode() -> Iterator[None]:
+    """A bare function may call modules, which cannot be copied. Each gets its mode back after."""
+    thread, training = threading.get_ident(), []
+
+    def before(module: nn.Module, arguments: Any) -> None:
+        if module.training and threading.get_ident() == thread:
+            training.append(module)
+            module.training = False
+
+    try:
+        with nn.modules.module.register_module_forward_pre_hook(before):
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
     while isinstance(module, nn.DataParallel) or hasattr(module, "_orig_mod"):
         module = module.module if isinstance(module, nn.DataParallel) else module._orig_mod  # type: ignore[assignment]
@@ -105,7 +127,14 @@ def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
         for value in vars(part).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    private = copy.deepcopy(module, computed).float().to(device).eval()
+    try:
+        private = copy.deepcopy(module, computed)
+    except (TypeError, RuntimeError) as error:
+        raise RepscopeError(
+            f"The module cannot be copied ({first_line(error)}). Wrap it in a function, as in "
+            "lambda x: module(x), to measure its output."
+        ) from error
+    private.float().to(device).eval()
     for parameter in private.parameters():
         if not nn.parameter.is_lazy(parameter):
             parameter.requires_grad_(False)

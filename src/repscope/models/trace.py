@@ -28,12 +28,21 @@ class Trace:
     nodes: list[Node]
     taps: dict[Tap, Node]
     batch_axes: dict[Tap, int]  # only for taps that have one entry for each input
+    unsteady: set[Tap]  # the same inputs gave other responses in another batch
     faithful: bool  # whether replaying the graph can stand for the module
 
     @property
     def activation_bytes(self) -> list[float]:
         """The size of each float32 result, for one input."""
         return [4 * math.prod(node.shape) / BATCHES[0] for node in self.nodes if node.varies]
+
+
+def agree(fast: Tensor, plain: Tensor, tolerance: float) -> bool:
+    """Whether two results match, wherever the plain one is finite."""
+    if fast.shape != plain.shape:
+        return False
+    error = torch.where(plain.isfinite(), fast.float() - plain, 0)
+    return bool(error.norm() <= tolerance * plain.nan_to_num(0, 0, 0).norm())
 
 
 def trace(network: Network, probes: Tensor) -> Trace:
@@ -44,8 +53,13 @@ def trace(network: Network, probes: Tensor) -> Trace:
         sizes = list(zip(first.taps[tap].shape, second.taps[tap].shape, strict=False))
         if [(a, b) for a, b in sizes if a != b] == [BATCHES]:
             batch_axes[tap] = sizes.index(BATCHES)
+    unsteady = {
+        tap
+        for tap, axis in batch_axes.items()
+        if not agree(second.returned[tap].narrow(axis, 0, BATCHES[0]), first.returned[tap], 1e-3)
+    }
     faithful = first.faithful and _free_the_batch(first.nodes, second.nodes)
-    return Trace(first.input, first.nodes, first.taps, batch_axes, faithful)
+    return Trace(first.input, first.nodes, first.taps, batch_axes, unsteady, faithful)
 
 
 def _free_the_batch(nodes: list[Node], others: list[Node]) -> bool:
@@ -74,6 +88,7 @@ class _Recorder(TorchDispatchMode):
         super().__init__()
         self.nodes: list[Node] = []
         self.taps: dict[Tap, Node] = {}
+        self.returned: dict[Tap, Tensor] = {}
         self.faithful = not network.takes_numpy
         # Holding each tensor keeps its id and its storage from being reused.
         self._known: dict[int, tuple[Tensor, Node, int]] = {}
@@ -81,8 +96,11 @@ class _Recorder(TorchDispatchMode):
         self.input = Node(varies=True, channel_axis=1)
         self._bind(batch, self.input)
         with torch.inference_mode(), self:
-            network.run(batch, lambda tap, tensor: self.taps.update({tap: self._node(tensor)}))
+            network.run(batch, self._on_return)
         self._known.clear()
+
+    def _on_return(self, tap: Tap, tensor: Tensor) -> None:
+        self.taps[tap], self.returned[tap] = self._node(tensor), tensor
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema = op._schema

@@ -74,4 +74,6 @@ def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:
                 else [result]
             )
         ]
+    # It pads the units that one of its parts lacks.
+    listed = [r.dropna(r["energy"].dims[0], subset=["energy"]) for r in listed]
     return sorted(listed, key=lambda result: (str(result["model"].item()), float(result["depth"])))

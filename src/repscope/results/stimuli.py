@@ -11,7 +11,7 @@ from repscope.results.provenance import settings
 def departures(result: xr.Dataset, variable: str) -> Iterator[np.ndarray]:
     """Each unit's or reference's stimuli, cut to its window, as differences from the blank."""
     blank = np.asarray(settings(result)["model"]["blank"], np.float32)
-    rows = zip(result[variable].to_numpy(), result["window"].to_numpy(), strict=True)
+    rows = zip(result[variable].to_numpy(), result["window"].to_numpy().astype(int), strict=True)
     for stimuli, (top, left, height, width) in rows:
         behind = (
             blank[:, None, None]

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from repscope.search.effort import Effort
 from repscope.search.problem import Landscape, best, better_of
-from repscope.search.sphere import Ring, Sphere, length, unit
+from repscope.search.sphere import Ring, Sphere, dot, length, unit
 
-MOMENTUM = 0.6
+MOMENTUM = 0.3
 # The first step of each kind of run, in radians.
 RACE_STEP, CLIMB_STEP, POLISH_STEP = 0.6, 1.0, 0.1
 PATH_STEP, SAMPLE_STEP = 1.0, 1.5
@@ -23,6 +23,8 @@ FAR = 0.2 * math.pi
 FLAT = 1e-5
 # And below this share, bfloat16's rounding hides it.
 FAINT = 0.03
+# A start with less slope than this is on a plateau.
+PLATEAU = 1e-3
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Ascent:
     def on_ring(
         self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
     ) -> tuple[Tensor, Tensor]:
+        if sign > 0:
+            directions = self._off_plateau(ring, directions, targets)
         if not is_path:
             steps = self.effort.sample_steps
             return self._improve(ring, directions, targets, sign, steps, SAMPLE_STEP)
@@ -60,6 +64,18 @@ class Ascent:
             else self.effort.selective_steps
         )
         return self._improve(ring, directions, targets, sign, steps, PATH_STEP)
+
+    def _off_plateau(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
+        """A unit that is linear only near its optimum shows the way up at a right angle to it."""
+        size = self.landscape.batch_size
+        parts = zip(ring.point(directions).split(size), targets.split(size), strict=True)
+        gradient = torch.cat([self.landscape.gradient(*part, 1, False) for part in parts])
+        flat = (length(ring.tangent(directions, gradient)) <= PLATEAU * length(gradient))[:, 0]
+        if not flat.any():
+            return directions
+        wide, steps = Ring(ring.axis[flat], math.pi / 2), self.effort.race_steps
+        ends, _ = self._improve(wide, directions[flat], targets[flat], 1, steps, PATH_STEP)
+        return directions.index_put((flat,), ends)
 
     def _improve(
         self,
@@ -112,7 +128,7 @@ class Ascent:
             rough &= (steepness > FAINT * size)[:, 0]
             flat = (steepness <= FLAT * size)[:, 0]
             velocity = sphere.tangent(
-                direction, slope.div_(steepness.clamp_min(1e-30)).add_(velocity, alpha=MOMENTUM)
+                direction, _deflected(slope.div_(steepness + 1e-30), velocity)
             )
             moved = unit(torch.add(direction, velocity, alpha=step))
             if flat.any():
@@ -139,3 +155,9 @@ class Ascent:
         for rows, is_rough in ((rough, True), (~rough, False)):
             gradient[rows] = self.landscape.gradient(points[rows], targets[rows], sign, is_rough)
         return gradient
+
+
+def _deflected(slope: Tensor, velocity: Tensor) -> Tensor:
+    """The next velocity. What the slope would undo of the last is dropped, to stop a zigzag."""
+    undone = (-dot(slope, velocity) / length(velocity).square().clamp_min(1e-12)).clamp_min(0)
+    return slope.addcmul_(velocity, MOMENTUM + undone)

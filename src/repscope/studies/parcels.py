@@ -51,6 +51,7 @@ class _Packer(cloudpickle.Pickler):
                 module, owner = copy.deepcopy((module, value.network.module))
                 owner.cpu()
             options = tree_map_only(Tensor, Tensor.cpu, options)
+            del options["device"]  # the worker has its own
             movable = value.gradients and value.network.module is not None
             return "model", module, options, movable, value.fingerprint, _probed(value)
         if isinstance(value, Path) and self._with_files and value.expanduser().exists():
