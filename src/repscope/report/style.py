@@ -75,5 +75,7 @@ def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:
             )
         ]
     # It pads the units that one of its parts lacks.
-    listed = [r.dropna(r["energy"].dims[0], subset=["energy"]) for r in listed]
+    listed = [
+        r.dropna(r["energy"].dims[0], subset=["energy"]) if "energy" in r else r for r in listed
+    ]
     return sorted(listed, key=lambda result: (str(result["model"].item()), float(result["depth"])))
