@@ -55,7 +55,7 @@ def test_the_same_command_goes_on(tmp_path, command, stop, status):
         said = run.communicate()[1]
     assert run.returncode == status
     assert "Traceback" not in said
-    assert ("continues it" in said) == (stop == signal.SIGINT)
+    assert ("does the rest" in said) == (stop == signal.SIGINT)
     (first,) = out.glob("*.nc")
     written = first.stat().st_mtime_ns
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -28,6 +29,8 @@ class Landscape(ABC):
     on_evaluate: Callable[[int], None] = field(default=lambda count: None)
     repeats: int = 1  # evaluations behind each value of a noisy model
     counts: Counter[int] = field(default_factory=Counter)
+
+    peaks_at_zero: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor: ...
@@ -82,19 +85,22 @@ class Landscape(ABC):
         self._count(targets)
         stimuli = self.stimuli(points)
 
-        gradient = self.evaluator.gradient(
-            stimuli,
-            self.window,
-            lambda r, x: sign * self.score(r, x, targets),
-            rough,
-            self.climbs_drive(sign),
-        )
+        to_summit = sign > 0 and self.peaks_at_zero
+
+        def climbed(responses: Tensor, shown: Tensor) -> Tensor:
+            scores = self.score(responses, shown, targets)
+            return -(-scores).log() if to_summit else sign * scores
+
+        drive = self.climbs_drive(sign)
+        gradient = self.evaluator.gradient(stimuli, self.window, climbed, rough, drive)
         gradient = gradient.contiguous().nan_to_num_(0, 0, 0)
         size = gradient.flatten(1).abs().amax(1)
         if (silent := size == 0).any() and (wake := self.waking(targets[silent], sign)):
             woken = self.evaluator.gradient(stimuli[silent], self.window, wake, rough, leaky=True)
             gradient[silent] = woken.nan_to_num(0, 0, 0)
             size = gradient.flatten(1).abs().amax(1)
+        if to_summit:
+            return self.space.pull_back(gradient.mul_(self.energy))
         # Only the direction counts, and a tiny or huge gradient's square would not fit a float.
         return self.space.pull_back(gradient.div_(size.clamp_min(1e-37).view(-1, 1, 1, 1)))
 
@@ -134,6 +140,7 @@ class UnitLandscape(Landscape):
 class PopulationLandscape(Landscape):
     """Each target is a reference, and its value is minus the distance from its responses."""
 
+    peaks_at_zero = True
     units: Tensor | slice
     goals: dict[int, Tensor] = field(default_factory=dict)
     scale: float = 1.0  # the distance that counts as 1

@@ -130,7 +130,12 @@ class Ascent:
             velocity = sphere.tangent(
                 direction, _deflected(slope.div_(steepness + 1e-30), velocity)
             )
-            moved = unit(torch.add(direction, velocity, alpha=step))
+            stride = torch.full_like(size, step)
+            if sign > 0 and self.landscape.peaks_at_zero:
+                # Polyak's step: no further than the slope says that the top is.
+                to_top = 1 / (sphere.radius * steepness * length(velocity).square())
+                stride = torch.minimum(stride, to_top)
+            moved = unit(torch.addcmul(direction, stride, velocity))
             if flat.any():
                 # A climb that has stepped into silence goes back, to try a shorter step.
                 lost = (size[:, 0] == 0) & (sign > 0 and index > 0)

@@ -21,6 +21,10 @@ class Landscape(Protocol):
     def has_rough(self) -> bool:
         """Whether rough gradients are less precise than exact ones."""
 
+    @property
+    def peaks_at_zero(self) -> bool:
+        """Whether values are minus a distance, so that each says how far there is to climb."""
+
     def sample(self, points: Tensor, targets: Tensor) -> Tensor:
         """One evaluation of each point."""
 
@@ -28,7 +32,10 @@ class Landscape(Protocol):
         """The same, or for a noisy function the mean of many fresh ones."""
 
     def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
-        """The way up `sign` times the value. Only its direction matters."""
+        """The way up `sign` times the value, at any length.
+
+        A climb to zero gets the gradient of -log(-value), which is longer as the top nears.
+        """
 
 
 class Optimiser(Protocol):

@@ -29,6 +29,10 @@ def reject(vectors: Tensor, axes: Tensor) -> Tensor:
 class Sphere:
     """All points of unit length. A search moves a unit `direction`, here the point itself."""
 
+    @property
+    def radius(self) -> float:
+        return 1.0
+
     def __getitem__(self, rows: slice | Tensor) -> "Sphere":
         return self
 
@@ -50,6 +54,10 @@ class Ring(Sphere):
 
     axis: Tensor
     angle: float
+
+    @property
+    def radius(self) -> float:
+        return math.sin(self.angle)
 
     def __getitem__(self, rows: slice | Tensor) -> "Ring":
         return Ring(self.axis[rows], self.angle)
