@@ -47,7 +47,8 @@ def test_chosen_units_equal_a_layer_of_just_those():
 
 def test_a_failed_search_is_not_read_as_a_lossy_layer():
     # Nothing is lost, but the responses are too jagged to climb.
-    model = known(lambda c, xp: torch.cat([torch.sin(3e3 * c), 1e-3 * c], 1))
+    mix = torch.randn(36, 500, generator=torch.manual_seed(0))
+    model = known(lambda c, xp: torch.sin(10 * c @ mix))
     result = rs.population(model, references=REFERENCES, energy=20, effort=BRIEF)
     assert (result.status == "unconverged").all() and (result.mismatch > 0.5).all()
     assert result.invertibility.isnull().all()

@@ -154,40 +154,39 @@ class Tuning(Optimal):
 
     def _settle(self, field: Field, targets: Tensor) -> tuple[Tensor, Tensor, Found, Found, Tensor]:
         """Optima, their responses, invariant paths and sets, and which optima stand unbeaten."""
-        points = self._search(field, targets)
-        responses = field.landscape.value(points, targets)
+        landscape, points = field.landscape, self._search(field, targets)
+        responses = landscape.value(points, targets)
         path, solutions = Found.nothing(points, len(self.angles)), Found.nothing(points, SET_SIZE)
-        driven = self._driven(field, targets, points, responses)
-        pending = driven.clone()
+        ok = torch.zeros_like(targets, dtype=torch.bool)
+        rows = self._driven(field, targets, points, responses).nonzero()[:, 0]
         for _ in range(self.conditions.effort.rounds + 1):
-            if not pending.any():
+            if not len(rows):
                 break
-            points[pending] = field.optimiser.polish(points[pending], targets[pending])
-            responses[pending] = field.landscape.value(points[pending], targets[pending])
-            baseline = field.baseline[targets]
-            bar = (
-                baseline + BEATEN * (responses - baseline) + field.landscape.margin(points, targets)
-            )
-            standing, better = pending.clone(), points.clone()
-            for store in (path, solutions):
-                if standing.any():
-                    around = self._around(field, points[standing], targets[standing])
-                    store.points[standing], store.values[standing] = (
-                        around.path(INVARIANT, self.angles, bar[standing])
-                        if store is path
-                        else around.solutions(INVARIANT)
-                    )
-                    rival, value = best(*store)
-                    beaten = standing & (value > bar)
-                    better[beaten] = rival[beaten]
-                    standing &= ~beaten
-            pending &= ~standing
-            points = better
-        if pending.any():
-            responses[pending] = field.landscape.value(points[pending], targets[pending])
-            for part in (*path, *solutions):
-                part[pending] = torch.nan
-        return points, responses, path, solutions, driven & ~pending
+            units = targets[rows]
+            points[rows] = centres = field.optimiser.polish(points[rows], units)
+            responses[rows] = peaks = landscape.value(centres, units)
+            baseline = field.baseline[units]
+            bar = baseline + BEATEN * (peaks - baseline) + landscape.margin(centres, units)
+            tried = self._invariant_searches(field, centres, units, bar)
+            rivals, heights = best(*(torch.cat(both, 1) for both in zip(*tried, strict=True)))
+            beaten = heights > bar
+            standing, rows = rows[~beaten], rows[beaten]
+            ok[standing] = True
+            for kept, found in zip((*path, *solutions), (*tried[0], *tried[1]), strict=True):
+                kept[standing] = found[~beaten]
+            points[rows], responses[rows] = rivals[beaten], heights[beaten]
+        return points, responses, path, solutions, ok
+
+    def _invariant_searches(
+        self, field: Field, centres: Tensor, targets: Tensor, bar: Tensor
+    ) -> tuple[Found, Found]:
+        """The path, and the set too unless the path has already passed the `bar`."""
+        path = self._around(field, centres, targets).path(INVARIANT, self.angles, bar)
+        solutions = Found.nothing(centres, SET_SIZE)
+        if (rows := ~(path.values > bar[:, None]).any(1)).any():
+            around = self._around(field, centres[rows], targets[rows])
+            solutions.points[rows], solutions.values[rows] = around.solutions(INVARIANT)
+        return path, solutions
 
     def _around(self, field: Field, points: Tensor, targets: Tensor) -> Around:
         return Around(field.optimiser, self.conditions.draws, points, targets)
