@@ -78,6 +78,12 @@ def test_shallow_units_with_zero_mean_filters_have_no_selectivity(p):
     assert (result.invariance > 0.2).all()
 
 
+def test_capacity_tells_a_faint_preference_from_none():
+    faint = measure(lambda c, xp: c[:, 0] + 1e-3 * c[:, 1] ** 2, True)
+    gain_control = measure(lambda c, xp: c[:, 0] / (1 + c.norm(dim=1)), True)
+    assert (faint.capacity, gain_control.capacity) == pytest.approx((0.28, 0.49), abs=0.02)
+
+
 def test_thresholded_linear_unit_is_not_called_invariant():
     unit = measure(lambda c, xp: torch.relu(c[:, 0] - 1.5), True)
     expected = np.maximum(2 * np.cos(unit.angle.data) - 1, 0)

@@ -18,7 +18,8 @@ PAPER_ANGLES = tuple(math.pi * tenths / 10 for tenths in range(1, 6))
 ANGLES = (0.025 * math.pi, 0.05 * math.pi, *PAPER_ANGLES)
 RUNS = 2
 SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
-NEGLIGIBLE = 0.02  # of what a step in a random direction loses
+NUDGE = 0.05  # the angle at which the slope at a centre is measured
+NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain is always real
 WALKS = 8
 INVARIANT, SELECTIVE = 1, -1
 
@@ -82,10 +83,13 @@ class Around:
         ring, value = Ring(axes, SET_ANGLE), self.optimiser.landscape.value
         ends, found = self.optimiser.on_ring(ring, starts, targets, sign, False)
         # Where all directions are as good, the centre's last error would still draw every run to
-        # one of them. So a run that gains next to nothing stays where it started.
+        # one of them. So a run stays at its start if the slope at the centre explains its gain.
         at_start = value(ring.point(starts), targets)
         drop = value(self.centres, self.targets).repeat_interleave(SET_SIZE) - at_start
-        gained = (found - at_start).abs() > NEGLIGIBLE * drop.abs()
+        forth, back = (value(Ring(axes, NUDGE).point(way * ends), targets) for way in (1, -1))
+        explained = ((forth - back) * math.sin(SET_ANGLE) / math.sin(NUDGE)).abs() / 2
+        limit = torch.minimum(1.5 * explained + 5e-7 * found.abs(), NEGLIGIBLE * drop.abs())
+        gained = (found - at_start).abs() > limit
         points = ring.point(torch.where(gained[:, None], ends, starts))
         values = torch.where(gained, found, at_start)
         return Found(points.unflatten(0, (-1, SET_SIZE)), values.view(-1, SET_SIZE))
