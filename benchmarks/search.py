@@ -4,7 +4,7 @@ Both search pixel space at the same energy. laminr gets the network cut at the l
 bounds too wide to clip. It treats units one by one, so it is timed on a few. Responses are compared
 on those, in the plain module, and on more with a search of ours that is ten times longer.
 
-    pip install laminr
+    pip install laminr ipython
     python benchmarks/search.py [MODEL:LAYER ...]
 """
 
@@ -87,6 +87,7 @@ def row(case: str) -> str:
 
 
 def main() -> None:
+    rs.optimal(rs.Model(torch.nn.Conv2d(3, 1, 3), (3, 224, 224)))  # imports are not timed
     print(f"Seconds a unit on {torch.get_num_threads()} threads, and median responses\n")
     print(
         "| layer | units | laminr | repscope | speed-up | target | laminr's response "

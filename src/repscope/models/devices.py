@@ -1,5 +1,7 @@
 """What the hardware offers: the device, its precisions and its batch size."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,8 +10,8 @@ import torch
 
 from repscope.errors import RepscopeError, first_line
 
-# On a CPU, batches past this lose more to cache misses and page faults than they gain.
-CPU_BATCH_BYTES = 24e6
+# On a CPU, batches past this lose more to cache misses than they gain.
+CPU_BATCH_BYTES = 48e6
 
 
 def choose(name: str | torch.device | None) -> torch.device:
@@ -45,8 +47,11 @@ def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0)
 
 @cache
 def _keep_freed_memory() -> None:
-    """Free one large block: glibc then reuses smaller ones instead of mapping fresh pages."""
-    torch.empty(31 << 20, dtype=torch.uint8)
+    """Stop glibc returning each step's memory to the system, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
 
 
 @contextmanager
