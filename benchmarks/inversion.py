@@ -8,6 +8,8 @@ of those tried, that reaches plenoptic's error, and is given the energy of the p
     python benchmarks/inversion.py
 """
 
+import contextlib
+import io
 import time
 import warnings
 from dataclasses import replace
@@ -55,7 +57,8 @@ def main() -> None:
         torch.manual_seed(0)
         start = time.perf_counter()
         metamer = plenoptic.Metamer(image, cut)
-        metamer.synthesize(1000, stop_criterion=0)
+        with contextlib.redirect_stderr(io.StringIO()):
+            metamer.synthesize(1000, stop_criterion=0)
         theirs = time.perf_counter() - start
         goal, similarity = judged(metamer.metamer.detach())
         print(f"| {name} | plenoptic | 1000 | {theirs:.1f} | {goal:.5f} | {similarity:.2f} | |")

@@ -15,7 +15,7 @@ def test_the_budget_is_the_papers_and_its_use_is_reported():
 
     model = known(rugged, gradients=False)
     used = {b: rs.optimal(model, energy=1, budget=b).evaluations.item() for b in (None, 600)}
-    assert 600 < used[600] <= 2 * 600 + 10 and used[600] < used[None] <= 2 * 100 * 36 + 10
+    assert 600 < used[600] <= 3 * 600 + 10 and used[600] < used[None] <= 3 * 100 * 36 + 10
     assert sum(shown) >= sum(used.values())
 
 

@@ -18,7 +18,7 @@ RESPONSE_COLOURS = ScalarMappable(Normalize(0, 1), "viridis")
 
 def contrast_of(stimulus: np.ndarray) -> float:
     """The departure from the blank that is drawn as black or white."""
-    return float(np.quantile(np.abs(stimulus), 0.999)) or 1.0
+    return float(np.quantile(np.abs(stimulus), 0.995)) or 1.0
 
 
 def picture(departure: np.ndarray, result: xr.Dataset, contrast: float | None = None) -> np.ndarray:
@@ -36,12 +36,18 @@ class Sheet:
     """A grid of pictures on one pair of axes, which draws far faster than axes for each."""
 
     def __init__(
-        self, rows: int, columns: float, left: float = 0, top: float = 0, captions: bool = False
+        self,
+        rows: int,
+        columns: float,
+        left: float = 0,
+        top: float = 0,
+        captions: bool = False,
+        cell: float = CELL,
     ) -> None:
-        """`left` and `top` are margins for labels, in cells."""
+        """`left` and `top` are margins for labels, in cells of `cell` inches."""
         self._pitch = 1.2 if captions else 1.0
         self._size = (columns + left, rows * self._pitch + top)
-        self.figure: Figure = Plot(figsize=(CELL * self._size[0], CELL * self._size[1]))
+        self.figure: Figure = Plot(figsize=(cell * self._size[0], cell * self._size[1]))
         self._axes = self.figure.add_axes((0, 0, 1, 1))
         self._axes.set_axis_off()
         self._axes.set(xlim=(-left, columns), ylim=(rows * self._pitch, -top))

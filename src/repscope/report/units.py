@@ -12,7 +12,7 @@ from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
 from repscope.results.stimuli import departures
 
-COLUMNS, DIRECTIONS = 8, 7
+DIRECTIONS = 7
 
 
 def _chosen(
@@ -43,7 +43,9 @@ def gallery(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
     """The optimal stimuli of `units`, by default the first 64, each at full contrast."""
     result = _chosen(result, units, 64, "optimal", only_ok=False)
     count = result.sizes["unit"]
-    sheet = Sheet(math.ceil(count / COLUMNS), min(count, COLUMNS), captions=True)
+    # A large field needs room, or what it shows cannot be made out.
+    across, cell = (4, 2.2) if result.sizes["x"] > 128 else (8, 1.1)
+    sheet = Sheet(math.ceil(count / across), min(count, across), captions=True, cell=cell)
     rows = zip(
         departures(result, "optimal"), result["unit"].data, result["status"].data, strict=True
     )
@@ -51,7 +53,7 @@ def gallery(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
         # What a silent unit's search ended on means nothing.
         image = picture(stimulus * (status != "silent"), result)
         sheet.show(
-            *divmod(index, COLUMNS), image, f"{unit}" if status == "ok" else f"{unit} {status}"
+            *divmod(index, across), image, f"{unit}" if status == "ok" else f"{unit} {status}"
         )
     return sheet.figure
 

@@ -22,7 +22,8 @@ RING_SHARE = 0.2  # of that, at each angle
 RUNS = 2
 # The spread of a first generation, in radians: from a random start, along a path, in a polish.
 WIDE, MEDIUM, NARROW = 0.7, 0.25, 0.05
-CONVERGED = 3e-4
+# And of a last one: where the response is within 0.01% of the top, and where float32 ends.
+CLOSE, CONVERGED = 3e-3, 3e-4
 NOISY_SPREAD = 0.5  # any less, and noise would decide the ranks
 FLAT_GENERATIONS = 30
 
@@ -36,8 +37,10 @@ class Evolution:
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         # The last start may be a natural patch, which is all that drives some units.
         runners, both = targets.repeat_interleave(RUNS), starts[:, [0, -1]].flatten(0, 1)
-        ends, values = self._improve(Sphere(), both, runners, 1, 1, WIDE)
-        return best(ends.unflatten(0, (-1, RUNS)), values.view(-1, RUNS))[0]
+        ends, values = self._improve(Sphere(), both, runners, 1, 1, WIDE, until=NARROW)
+        # Once both runs have chosen their peaks, only the higher is climbed to its top.
+        winners = best(ends.unflatten(0, (-1, RUNS)), values.view(-1, RUNS))[0]
+        return self._improve(Sphere(), winners, targets, 1, 1, NARROW, until=CLOSE)[0]
 
     def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
         return self._improve(Sphere(), starts, targets, 1, 1, WIDE)[0]
@@ -60,12 +63,13 @@ class Evolution:
         sign: int,
         share: float,
         spread: float,
+        until: float = CONVERGED,
     ) -> tuple[Tensor, Tensor]:
         """All rows advance together, so that one call of the model serves a whole generation."""
         runs = [_Run(start, spread, self.is_noisy) for start in starts]
         size = runs[0].strategy.popsize
         for _ in range(int(share * self.budget) // size):
-            rows = [row for row, run in enumerate(runs) if not run.finished]
+            rows = [row for row, run in enumerate(runs) if not run.is_done(until)]
             if not rows:
                 break
             asked = [runs[row].strategy.ask() for row in rows]
@@ -105,7 +109,7 @@ class _Run:
         }
         mean = self._radius * start.double().numpy()
         self.strategy = cma.CMAEvolutionStrategy(mean, max(spread, self._least), options)
-        self.finished = False
+        self._spread = math.inf
         self._generations, self._weighted_means = 0, torch.zeros(1, len(start))
 
     @property
@@ -131,4 +135,7 @@ class _Run:
         self._weighted_means += self._generations * self.mean
         spread = math.sqrt(np.mean(strategy.stds**2))
         strategy.sigma *= min(max(spread, self._least), 1) / spread
-        self.finished = spread < CONVERGED or self._flat >= FLAT_GENERATIONS
+        self._spread = max(spread, self._least)
+
+    def is_done(self, until: float) -> bool:
+        return self._spread < until or self._flat >= FLAT_GENERATIONS
