@@ -28,7 +28,7 @@ from repscope.search.spaces import PixelSpace, make_space
 from repscope.search.sphere import unit
 
 # Raised whenever the same settings would give other numbers, so that stored work is not reused.
-ALGORITHM = 1
+ALGORITHM = 2
 SPACES = ("pixel", "natural")
 ENERGY_PATCHES = 1000
 LEAST_BUDGET = 500
