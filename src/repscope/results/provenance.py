@@ -1,9 +1,13 @@
 """What a result says about how it was made."""
 
 import json
+import os
+import shlex
+import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -28,6 +32,17 @@ def stamp(dataset: xr.Dataset, analysis: str, settings: Mapping[str, Any]) -> xr
         settings=json.dumps(settings, default=lambda array: array.tolist()),
         versions=_versions(),
     )
+
+
+def with_command(result: xr.Dataset) -> xr.Dataset:
+    """The result with this process's command line, if the process is the repscope command."""
+    marked, program = result.copy(), Path(sys.argv[0])
+    marked.attrs.pop("command", None)  # that of a run which this one continues
+    if program.stem == "repscope" or program.parts[-2:] == ("repscope", "__main__.py"):
+        # Without the program's path, which says where it is installed and is not typed.
+        line = shlex.join(["repscope", *sys.argv[1:]])
+        marked.attrs["command"] = os.fsencode(line).decode(errors="backslashreplace")
+    return marked
 
 
 def settings(result: xr.Dataset) -> dict[str, Any]:

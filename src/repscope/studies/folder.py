@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from repscope import results
 from repscope.analyses.chunks import join
 from repscope.errors import RepscopeError
+from repscope.results.provenance import with_command
 from repscope.results.tables import ROWS
 
 # Saving finished work takes at most about this share of a run's time.
@@ -79,7 +80,7 @@ class Folder:
         # The table first: a stored result is never computed again, so it must mean both are there.
         if result.attrs["analysis"] in ROWS:
             results.write_csv(results.table(result), self.path / f"{name}.csv")
-        results.save(result, self.path / f"{name}.nc")
+        results.save(with_command(result), self.path / f"{name}.nc")
 
     def discard(self, name: str) -> None:
         """Delete a result and its table."""
