@@ -7,6 +7,8 @@ import numpy as np
 from scipy import fft
 
 PATCHES, NEAREST = 10_000, 0.01
+# Unit vectors that differ by less than about the root of this do not add a dimension to a span.
+DISTINCT = 1e-3
 
 
 def invariance(curves: np.ndarray, angles: Sequence[float]) -> np.ndarray:
@@ -40,3 +42,19 @@ def explanation_power(cosines: np.ndarray) -> np.ndarray:
     """The mean of the highest 1% of cosines (..., patch) with natural patches."""
     nearest = math.ceil(NEAREST * cosines.shape[-1])
     return np.partition(cosines, -nearest)[..., -nearest:].clip(0).mean(-1)
+
+
+def explained(gram: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+    """The mean share of some unit directions that lies in the span of other unit vectors.
+
+    `gram` (..., k, k) holds those vectors' products with each other, and `cosines`
+    (..., k, direction) their products with the directions.
+    """
+    variances, axes = np.linalg.eigh(gram.astype(float))
+    inside = np.square(axes.mT @ cosines).mean(-1) / variances.clip(DISTINCT)
+    return (inside * (variances > DISTINCT)).sum(-1).clip(0, 1)
+
+
+def rank(gram: np.ndarray) -> np.ndarray:
+    """The dimensions of that span."""
+    return (np.linalg.eigvalsh(gram.astype(float)) > DISTINCT).sum(-1)
