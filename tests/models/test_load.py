@@ -1,7 +1,11 @@
+import pickle
+
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from neurons import BRIEF
+from PIL import Image
 
 import repscope as rs
 
@@ -90,6 +94,28 @@ def test_torchvision():
     assert model.record()["mean"] == pytest.approx([0.485, 0.456, 0.406])
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "kept"),
+    [
+        ("test_resnet", {}, 0.95),
+        ("torchvision:squeezenet1_1", {}, 0.875),
+        ("torchvision:squeezenet1_1", {"input_shape": (3, 70, 70), "mean": 0.5, "std": 2}, 0.875),
+    ],
+)
+def test_preprocessing_resizes_crops_and_normalises_as_published(name, options, kept):
+    model = rs.load(name, pretrained=False, **options)
+    found = pickle.loads(pickle.dumps(model.preprocess))(ramp())
+    black, white = torch.tensor(model.mapping.displayable)[:, :, None]
+    assert found.shape == model.input_shape
+    # The central square of a picture twice as wide as high.
+    ends = (found[:, 9, [0, -1]] - black) / (white - black)
+    assert ends.numpy() == pytest.approx(0.5 + np.array([[-kept, kept]] * 3) / 4, abs=0.008)
+
+
+def ramp():
+    return Image.fromarray(np.tile(np.linspace(0, 255, 800).round().astype(np.uint8), (400, 1)))
+
+
 def test_hugging_face(tmp_path):
     import transformers as hf
 
@@ -101,3 +127,5 @@ def test_hugging_face(tmp_path):
     result = rs.optimal(model, units=[2], energy=5, effort=BRIEF)
     expected = module.eval()(torch.tensor(result.optimal.data)).last_hidden_state[0, 1 + 4, 2]
     assert result.response.item() == pytest.approx(expected.item(), rel=1e-4)
+    whole = model.inputs_from(np.array(ramp().convert("RGB"))[None])[0]
+    assert torch.allclose(pickle.loads(pickle.dumps(model.preprocess))(ramp()), whole, atol=0.01)

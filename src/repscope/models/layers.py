@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from numbers import Integral
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any
 
 from torch import Tensor
 
@@ -29,12 +30,34 @@ class Layer:
     tap: Tap
     axes: tuple[int, ...]  # of the returned tensor: batch, channel, then the rest
     node: Node = field(repr=False)
+    ids: tuple[int, ...] | tuple[str, ...] | None = field(default=None, repr=False)  # the user's
+    source: "Layer | None" = field(default=None, repr=False)  # the layer that a read-out reads
 
     def arrange(self, returned: Tensor) -> Tensor:
         """A returned tensor, or a part of one, with inputs on axis 0 and units on axis 1."""
         if len(self.shape) == 1:
-            return returned.reshape(-1, self.shape[0])
+            return returned.movedim(self.axes[0], 0).reshape(-1, self.shape[0])
         return returned.permute(self.axes)
+
+    def with_ids(self, ids: Any) -> "Layer":
+        """The layer with the user's own name for each unit: all whole numbers, or all text."""
+        given = ids.tolist() if hasattr(ids, "tolist") else ids
+        if isinstance(given, str | set | Mapping) or not isinstance(given, Iterable):
+            raise RepscopeError(f"unit_ids must list an id for each unit, in order, not {ids!r}.")
+        # MATLAB files hold whole numbers as floats.
+        named = [int(i) if isinstance(i, Real) and i % 1 == 0 else i for i in given]
+        if len(named) != self.shape[0]:
+            raise RepscopeError(
+                f"Layer {self.name!r} has {self.shape[0]} units, and unit_ids has {len(named)}."
+            )
+        if all(isinstance(i, str) for i in named):
+            named = list(map(str, named))
+        elif not all(isinstance(i, int) for i in named):
+            raise RepscopeError("unit_ids must be all whole numbers or all text.")
+        commonest, count = Counter(named).most_common(1)[0]
+        if count > 1:
+            raise RepscopeError(f"unit_ids must differ, and {commonest!r} comes {count} times.")
+        return replace(self, ids=tuple(named))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import pickle
 import runpy
 import sys
 from collections.abc import Callable
@@ -11,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
 from repscope.errors import RepscopeError, first_line, unknown
+from repscope.models import preprocessing
 from repscope.models.model import Model
 from repscope.models.random_networks import named_network
+from repscope.models.weights import load_state, read_weights
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
 
@@ -43,7 +43,7 @@ def load(
         Arguments of `Model`, such as `input_shape` or `device`. They replace the source's.
     """
     source, _, rest = name.partition(":")
-    state = None if weights is None else _read_weights(Path(weights))
+    state = None if weights is None else read_weights(Path(weights))
     published = pretrained and weights is None
     options = {key: value for key, value in options.items() if value is not None}
     with torch.random.fork_rng(devices=[]):
@@ -62,12 +62,16 @@ def load(
             return module
         module, known = module.arguments()
     if weights is not None:
-        _load_state(module, state, Path(weights))
+        load_state(module, state, Path(weights))
     suffix = f"@{Path(weights).stem}" if weights is not None else "" if pretrained else "@untrained"
     known["name"] = known.get("name", name) + suffix
     if "input_shape" not in known | options:
         raise RepscopeError(f"{name} returns a module, so give its input shape, such as 3,224,224.")
-    return Model(module, **known | options)
+    model = Model(module, **known | options)
+    changed = any(key in options for key in ("input_shape", "mean", "std"))
+    if changed and isinstance(own := model.preprocess, preprocessing.Preprocess):
+        model.preprocess = own.following(model.mapping.record())
+    return model
 
 
 def _fetched(name: str, fetch: Callable[[], Any]) -> Any:
@@ -91,7 +95,9 @@ def _from_timm(name: str, published: bool, shape: tuple[int, ...] | None) -> Bui
     size: dict[str, Any] = {"img_size": shape[-2:]} if shape and fixed else {}
     module = _fetched(name, lambda: timm.create_model(name, pretrained=published, **size))
     data = timm.data.resolve_model_data_config(module)
-    return module, {"input_shape": data["input_size"], "mean": data["mean"], "std": data["std"]}
+    return module, _takes(
+        preprocessing.of_timm(data), data["mean"], data["std"], data["input_size"][0]
+    )
 
 
 def _from_torchvision(name: str, published: bool, shape: tuple[int, ...] | None) -> Built:
@@ -110,8 +116,7 @@ def _from_torchvision(name: str, published: bool, shape: tuple[int, ...] | None)
     transforms = weights.transforms()
     if not hasattr(transforms, "mean"):
         raise RepscopeError(f"torchvision's {name} does not take a batch of images.")
-    side = (getattr(transforms, "crop_size", None) or transforms.resize_size)[0]
-    return module, {"input_shape": (3, side, side), "mean": transforms.mean, "std": transforms.std}
+    return module, _takes(preprocessing.of_torchvision(transforms), transforms.mean, transforms.std)
 
 
 def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None) -> Built:
@@ -131,14 +136,17 @@ def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None
         return module, transformers.AutoImageProcessor.from_pretrained(name, **safe)
 
     module, processor = _fetched(name, fetch)
-    # The processor's own output shows the size, whichever way its settings give it.
-    sample = processor(images=torch.zeros(3, 256, 256, dtype=torch.uint8), return_tensors="pt")
     normalises = getattr(processor, "do_normalize", False)
-    return getattr(module, "vision_model", module), {
-        "input_shape": tuple(sample["pixel_values"].shape[1:]),
-        "mean": processor.image_mean if normalises else 0.0,
-        "std": processor.image_std if normalises else 1.0,
-    }
+    mean, std = (processor.image_mean, processor.image_std) if normalises else (0.0, 1.0)
+    takes = _takes(preprocessing.of_hugging_face(processor), mean, std)
+    return getattr(module, "vision_model", module), takes
+
+
+def _takes(
+    preprocess: preprocessing.Preprocess, mean: Any, std: Any, channels: int = 3
+) -> dict[str, Any]:
+    shape = (channels, *preprocess.size)
+    return {"input_shape": shape, "mean": mean, "std": std, "preprocess": preprocess}
 
 
 SOURCES: dict[str, Callable[[str, bool, tuple[int, ...] | None], Built]] = {
@@ -167,46 +175,3 @@ def _from_file(file: str, function: str) -> Built:
             raise
         except Exception as error:
             raise RepscopeError(f"{file}:{function} failed ({first_line(error)}).") from error
-
-
-def _read_weights(path: Path) -> dict[str, torch.Tensor]:
-    if not path.is_file():
-        raise RepscopeError(f"There is no weights file {path}.")
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise RepscopeError(
-            f"{path} is not a plain state dict, and repscope runs no pickled code. "
-            "Save module.state_dict() instead."
-        ) from error
-    except Exception as error:
-        raise RepscopeError(f"{path} is not a weights file ({first_line(error)}).") from error
-    # Training checkpoints keep the weights under one of these keys.
-    for key in ("state_dict", "model_state_dict", "model"):
-        if isinstance(state, dict) and isinstance(state.get(key), dict):
-            state = state[key]
-    if not isinstance(state, dict):
-        raise RepscopeError(f"{path} holds a {type(state).__name__}, not a state dict.")
-    return state
-
-
-def _load_state(module: Any, state: Any, path: Path) -> None:
-    if not isinstance(module, nn.Module):
-        raise RepscopeError("A weights file needs a torch.nn.Module to load into.")
-    for wrapper in ("module.", "_orig_mod.", "model."):
-        if state.keys() != module.state_dict().keys() and all(k.startswith(wrapper) for k in state):
-            state = {key.removeprefix(wrapper): value for key, value in state.items()}
-    # DataParallel may have wrapped one part, and the head may be for other classes, as for Places.
-    if not any(".module." in key for key in module.state_dict()):
-        state = {key.replace(".module.", "."): value for key, value in state.items()}
-    for place, head in [(n, m) for n, m in module.named_modules() if isinstance(m, nn.Linear)][-1:]:
-        weight = state.get(f"{place}.weight", head.weight)
-        if weight.shape[1:] == head.weight.shape[1:] and len(weight) != head.out_features:
-            module.set_submodule(
-                place, nn.Linear(head.in_features, len(weight), head.bias is not None)
-            )
-    try:
-        module.load_state_dict(state)
-    except RuntimeError as error:
-        cause = " ".join(str(error).split("\n\t")[1:2])[:200]
-        raise RepscopeError(f"The weights in {path} do not fit the model: {cause}") from error

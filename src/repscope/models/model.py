@@ -1,8 +1,8 @@
 """A network, as repscope measures it."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -13,9 +13,11 @@ from torch import Tensor
 from repscope.errors import RepscopeError, first_line, unknown
 from repscope.models import devices
 from repscope.models.fields import receptive_fields
+from repscope.models.fingerprint import fingerprint
 from repscope.models.inputs import InputMapping
 from repscope.models.layers import Layer, find_layers
 from repscope.models.network import Network, Tap, module_of
+from repscope.models.readout import Reader, read_out
 from repscope.models.stages import stages
 from repscope.models.trace import BATCHES, trace
 
@@ -50,6 +52,12 @@ class Model:
         Its name in results and reports.
     channel_axes
         The axis that holds the units, for layers where the operations do not show it.
+    unit_ids
+        Your own id for each unit of the output, or `{layer: ids}`: whole numbers, or text.
+    preprocess
+        The model's own way from a PIL image to one input.
+    readouts
+        `{name: (layer, matrix or module)}`, as `with_readout` adds them.
     """
 
     def __init__(
@@ -66,7 +74,13 @@ class Model:
         device: str | torch.device | None = None,
         name: str | None = None,
         channel_axes: Mapping[str, int] | None = None,
+        unit_ids: Iterable[Any] | Mapping[str, Iterable[Any]] | None = None,
+        preprocess: Callable[[Any], Tensor] | None = None,
+        readouts: Mapping[str, tuple[str, Reader]] | None = None,
     ) -> None:
+        if preprocess is not None and not callable(preprocess):
+            raise RepscopeError("preprocess must be a function from a PIL image to one input.")
+        self.preprocess = preprocess
         if not callable(module):
             raise RepscopeError(f"A model is a module or a function, not {type(module).__name__}.")
         is_module = module_of(module) is not None
@@ -97,6 +111,13 @@ class Model:
             raise RepscopeError(
                 f"{self.name} must return floating-point responses with a row for each input."
             )
+        for readout, (source, reader) in (readouts or {}).items():
+            self._add_readout(readout, source, reader)
+        self._name_units(unit_ids if isinstance(unit_ids, Mapping) else {"output": unit_ids})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        module, options = self.arguments()
+        return partial(type(self), **options), (module,)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: input {self.input_shape}, {len(self._layers)} layers>"
@@ -132,7 +153,56 @@ class Model:
 
     def stages(self) -> list[str]:
         """The last layer at each resolution, or about five blocks where there is only one."""
-        return [layer.name for layer in stages(list(self._layers.values()))]
+        return [layer.name for layer in stages([x for x in self._layers.values() if not x.source])]
+
+    def with_readout(
+        self,
+        name: str,
+        layer: str | None,
+        matrix_or_module: Reader,
+        *,
+        unit_ids: Iterable[Any] | None = None,
+    ) -> "Model":
+        """A model with one more layer, which maps the channels of `layer` at each position.
+
+        Parameters
+        ----------
+        name
+            The new layer's name.
+        layer
+            The layer that it reads, which may itself be a read-out.
+        matrix_or_module
+            A (features, channels) matrix, a vector, or a module or function from (..., channels)
+            to (..., features), such as a sparse autoencoder's encoder. A module is copied.
+        unit_ids
+            Your own id for each feature.
+        """
+        # The frozen network and its trace are shared, as nothing changes them.
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), _layers=dict(self._layers))
+        vars(model).pop("fingerprint", None)
+        model._add_readout(name, layer, matrix_or_module)
+        model._name_units({name: unit_ids})
+        return model
+
+    @devices.measuring()
+    def _add_readout(self, name: str, source: str | None, reader: Reader) -> None:
+        if not isinstance(name, str) or not name or name in self._layers:
+            raise RepscopeError(f"A read-out needs a name that no layer has, not {name!r}.")
+        self._layers[name] = layer = read_out(name, self.layer(source), reader, self.device)
+        self.trace = replace(self.trace, nodes=[*self.trace.nodes, layer.node])
+
+    def _name_units(self, unit_ids: Mapping[str, Any]) -> None:
+        for name, ids in unit_ids.items():
+            if ids is not None:
+                self._layers[name] = self.layer(name).with_ids(ids)
+
+    def _readouts(self) -> list[tuple[str, str, Any]]:
+        """Each read-out's name, the layer that it reads, and its operation."""
+        return [(x.name, x.source.name, x.node.op) for x in self._layers.values() if x.source]
+
+    def _unit_ids(self) -> dict[str, list[Any]]:
+        return {name: list(layer.ids) for name, layer in self._layers.items() if layer.ids}
 
     def responses(
         self, inputs: ArrayLike | Tensor, layers: Iterable[str] | str | None = None
@@ -157,7 +227,13 @@ class Model:
         doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
         taps = {layer.tap for layer in layers}
         found = self.network.read(torch.cat([batch, batch]) if doubled else batch, taps)
-        return [found[layer.tap].narrow(layer.axes[0], 0, len(batch)) for layer in layers]
+
+        def value(layer: Layer) -> Tensor:
+            if layer.source:
+                return layer.node.op(value(layer.source), layer.axes[1])
+            return found[layer.tap].narrow(layer.axes[0], 0, len(batch))
+
+        return list(map(value, layers))
 
     def inputs_from(self, images: ArrayLike) -> Tensor:
         """Inputs from (n, y, x, 3) images, uint8 or 0 to 1: resized whole, and normalised."""
@@ -170,19 +246,11 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the weights and of the responses to fixed inputs."""
-        digest = hashlib.sha256()
-        module = self.network.module
-        for tensor in module.state_dict().values() if module is not None else ():
-            if isinstance(tensor, Tensor):
-                values = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
-                digest.update(values.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-        for output in self._probe_outputs.values():
-            responses = output.cpu().double().flatten().nan_to_num(0, 0, 0)
-            # Sums of like sign, rounded well above float32's error: threads change the last bits.
-            weights = torch.linspace(0, 1, len(responses), dtype=torch.float64)
-            sums = (responses.abs().sum(), responses.relu() @ weights, responses**2 @ weights**2)
-            digest.update(" ".join(f"{float(total):.3e}" for total in sums).encode())
-        return digest.hexdigest()[:32]
+        digest = fingerprint(self.network.module, self._probe_outputs.values())
+        for name, source, readout in self._readouts():
+            before = repr((digest, name, source))
+            digest = fingerprint(readout.network.module, [readout.probed], before)
+        return digest
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
@@ -191,11 +259,14 @@ class Model:
             for name, value in self.network.inputs.items()
         }
         identity = {"name": self.name, "fingerprint": self.fingerprint}
-        return identity | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
+        record = identity | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
+        readouts = {name: source for name, source, _ in self._readouts()}
+        additions = {"unit_ids": self._unit_ids(), "readouts": readouts}
+        return record | {key: value for key, value in additions.items() if value}
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """The module and the keyword arguments that would make this model again."""
-        mapping = self.mapping
+        mapping, cpu = self.mapping, torch.device("cpu")
         return self.network.function, {
             "input_shape": mapping.shape,
             "mean": mapping.mean,
@@ -207,4 +278,11 @@ class Model:
             "device": self._named_device,
             "name": self.name,
             "channel_axes": self._channel_axes,
+            "unit_ids": self._unit_ids(),
+            "preprocess": self.preprocess,
+            "readouts": {
+                # On the CPU, which every worker has.
+                name: (source, Network(readout.network.function, cpu, {}, False).function)
+                for name, source, readout in self._readouts()
+            },
         }

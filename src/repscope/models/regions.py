@@ -22,7 +22,7 @@ POINTWISE = {
 }
 ALONG_DIM = {
     *("amax", "amin", "cat", "linalg_vector_norm", "log_softmax", "mean", "narrow", "slice"),
-    *("softmax", "std", "sum", "var"),
+    *("read_out", "softmax", "std", "sum", "var"),
 }
 SLIDING = {"avg_pool2d", "conv2d", "lp_pool", "max_pool2d", "pad"}
 
