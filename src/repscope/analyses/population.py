@@ -16,16 +16,13 @@ from repscope.analyses.chunks import Meter, Progress, collect
 from repscope.analyses.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.keeping import kept_dimensions
 from repscope.analyses.landscapes import PopulationLandscape
-from repscope.analyses.natural import Images
 from repscope.analyses.optimal import Units, choose_units
 from repscope.analyses.references import References, load_references
 from repscope.errors import RepscopeError
 from repscope.measures import populations as measures
 from repscope.measures.units import capacity
 from repscope.models.devices import measuring
-from repscope.models.layers import Position
 from repscope.models.model import Model
-from repscope.search.effort import Effort
 from repscope.search.paths import (
     ANGLES,
     INVARIANT,
@@ -52,18 +49,11 @@ def population(
     references: References = None,
     *,
     units: Units = None,
-    position: Position = None,
-    space: str | None = None,
-    energy: float | None = None,
-    like: xr.Dataset | None = None,
-    images: Images = None,
-    effort: str | Effort = "standard",
-    budget: int | None = None,
-    seed: int = 0,
     angles: Sequence[float] = ANGLES,
     smoothness: float = 0.0,
     keep: str = "all",
     progress: Progress | None = None,
+    **conditions: Any,
 ) -> xr.Dataset:
     """Rebuild reference images from a layer's responses, and search the paths that leave them.
 
@@ -89,11 +79,8 @@ def population(
         `invertibility`, `invariance`, `selectivity`, `capacity`, `invariance_alignment` and
         `selectivity_alignment`, with their stimuli and curves, `mismatch` and `status`.
     """
-    conditions = Conditions(
-        model, layer, position=position, space=space, energy=energy, like=like, images=images,
-        effort=effort, budget=budget, seed=seed,
-    )  # fmt: skip
-    return collect(Population(conditions, references, units, angles, smoothness, keep), progress)
+    shared = Conditions(model, layer, **conditions)
+    return collect(Population(shared, references, units, angles, smoothness, keep), progress)
 
 
 class Population:

@@ -12,7 +12,7 @@ from repscope.analyses.landscapes import Landscape
 from repscope.measures import TRANSFORMATIONS
 from repscope.measures import units as measures
 from repscope.search.paths import SET_ANGLE, Found
-from repscope.search.sphere import angle_between, length, reject, unit
+from repscope.search.sphere import length, reject, unit
 from repscope.stimuli.transformations import Transformations
 
 # The largest amount of each smooth transformation. Its levels halve from there, on both sides.
@@ -103,3 +103,8 @@ class Transformed:
 
 def _share(directions: Tensor, span: Tensor) -> np.ndarray:
     return measures.explained(*((span @ other.mT).cpu().numpy() for other in (span, directions)))
+
+
+def angle_between(a: Tensor, b: Tensor) -> Tensor:
+    """The angle between unit vectors. Unlike acos of their product, it is precise near 0."""
+    return 2 * torch.atan2(length(a - b), length(a + b))[..., 0]

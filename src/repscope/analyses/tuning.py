@@ -11,14 +11,12 @@ from torch import Tensor
 from repscope.analyses.chunks import Progress, collect
 from repscope.analyses.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.keeping import kept_dimensions
-from repscope.analyses.natural import Images
 from repscope.analyses.optimal import Field, Optimal, Units
+from repscope.analyses.transformations import COORDINATES, Transformed
 from repscope.measures import units as measures
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
-from repscope.models.layers import Position
 from repscope.models.model import Model
-from repscope.search.effort import Effort
 from repscope.search.paths import (
     ANGLES,
     INVARIANT,
@@ -43,17 +41,10 @@ def tuning(
     layer: str | None = None,
     units: Units = None,
     *,
-    position: Position = None,
-    space: str | None = None,
-    energy: float | None = None,
-    like: xr.Dataset | None = None,
-    images: Images = None,
-    effort: str | Effort = "standard",
-    budget: int | None = None,
-    seed: int = 0,
     angles: Sequence[float] = ANGLES,
     keep: str = "all",
     progress: Progress | None = None,
+    **conditions: Any,
 ) -> xr.Dataset:
     """Find each unit's optimal stimulus and the paths that leave it, and measure them.
 
@@ -73,11 +64,7 @@ def tuning(
         `complexity`, `invariance`, `selectivity`, `capacity` and `explanation_power`, which are
         NaN unless `status` is "ok".
     """
-    conditions = Conditions(
-        model, layer, position=position, space=space, energy=energy, like=like, images=images,
-        effort=effort, budget=budget, seed=seed,
-    )  # fmt: skip
-    return collect(Tuning(conditions, units, angles, keep), progress)
+    return collect(Tuning(Conditions(model, layer, **conditions), units, angles, keep), progress)
 
 
 class Tuning(Optimal):
@@ -128,6 +115,15 @@ class Tuning(Optimal):
             "capacity": measures.capacity(invariant_set.points.nan_to_num(0).cpu().numpy()),
             "explanation_power": self._explanation_power(field, stimuli),
         }
+        named = Transformed(landscape, points, targets).variables(
+            invariant_set.points.nan_to_num(0)
+        )
+        for name in ("transformation_response", "contrast_response"):
+            axes, raw = named[name]
+            named[name] = (
+                axes,
+                curve(torch.from_numpy(raw).to(points).flatten(1)).reshape(raw.shape),
+            )
         searched = {
             "invariant_path": ("angle", invariant),
             "selective_path": ("angle", selective),
@@ -143,6 +139,7 @@ class Tuning(Optimal):
                 variables[name] = ((axis, *IMAGE), landscape.inputs(found.points))
         return (
             variables
+            | named
             | {name: ((), np.where(is_ok, values, np.nan)) for name, values in measured.items()}
             | {
                 "invariance_curve": (("angle",), curve(invariant.values)),
@@ -200,4 +197,4 @@ class Tuning(Optimal):
         return measures.explanation_power(cosines.T.numpy())
 
     def _coordinates(self) -> dict[str, Any]:
-        return {"angle": self.angles}
+        return {"angle": self.angles} | COORDINATES

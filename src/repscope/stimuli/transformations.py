@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 MARGIN = 2  # pixels of interpolated values kept around a stimulus
+FINER = 4
 
 
 class Transformations:
@@ -93,10 +94,10 @@ class Transformations:
 
     @cached_property
     def _fine(self) -> Tensor:
-        """The stimuli at every half pixel. Cubic interpolation alone would blur fine stripes."""
+        """The stimuli on a finer grid. Linear interpolation alone would blur fine stripes."""
 
         def sinc(size: int) -> Tensor:
-            places = torch.arange(-2 * MARGIN, 2 * (size + MARGIN) - 1) / 2
+            places = torch.arange(-FINER * MARGIN, FINER * (size - 1 + MARGIN) + 1) / FINER
             return torch.sinc(places[:, None] - torch.arange(size)).to(self._stimuli)
 
         rows, columns = self._stimuli.shape[2:]
@@ -105,7 +106,7 @@ class Transformations:
     def _sampled(self, offsets: Tensor) -> Tensor:
         """The stimuli at these (x, y) offsets from their centres."""
         grid = 2 * (offsets + self._centre + MARGIN) / (self._places[-1, -1] + 2 * MARGIN) - 1
-        return F.grid_sample(self._fine, grid, "bicubic", align_corners=True)
+        return F.grid_sample(self._fine, grid, align_corners=True)
 
 
 def _each(amounts: Tensor) -> Tensor:
