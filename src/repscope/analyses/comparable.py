@@ -4,7 +4,7 @@ import pandas as pd
 
 from repscope.errors import RepscopeError
 
-_ENERGY_TOLERANCE = 1e-3  # relative: an energy copied from a printed table is still the same
+ENERGY_TOLERANCE = 1e-3  # relative: an energy copied from a printed table is still the same
 
 
 def same_networks(a: pd.DataFrame, b: pd.DataFrame) -> bool:
@@ -23,7 +23,7 @@ def mismatch(labels: pd.DataFrame, *, energy: bool = True) -> str | None:
                 return _contrast(str(name), distinct)
         # The median, as a unit at the image's edge may have a smaller window and less energy.
         energies = by_layer["energy"].median()
-        if energy and energies.max() > energies.min() * (1 + _ENERGY_TOLERANCE):
+        if energy and energies.max() > energies.min() * (1 + ENERGY_TOLERANCE):
             extremes = energies[[energies.idxmin(), energies.idxmax()]]
             return _contrast("energy", extremes.map("{:.4g}".format))
     return None

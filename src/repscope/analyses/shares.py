@@ -1,0 +1,74 @@
+"""The shares in several results of `factors`, and which differences between them are real."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import ndtr, ndtri
+
+from repscope.results import settings
+from repscope.stats.permutation import STAR_LEVELS, holm
+
+# A difference below one point of the variance is not worth a claim, however exact.
+NEGLIGIBLE = 0.01
+NOT_FACTORS = ("shared", "residual")
+
+
+def by_stimuli(results: Iterable[xr.Dataset]) -> list[list[xr.Dataset]]:
+    """Results of `factors`, grouped where their shares can be compared. The largest group leads."""
+    groups: dict[str, list[xr.Dataset]] = defaultdict(list)
+    for result in results:
+        if result.attrs.get("analysis") == "factors":
+            made = settings(result)
+            key = [made["design"], bool(made.get("normalize"))]
+            groups[json.dumps(key, sort_keys=True)].append(result.sortby("depth"))
+    ordered = (sorted(group, key=lambda r: str(r["model"].item())) for group in groups.values())
+    return sorted(ordered, key=len, reverse=True)
+
+
+def factor_names(result: xr.Dataset) -> list[str]:
+    return [term for term in result["term"].to_numpy().tolist() if term not in NOT_FACTORS]
+
+
+def shares(result: xr.Dataset, term: str) -> pd.DataFrame:
+    """A term's `share` in each layer that varies, with `depth`, and `low` and `high` if sampled.
+
+    The shares of all of a design's images are exact, and their intervals have no width.
+    """
+    own = result.sel(term=term)
+    columns = {"depth": own["depth"], "share": own["share"]}
+    columns |= {end: own.get(f"share_{end}", own["share"]) for end in ("low", "high")}
+    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()})
+    return frame.set_axis(pd.Index(result["layer"].to_numpy(), name="layer")).dropna(subset="share")
+
+
+def share_difference(a: pd.Series, b: pd.Series) -> dict[str, float]:
+    """Two rows of `shares`, and b minus a with its interval and p-value.
+
+    Both come from the same images, so their errors are related. Adding the margins is safe
+    however they are.
+    """
+    margin = sum(max(row["high"] - row["share"], row["share"] - row["low"]) for row in (a, b))
+    difference = b["share"] - a["share"]
+    return {
+        "share_a": a["share"],
+        "share_b": b["share"],
+        "difference": difference,
+        "difference_low": difference - margin,
+        "difference_high": difference + margin,
+        "pvalue": 2 * ndtr(-abs(difference) * ndtri(0.975) / margin) if margin else np.nan,
+    }
+
+
+def judged(rows: list[dict[str, object]]) -> pd.DataFrame:
+    """A table of `share_difference`s, with Holm's correction. An exact one needs no test."""
+    table = pd.DataFrame(rows)
+    if rows:
+        table["holm"] = holm(table["pvalue"])
+        exact = table["difference_low"] == table["difference_high"]
+        large = table["difference"].abs() >= NEGLIGIBLE
+        table["established"] = large & (exact | (table["holm"] < STAR_LEVELS[0]))
+    return table

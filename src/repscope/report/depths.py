@@ -1,0 +1,196 @@
+"""Several models on the same axes: measures and shares against depth, and against training."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from repscope.analyses.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
+from repscope.analyses.courses import Stage, courses, latest
+from repscope.analyses.shares import by_stimuli, shares
+from repscope.analyses.training import over_training
+from repscope.report.findings.words import label
+from repscope.report.style import COLOURS, CONTROL, new_figure, styled
+from repscope.stats.association import mean_and_margin
+from repscope.stats.permutation import stars
+
+# Two panels across, so that the text can still be read on a phone.
+WIDTH, ROW = 5.8, 2.05
+MARKERS = "osD^vP<X>"
+MOST_POINTS = 100
+BASELINES = {
+    ("tuning", "selectivity"): (0.0, "linear unit"),
+    ("tuning", "invariance"): (0.0, "linear unit"),
+    ("tuning", "capacity"): (0.51, "unrelated directions"),
+    ("tuning", "complexity"): (0.89, "white noise"),
+    ("population", "invertibility"): (1.0, "perfect copy"),
+    ("population", "invariance"): (math.exp(-1), "unrelated image"),
+}
+
+
+@styled
+def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
+    """The main measures against relative depth: each unit or reference, and 95% intervals.
+
+    With one model, the stars in a title are for its change with depth. With several, those above a
+    stage are for a difference between models there. None without `tuning` or `population`.
+    """
+    listed = latest(results)
+    found = {analysis: courses(listed, analysis) for analysis in TESTED}
+    keys = [(analysis, name) for analysis in TESTED if found[analysis] for name in TESTED[analysis]]
+    if not keys:
+        return None
+    looks = _looks(sorted({model for models in found.values() for model in models}))
+    tests = model_tests(listed) if len(looks) > 1 else depth_tests(listed)
+    tests = tests[tests["significant"]]
+    figure, panels = _panels(len(keys), looks if len(looks) > 1 else {})
+    for (analysis, measure), axes in zip(keys, panels, strict=True):
+        for model, stages in found[analysis].items():
+            _course(axes, stages, measure, looks[model])
+        _baseline(axes, *BASELINES[analysis, measure])
+        own = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
+        whole = own if len(looks) == 1 else own[own["layer_a"] == ALL_STAGES]
+        axes.set_title(f"{label(analysis, measure)} {stars(whole['holm'].min())}".strip())
+        if len(looks) > 1:
+            _stars(axes, own)
+        _depth_axis(
+            axes, [[(s.layer, s.depth) for s in c] for c in found[analysis].values()], looks
+        )
+    return figure
+
+
+@styled
+def shares_across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
+    """Each term's share against relative depth, for the stimuli that most models were shown.
+
+    A sampled design has 95% intervals. None without `factors`.
+    """
+    if not (groups := by_stimuli(latest(results))):
+        return None
+    models = {str(result["model"].item()): result for result in groups[0]}
+    terms, looks = groups[0][0]["term"].to_numpy().tolist(), _looks(models)
+    figure, panels = _panels(len(terms), looks if len(looks) > 1 else {})
+    for term, axes in zip(terms, panels, strict=True):
+        found = {model: shares(result, term) for model, result in models.items()}
+        for model, course in found.items():
+            _line(axes, course["depth"], course["share"], course, looks[model])
+        axes.set_title(term)
+        _percent_axis(axes)
+        _depth_axis(axes, [list(course["depth"].items()) for course in found.values()], looks)
+    figure.supylabel("share of the variance", fontsize="medium")
+    return figure
+
+
+@styled
+def across_steps(results: Iterable[xr.Dataset]) -> Figure | None:
+    """Each measure and share against the step, a line for each layer. None without checkpoints."""
+    table = over_training(results)
+    if table["step"].nunique() < 2:
+        return None
+    names = table["layer"] if table["run"].nunique() == 1 else table["run"] + " " + table["layer"]
+    looks = _looks(names[table["depth"].argsort(kind="stable")].unique())
+    by_measure = table.groupby(["analysis", "measure"], sort=False)
+    figure, panels = _panels(len(by_measure), looks)
+    steps = np.unique(table["step"])
+    for ((analysis, measure), rows), axes in zip(by_measure, panels, strict=True):
+        for name, line in rows.groupby(names):
+            _line(axes, line["step"], line["value"], line, looks[name])
+        axes.set(title=label(str(analysis), str(measure)), xlabel="step")
+        if (analysis, measure) in BASELINES:
+            _baseline(axes, *BASELINES[str(analysis), str(measure)])
+        if analysis == "factors":
+            _percent_axis(axes)
+        # Checkpoints at 1, 10, 100 and so on would pile up at the left.
+        if steps[0] >= 0 and np.ptp(steps) > 8 * (np.median(steps) - steps[0]):
+            axes.set_xscale("symlog", linthresh=steps[steps > 0][0])
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    return figure
+
+
+def _looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each line, so that neither has to be told apart alone."""
+    styles = zip(names, cycle(COLOURS[:-1]), cycle(MARKERS))  # yellow is too pale for a line
+    return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
+
+
+def _panels(count: int, legend: dict[str, dict[str, Any]]) -> tuple[Figure, list[Axes]]:
+    rows, longest = math.ceil(count / 2), max(map(len, legend), default=1)
+    across = max(min(70 // (longest + 8), len(legend)), 1)
+    figure = new_figure(WIDTH, ROW * rows + 0.2 * math.ceil(len(legend) / across) + 0.15)
+    if legend:
+        handles = [Line2D([], [], ms=4, **look) for look in legend.values()]
+        figure.legend(handles, list(legend), loc="outside upper center", ncols=across)
+    grid = figure.add_gridspec(rows, min(count, 2))
+    return figure, [figure.add_subplot(grid[index]) for index in range(count)]
+
+
+def _line(axes: Axes, x: Any, y: Any, ends: pd.DataFrame, look: dict[str, Any]) -> None:
+    errors = np.array([y - ends["low"], ends["high"] - y]).clip(min=0)
+    axes.errorbar(x, y, errors, ms=4, lw=1.4, elinewidth=1, **look)
+
+
+def _course(axes: Axes, stages: Sequence[Stage], measure: str, look: dict[str, Any]) -> None:
+    samples = [stage.values(measure) for stage in stages]
+    for stage, values in zip(stages, samples, strict=True):
+        shown = values.iloc[:: math.ceil(len(values) / MOST_POINTS) or 1]
+        places = stage.depth + 0.025 * np.linspace(-1, 1, len(shown) + 2)[1:-1]
+        axes.plot(places, shown, ".", color=look["color"], ms=3.5, alpha=0.3, mew=0)
+    means, margins = np.array([mean_and_margin(values.to_numpy()) for values in samples]).T
+    ends = pd.DataFrame({"low": means - margins, "high": means + margins})
+    # The interval of two references can dwarf all else, so it does not set the axis.
+    limits = axes.dataLim.frozen()
+    _line(axes, [stage.depth for stage in stages], means, ends, look)
+    axes.dataLim.set(limits)
+
+
+def _baseline(axes: Axes, value: float, name: str) -> None:
+    axes.update_datalim([(0, value)], updatex=False)
+    axes.axhline(value, color=CONTROL, lw=0.8, ls="--", zorder=0)
+    low, high = axes.dataLim.intervaly
+    room = max(high - low, 0.1)
+    above = value > (low + high) / 2
+    axes.set_ylim(low - (0.05 if above else 0.14) * room, high + 0.14 * room)
+    axes.annotate(
+        name, (1, value), (0, 2 if above else -2), xycoords=axes.get_yaxis_transform(),
+        textcoords="offset points", ha="right", va="bottom" if above else "top",
+        color="#555555", fontsize="small",
+    )  # fmt: skip
+
+
+def _stars(axes: Axes, tests: pd.DataFrame) -> None:
+    """Mark the stages at which some pair of models differs, in a row above the data."""
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.06 * (high - low))
+    stages = tests.dropna(subset="depth")
+    for _, near in stages.groupby((stages["depth"].astype(float) * 8).round()):
+        axes.text(
+            near["depth"].mean(), 1, stars(near["holm"].min()),
+            transform=axes.get_xaxis_transform(), ha="center", va="top",
+        )  # fmt: skip
+
+
+def _percent_axis(axes: Axes) -> None:
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, 0), max(high, 0.05))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def _depth_axis(axes: Axes, models: list[list[tuple[Any, float]]], looks: dict[str, Any]) -> None:
+    """One model's layers by name, where the names have room. Otherwise relative depth."""
+    axes.set_xlim(-0.05, 1.05)
+    names, depths = zip(*models[0], strict=True) if models[0] else ((), ())
+    if len(looks) == 1 and names and np.diff(depths).min(initial=1) > 0.08:
+        short = [name if len(name) <= 14 else f"…{name[-13:]}" for name in names]
+        axes.set_xticks(depths, short, rotation=30, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xlabel("relative depth")

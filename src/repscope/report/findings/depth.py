@@ -1,0 +1,96 @@
+"""How each measure of units and populations changes with depth."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from repscope.analyses.contrasts import NEGLIGIBLE, TESTED, depth_tests
+from repscope.analyses.courses import Stage, courses, latest
+from repscope.analyses.measured import ITEMS, count
+from repscope.report.findings.words import Finding, capital, label, mean, p
+from repscope.stats.permutation import STAR_LEVELS
+
+# Which way a measure errs when a search stops short, as those in deep layers do most.
+SHORTFALL = {"invariance": -1, "selectivity": -1, "capacity": 1}
+
+
+def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+    listed, tests = latest(results), depth_tests(results)
+    for analysis, measures in TESTED.items():
+        found = courses(listed, analysis)
+        for measure in measures:
+            table = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
+            name, sentences = label(analysis, measure), []
+            for model, stages in found.items():
+                if usable := [stage for stage in stages if len(stage.values(measure))]:
+                    own = table[table["model"] == model].set_index("test")
+                    course = _course(usable, measure, own, len(tests))
+                    sentences.append(f"In {model}, {name} {course}")
+            if sentences:
+                shown = table.drop(columns=["analysis", "measure"]) if len(table) else None
+                yield Finding(capital(name), " ".join(sentences), shown)
+
+
+def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: int) -> str:
+    """The rest of a sentence whose subject is the measure."""
+    means = np.array([stage.values(measure).mean() for stage in stages])
+    at = [f"{mean(stage.values(measure))} at {stage.layer}" for stage in stages]
+    if len(stages) == 1:
+        return f"is {at[0]} ({count(len(stages[0].values(measure)), ITEMS[stages[0].analysis])})."
+    if tests.empty:
+        return f"is {at[0]} and {at[-1]}. Their searches differ in settings, so this is not tested."
+    passed = tests[tests["significant"]]
+    if "turn" in passed.index:
+        turn = passed.loc["turn"]
+        index = [stage.layer for stage in stages].index(turn["layer"])
+        there, back = ("rises", "falls") if turn["difference"] > 0 else ("falls", "rises")
+        return (
+            f"{there} from {at[0]} to {at[index]}, then {back} to {at[-1]} ({p(turn['holm'])})."
+            + _doubt(stages, measure, -turn["difference"])
+        )
+    change = means[-1] - means[0]
+    if "trend" in passed.index and passed.loc["trend", "statistic"] * change > 0:
+        verb, steps = "rises" if change > 0 else "falls", np.diff(means) * np.sign(change)
+        text = f"{verb} with depth, from {at[0]} to {at[-1]} ({p(passed.loc['trend', 'holm'])})."
+        if steps.min() < -max(0.1 * np.ptp(means), NEGLIGIBLE):
+            back = int(steps.argmin())
+            text += f" The means do not do so at every stage: {at[back]}, then {at[back + 1]}."
+        elif (largest := int(steps.argmax())) == 0 and steps[0] > 0.75 * abs(change):
+            text += f" Most of that comes at once: it is {at[largest + 1]}."
+        return text + _doubt(stages, measure, change)
+    if "last against first" in passed.index:
+        ends = passed.loc["last against first"]
+        way = "higher" if ends["difference"] > 0 else "lower"
+        return f"ends {way} than it starts: {at[0]} and {at[-1]} ({p(ends['holm'])})." + _doubt(
+            stages, measure, ends["difference"]
+        )
+    span = f"{at[means.argmin()]} to {at[means.argmax()]}"
+    if np.ptp(means) < NEGLIGIBLE:
+        return f"is the same at every stage measured: {at[0]} and {at[-1]}."
+    if "trend" in passed.index:
+        return f"differs among the stages, from {span} ({p(passed.loc['trend', 'holm'])})."
+    if (reach := tests["smallest_pvalue"].min()) * family >= STAR_LEVELS[0]:
+        return (
+            f"ranges from {span}. There are too few {ITEMS[stages[0].analysis]}s to test that: "
+            f"the smallest possible p is {reach:.2g}, before correction."
+        )
+    return (
+        f"ranges from {span}, but no change with depth is established ({p(tests['holm'].min())})."
+    )
+
+
+def _doubt(stages: Sequence[Stage], measure: str, change: float) -> str:
+    """Say so where a change has the sign that unfinished searches would give it."""
+    noun = "rise" if change > 0 else "fall"
+    if SHORTFALL.get(measure, 0) * change > 0:
+        return f" Some of the {noun} may be the search's, which converges less in deep layers."
+    if measure == "invertibility" and change < 0:
+        first, last = (stages[end].values("mismatch").mean() for end in (0, -1))
+        if last > max(first, 0.1):
+            return (
+                f" Some of the fall may be the search's: at {stages[-1].layer} the inversions miss "
+                f"their goal by {last:.0%} of the distance between unrelated images."
+            )
+    return ""

@@ -1,0 +1,98 @@
+"""How each factor's share of the variance changes with depth."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+import xarray as xr
+
+from repscope.analyses.courses import latest
+from repscope.analyses.shares import by_stimuli, factor_names, judged, share_difference, shares
+from repscope.report.findings.words import Finding, listing, percent
+
+
+def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+    for group in by_stimuli(latest(results)):
+        for result in group:
+            model = result["model"].item()
+            topic = f"Scene factors in {model}"
+            if result["share"].isnull().all():
+                yield Finding(topic, f"No layer measured varies with {result.attrs['design']}.")
+                continue
+            table = _changes(result)
+            text = " ".join([_last_layer(result), *_courses(result, table), _stimuli(result)])
+            yield Finding(topic, text, table if len(table) else None)
+
+
+def share(row: pd.Series) -> str:
+    """A row of `shares`, in words."""
+    return percent(row["share"], row["high"] - row["share"])
+
+
+def _last_layer(result: xr.Dataset) -> str:
+    last = {name: shares(result, name).iloc[-1] for name in factor_names(result)}
+    ranked = sorted(last, key=lambda name: -last[name]["share"])
+    parts = [f"{name} {'takes ' * (name == ranked[0])}{share(last[name])}" for name in ranked]
+    parts[0] += " of the variance"
+    residual = shares(result, "residual").iloc[-1]
+    return (
+        f"At {residual.name}, {listing(parts)}. No single factor explains the "
+        f"{percent(1 - sum(row['share'] for row in last.values()))} that is left."
+    )
+
+
+def _changes(result: xr.Dataset) -> pd.DataFrame:
+    """Every layer against the first and the last: all that a course can be described by."""
+    rows: list[dict[str, object]] = []
+    for factor in factor_names(result):
+        course = shares(result, factor)
+        last = len(course) - 1
+        pairs = [*((0, j) for j in range(1, last + 1)), *((i, last) for i in range(1, last))]
+        rows += [
+            {"factor": factor, "layer_a": course.index[i], "layer_b": course.index[j]}
+            | share_difference(course.iloc[i], course.iloc[j])
+            for i, j in pairs
+        ]
+    return judged(rows)
+
+
+def _courses(result: xr.Dataset, table: pd.DataFrame) -> list[str]:
+    if table.empty:
+        return []
+    sentences, steady = [], []
+    for factor, rows in table.groupby("factor", sort=False):
+        course = shares(result, str(factor))
+        at = {layer: f"{share(row)} at {layer}" for layer, row in course.iterrows()}
+        first, last = course.index[0], course.index[-1]
+        changes = rows.set_index(["layer_a", "layer_b"])
+        change = changes["difference"] * changes["established"]
+        # A turn is a layer that lies above both ends, or below both.
+        turns = {
+            layer: min(abs(change[first, layer]), abs(change[layer, last]))
+            for layer in course.index[1:-1]
+            if change[first, layer] * change[layer, last] < 0
+        }
+        if turns:
+            turn = max(turns, key=turns.__getitem__)
+            there, back = ("rises", "falls") if change[first, turn] > 0 else ("falls", "rises")
+            path = f"{there} from {at[first]} to {at[turn]}, then {back} to {at[last]}"
+        elif change[first, last]:
+            path = (
+                f"{'rises' if change[first, last] > 0 else 'falls'} from {at[first]} to {at[last]}"
+            )
+        else:
+            steady.append(str(factor))
+            continue
+        sentences.append(f"The share of {factor} {path}.")
+    if steady:
+        sentences.append(
+            f"For {listing(steady)}, no change of a point or more from {first} to {last} is "
+            "established."
+        )
+    return sentences
+
+
+def _stimuli(result: xr.Dataset) -> str:
+    images, design = result.attrs["images"], result.attrs["design"]
+    if "share_low" in result:
+        return f"These are estimates from {images:,} images of {design}, for these levels only."
+    return f"These shares are exact for these {images:,} images of {design}, and for no others."
