@@ -12,42 +12,72 @@ from repscope.errors import RepscopeError, first_line
 from repscope.results.provenance import FORMAT_VERSION, settings
 
 
+class WriteError(RepscopeError, OSError):
+    """A file could not be written: the disk is full, or its folder is closed to this user."""
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn the system's refusal to write in this block into an error that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
 @contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that replaces `path` only once the block has written it whole."""
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
-    try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    target = Path(path).expanduser()
+    draft = target.parent / f".{uuid.uuid4().hex}{target.suffix}"
+    with writing(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write a result as netCDF. A failed or interrupted write leaves an existing file intact."""
     settings(result)  # refuses a dataset that `open` would refuse
+    # Made in memory, as HDF5 crashes the process when a disk fills under it.
+    content = result.drop_encoding().to_netcdf(engine="h5netcdf")
     with atomic(path) as draft:
-        result.drop_encoding().to_netcdf(draft, engine="h5netcdf")
+        draft.write_bytes(content)
 
 
 def open(path: str | os.PathLike[str]) -> xr.Dataset:
     """Read a stored result into memory."""
-    if not Path(path).is_file():
+    file = Path(path).expanduser()
+    if not file.is_file():
         raise RepscopeError(f"There is no file {path}.")
     try:
-        result = xr.load_dataset(path, engine="h5netcdf")
-    except (OSError, ValueError) as error:
-        raise RepscopeError(f"{path} is damaged or not netCDF ({first_line(error)}).") from error
-    if "format_version" not in result.attrs:
-        raise RepscopeError(f"{path} is not a repscope result.")
-    if result.attrs["format_version"] > FORMAT_VERSION:
-        raise RepscopeError(f"{path} was written by a newer repscope: upgrade to read it.")
+        with xr.open_dataset(file, engine="h5netcdf", decode_cf=False) as raw:
+            _check_format(raw, path)
+            result = xr.decode_cf(raw).load()
+    except (RepscopeError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # On a damaged file, HDF5 raises errors of every kind.
+        raise RepscopeError(
+            f"{path} is damaged or not netCDF ({first_line(error)}). Copy it again, or delete it "
+            "and repeat the command that made it."
+        ) from error
     # Text comes back at a fixed width, which would cut any longer value assigned to it.
     for name, variable in list(result.variables.items()):
         if variable.dtype.kind == "U":
             result[name] = variable.to_base_variable().astype(object)
     return result.drop_encoding()
+
+
+def _check_format(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
+    if "format_version" not in result.attrs:
+        raise RepscopeError(f"{path} is not a repscope result.")
+    if (found := result.attrs["format_version"]) > FORMAT_VERSION:
+        raise RepscopeError(
+            f"{path} was written by a newer repscope, in format {found}. This one reads up to "
+            f"format {FORMAT_VERSION}: upgrade it."
+        )

@@ -23,13 +23,18 @@ def _versions() -> str:
     return json.dumps({name: version(name) for name in LIBRARIES})
 
 
+def as_json(settings: Mapping[str, Any]) -> str:
+    """Settings as they are stored, with arrays as lists."""
+    return json.dumps(settings, default=lambda array: array.tolist())
+
+
 def stamp(dataset: xr.Dataset, analysis: str, settings: Mapping[str, Any]) -> xr.Dataset:
     """Mark a dataset as a result of `analysis`, made with `settings`."""
     return dataset.assign_attrs(
         analysis=analysis,
         format_version=FORMAT_VERSION,
         # One JSON string, as netCDF attributes cannot hold None, booleans or nesting.
-        settings=json.dumps(settings, default=lambda array: array.tolist()),
+        settings=as_json(settings),
         versions=_versions(),
     )
 

@@ -16,6 +16,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from repscope.errors import RepscopeError
+from repscope.studies.folder import SAVING_SHARE
 from repscope.studies.jobs import ChunkedJob, Executor, Job, Pending, ThisProcess, parts_of
 from repscope.studies.parcels import pack, unpack
 
@@ -32,6 +33,10 @@ _CONFIG: dict[str, Any] = {
     "distributed.admin.large-graph-warning-threshold": "1 PB",
     # Dask's default gives each worker one thread, and makes it map fresh pages for every batch.
     "distributed.nanny.pre-spawn-environ": {},
+    # These feed the dashboard, and interrupt a running job a hundred times a second.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
 }
 
 _opened: dict[str, Any] = {}
@@ -62,6 +67,7 @@ class Cluster:
         How many the local workers have in all. By default as many as this process.
     slice_seconds
         A worker hands back what it has of a chunked job this often, so that a kill loses little.
+        With 0, after every chunk.
     """
 
     workers: int | None = None
@@ -86,10 +92,15 @@ class Cluster:
             owners: dict[Any, Pending] = {}
             running = as_completed(loop=client.loop)
 
-            def submit(todo: Pending) -> None:
+            def submit(todo: Pending, saving_seconds: float = 0) -> None:
                 parcels = {name: post.send(value) for name, value in todo.job.arguments.items()}
                 bare = replace(todo.job, arguments={})
-                future = client.submit(_work, self, bare, parcels, todo.stored, pure=False)
+                # Each slice rewrites the job's file, so slices lengthen as it grows.
+                seconds = self.slice_seconds and max(
+                    self.slice_seconds, saving_seconds / SAVING_SHARE
+                )
+                where = replace(self, slice_seconds=seconds)
+                future = client.submit(_work, where, bare, parcels, todo.stored, pure=False)
                 owners[future] = todo
                 running.add(future)
 
@@ -108,12 +119,13 @@ class Cluster:
                 future = next(running)
                 todo = owners[future]
                 try:
-                    todo.store(iter(future.result()))
+                    parts, start = future.result(), time.monotonic()
+                    todo.store(iter(parts))
                     future.release()  # or a worker's death would compute it again
                     if left := len(set(todo.items) - todo.stored):
                         if todo.progress:
                             todo.progress(len(todo.items) - left, len(todo.items))
-                        submit(todo)
+                        submit(todo, time.monotonic() - start)
                     else:
                         yield todo, None
                 except Exception as error:

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,11 +17,12 @@ from filelock import FileLock, Timeout
 from repscope import results
 from repscope.analyses.chunks import join
 from repscope.errors import RepscopeError
-from repscope.results.provenance import with_command
+from repscope.results.provenance import as_json, with_command
 from repscope.results.tables import ROWS
 
 # Saving finished work takes at most about this share of a run's time.
 SAVING_SHARE = 0.05
+_PROBE_BYTES = 2**16
 _DRAFT = f".{32 * '[0-9a-f]'}.*"
 
 
@@ -32,27 +35,33 @@ class Folder:
     """Holds each result as NAME.nc, with its table as NAME.csv."""
 
     def __init__(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        self.path, self.overwrite = Path(path), overwrite
+        self.path, self.overwrite = Path(path).expanduser(), overwrite
 
     @contextmanager
     def held(self) -> Iterator[Self]:
         """Keep other runs out. The system frees the lock, however this process ends."""
         with ExitStack() as locks:
-            try:
+            with results.writing(f"to the folder {self.path}"):
                 self.path.mkdir(parents=True, exist_ok=True)
-                locks.enter_context(FileLock(self.path / ".lock", timeout=0))
-            except Timeout:
-                raise RepscopeError(f"Another run is writing to {self.path}.") from None
-            except OSError as error:
-                raise RepscopeError(
-                    f"Cannot write to the folder {self.path}: {error.strerror}."
-                ) from error
+                try:
+                    locks.enter_context(FileLock(self.path / ".lock", timeout=0))
+                except Timeout:
+                    raise RepscopeError(
+                        f"Another run is writing to {self.path}: wait for it, or choose another "
+                        "folder."
+                    ) from None
             # What `results.atomic` was writing when a run was killed. A subfolder with a lock
             # belongs to another run.
             for pattern in (_DRAFT, f"*/{_DRAFT}"):
                 for draft in self.path.glob(pattern):
                     if draft.parent == self.path or not (draft.parent / ".lock").exists():
                         draft.unlink()
+            # A full disk still takes the empty lock file. Find out before the work, not after.
+            with (
+                results.writing(f"to the folder {self.path}"),
+                tempfile.TemporaryFile(dir=self.path) as probe,
+            ):
+                probe.write(bytes(_PROBE_BYTES))
             yield self
 
     def stored(self, name: str, settings: Mapping[str, Any]) -> xr.Dataset | None:
@@ -76,7 +85,30 @@ class Folder:
         return results.open(self.path / f"{name}.nc")
 
     def write(self, name: str, result: xr.Dataset) -> None:
-        """Store a result, with its table if its analysis has one."""
+        """Store a result, with its table if its analysis has one.
+
+        Raises
+        ------
+        WriteError
+            If it cannot. The message says where else the result is kept, if any place took it.
+        """
+        try:
+            self._write(name, result)
+        except results.WriteError as error:
+            # The temporary folder is often on another disk, and the result may have taken hours.
+            with suppress(OSError):
+                spare = Folder(tempfile.mkdtemp(prefix="repscope-"))
+                with ExitStack() as on_failure:
+                    on_failure.callback(shutil.rmtree, spare.path)
+                    spare._write(name, result)
+                    on_failure.pop_all()
+                error.args = (
+                    f"{error} The result is kept in {spare.path}: once there is room, copy that "
+                    f"folder's contents into {self.path}, and the same command goes on.",
+                )
+            raise
+
+    def _write(self, name: str, result: xr.Dataset) -> None:
         # The table first: a stored result is never computed again, so it must mean both are there.
         if result.attrs["analysis"] in ROWS:
             results.write_csv(results.table(result), self.path / f"{name}.csv")
@@ -96,13 +128,18 @@ class Folder:
         order: Sequence[Any],
     ) -> xr.Dataset:
         """Add chunks to a result as they come. Whatever ends the run, finished ones are kept."""
+        start = time.monotonic()
         held = [self.read(name)] if (self.path / f"{name}.nc").exists() else []
-        unsaved, next_save = False, 0.0
+        unsaved, next_save = False, next_turn(start) if held else start
 
         def save() -> None:
             nonlocal unsaved
             held[:] = [join(held, dimension, order)]
-            self.write(name, held[0])
+            try:
+                self.write(name, held[0])
+            except results.WriteError:
+                unsaved = False  # A second try would fail too.
+                raise
             unsaved = False
 
         try:
@@ -114,16 +151,24 @@ class Folder:
                 held.append(chunk)
                 if (start := time.monotonic()) >= next_save:
                     save()
-                    next_save = start + (time.monotonic() - start) / SAVING_SHARE
+                    next_save = next_turn(start)
         finally:
             if unsaved:
                 save()
         return held[0]
 
 
+def next_turn(start: float) -> float:
+    """When saving that began at `start`, and ends now, may begin again.
+
+    Each save rewrites the whole file. Waiting in proportion keeps the total linear in its size.
+    """
+    return start + (time.monotonic() - start) / SAVING_SHARE
+
+
 def _differences(result: xr.Dataset, settings: Mapping[str, Any]) -> str:
     """The first few `settings` that the result was not made with, in words."""
-    wanted = json.loads(json.dumps(settings, default=lambda array: array.tolist()))
+    wanted = json.loads(as_json(settings))
     return ", ".join(_differing(results.settings(result), wanted)[:4])
 
 

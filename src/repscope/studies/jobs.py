@@ -164,8 +164,8 @@ def run_jobs(
     Raises
     ------
     RepscopeError
-        Before any work, if a stored result clashes with a job. After it, only if every job failed:
-        otherwise the failures are in the outcome.
+        Before any work, if a stored result clashes with a job. At once, if a result cannot be
+        written. At the end, only if every job failed: otherwise the failures are in the outcome.
     """
     for name, count in Counter(job.name.casefold() for job in jobs).items():
         if count > 1:
@@ -182,6 +182,8 @@ def run_jobs(
     for todo, error in (executor or ThisProcess()).run(pending) if pending else ():
         details = folder.path / f"{todo.job.name}.error.txt"
         details.unlink(missing_ok=True)
+        if isinstance(error, results.WriteError):
+            raise error  # Every later job's work would be lost as well.
         if error is not None:
             known = isinstance(error, RepscopeError)
             failures[todo.job.name] = str(error) if known else first_line(error)

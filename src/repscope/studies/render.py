@@ -11,6 +11,7 @@ from repscope.analyses.showing import Showing, as_picture, in_batches, thumbnail
 from repscope.errors import RepscopeError
 from repscope.report.scenes import contact_sheet
 from repscope.stimuli.design import Design
+from repscope.studies.folder import Folder
 
 TABLE, SHEET = "images.csv", "sheet.png"
 ROWS, COLUMNS = 8, 12
@@ -28,19 +29,28 @@ def render(
     showing = Showing.of(design, samples, seed)
     if "path" in design.names:
         raise RepscopeError("No factor can be called 'path', which is the table's first column.")
-    if not overwrite and ((folder / TABLE).exists() or any(folder.glob("images/*"))):
-        raise RepscopeError(
-            f"{folder} holds images already. Choose another folder, or add --overwrite."
-        )
     if any(file.resolve().is_relative_to((folder / "images").resolve()) for file in design.files):
         raise RepscopeError(f"These stimuli are read from {folder}: choose another folder.")
-    # Until every image is written there is no table, so a stopped run cannot be taken for whole.
-    (folder / TABLE).unlink(missing_ok=True)
-    (folder / "images").mkdir(parents=True, exist_ok=True)
+    with Folder(folder).held():
+        if not overwrite and ((folder / TABLE).exists() or any(folder.glob("images/*"))):
+            raise RepscopeError(
+                f"{folder} holds images already. Choose another folder, or add --overwrite."
+            )
+        # The table goes first and comes last, so that a stopped run cannot be taken for whole.
+        for file in [folder / TABLE, *folder.glob(f"images/{6 * '[0-9]'}.png")]:
+            file.unlink(missing_ok=True)
+        _write(design, showing, folder, progress)
+    return len(showing)
+
+
+def _write(design: Design, showing: Showing, folder: Path, progress: Progress | None) -> None:
+    (folder / "images").mkdir(exist_ok=True)
     paths = [f"images/{index:06d}.png" for index in range(len(showing))]
 
     def write(index: int) -> int:
-        as_picture(showing.image(index)).save(folder / paths[index], compress_level=3)
+        picture = as_picture(showing.image(index))
+        with results.writing(folder / paths[index]):
+            picture.save(folder / paths[index], compress_level=3)
         return index + 1
 
     for written in in_batches(write, len(paths), 16, ahead=design.thread_safe):
@@ -56,7 +66,6 @@ def render(
         contact_sheet(rows).savefig(draft, dpi=150)
     levels.insert(0, "path", paths)
     results.write_csv(levels, folder / TABLE)
-    return len(paths)
 
 
 def _sheet_rows(showing: Showing) -> list[np.ndarray]:
