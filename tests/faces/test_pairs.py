@@ -22,6 +22,7 @@ def test_pairs_follow_the_file(lfw):
     [
         (lambda text: text.replace("\n", "\r\n\r\n"), "utf-8-sig"),
         (lambda text: "My pairs;;;\n" + text.replace("\t", ";").replace("\n", ";\n"), "cp1252"),
+        (lambda text: text.replace("\t2\n", "\t2.0\n"), "ascii"),
         (lambda text: text.upper(), "utf-16"),
         (lambda text: text.replace("\t", "  "), "ascii"),
     ],
@@ -46,6 +47,13 @@ def test_a_faulty_pairs_file_is_explained(lfw, tmp_path, old, new, message):
     (tmp_path / "pairs.txt").write_text((lfw / "pairs.txt").read_text().replace(old, new, 1))
     with pytest.raises(RepscopeError, match=message):
         read_pairs(lfw, tmp_path / "pairs.txt")
+
+
+def test_a_damaged_face_is_named_before_any_work(lfw, tmp_path):
+    shutil.copytree(lfw, tmp_path / "lfw")
+    (tmp_path / "lfw/images/Person_3_9/Person_3_9_0002.png").write_bytes(b"")
+    with pytest.raises(RepscopeError, match="Person_3_9_0002"):
+        read_pairs(tmp_path / "lfw")
 
 
 def test_two_copies_of_an_image_are_not_guessed_between(lfw, tmp_path):

@@ -1,9 +1,15 @@
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from repscope.errors import RepscopeError
 from repscope.stimuli import image_files, read_image
+from repscope.stimuli.files import locate
 from repscope.stimuli.images import check_image
 
 NOISE = np.random.default_rng(0).integers(256, size=(40, 64, 3), dtype=np.uint8)
@@ -26,6 +32,41 @@ def test_a_folder_is_searched_without_its_hidden_files(tmp_path):
         image_files(root / "absent")
 
 
+def test_a_link_back_up_repeats_no_image(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/b.png").touch()
+    (tmp_path / "a/up").symlink_to(tmp_path)
+    (tmp_path / "link").symlink_to(tmp_path / "a")
+    assert image_files(tmp_path) == [tmp_path / "a/b.png", tmp_path / "link/b.png"]
+
+
+def test_no_photograph_is_left_out_silently(tmp_path):
+    (tmp_path / "a.HEIC").touch()
+    with pytest.raises(RepscopeError, match=r"a\.HEIC: convert"):
+        image_files(tmp_path)
+    (tmp_path / "b.jfif").touch()
+    with pytest.warns(UserWarning, match=r"a\.HEIC.*left out"):
+        assert image_files(tmp_path) == [tmp_path / "b.jfif"]
+    (tmp_path / "a.jpg").touch()
+    assert image_files(tmp_path) == [tmp_path / "a.jpg", tmp_path / "b.jfif"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_could_not_be_stored_is_refused(tmp_path):
+    (tmp_path / os.fsdecode("café.png".encode("latin-1"))).touch()
+    with pytest.raises(RepscopeError, match=r"caf\\xe9\.png is not in UTF-8"):
+        image_files(tmp_path)
+
+
+def test_names_in_another_case_list_their_folder_once(tmp_path):
+    for number in range(50):
+        (tmp_path / f"é{number}.jpg").touch()
+    with mock.patch.object(Path, "glob", autospec=True, side_effect=Path.glob) as listing:
+        found = [locate(tmp_path, f"E\N{COMBINING ACUTE ACCENT}{n}.JPG") for n in range(50)]
+    assert all(file.samefile(tmp_path / f"é{n}.jpg") for n, file in enumerate(found))
+    assert listing.call_count <= 1
+
+
 def test_exif_rotation(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # To be turned a quarter clockwise.
@@ -43,6 +84,8 @@ def test_float_images_run_to_one(tmp_path):
     assert round_trip(tmp_path / "a.tif", Image.new("F", (1, 1), 0.2)).tolist() == [[[51] * 3]]
     with pytest.raises(RepscopeError, match=r"b\.tif.*0 to 1"):
         round_trip(tmp_path / "b.tif", Image.new("F", (1, 1), 30))
+    with pytest.raises(RepscopeError, match=r"b\.tif.*0 to 1"):
+        check_image(tmp_path / "b.tif")
 
 
 @pytest.mark.parametrize(
@@ -62,7 +105,7 @@ def test_modes(tmp_path, mode, color, options, expected):
 
 
 @pytest.mark.parametrize("read", [read_image, check_image])
-@pytest.mark.parametrize("name", ["cut.jpg", "cut.png"])
+@pytest.mark.parametrize("name", ["cut.jpg", "cut.png", "cut.webp", "cut.tif"])
 def test_a_damaged_file_is_named(tmp_path, read, name):
     path = tmp_path / name
     Image.fromarray(NOISE).save(path)

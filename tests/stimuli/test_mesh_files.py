@@ -132,6 +132,13 @@ def test_too_many_faces(tmp_path, monkeypatch, kind):
         ("a.gltf", gltf(POINTS, {"mode": 0}), "no surface"),
         ("a.gltf", gltf(POINTS, buffers=[{"uri": "a.bin"}]), "a.bin is missing"),
         ("a.gltf", gltf(POINTS, extensionsRequired=["KHR_draco_mesh_compression"]), "compressed"),
+        ("a.gltf", gltf(POINTS, extensionsUsed=["EXT_mesh_gpu_instancing"]), "repeats parts"),
+        ("a.gltf", gltf(POINTS, accessors=[{"count": 8, "sparse": {}}]), "sparse"),
+        ("a.gltf", gltf(POINTS, accessors=[{"count": 3 * 10**9}]), "1,000,000,000 faces"),
+        ("a.off", f"OFF\n{10**12} 1 0\n{POINT_LINES}", "ends before"),
+        ("a.ply", ply("ascii").decode().replace("vertex 8", f"vertex {10**12}"), "ends before"),
+        ("a.ply", ply("ascii").decode().replace("vertex 8", "vertex -8"), "counts -8"),
+        ("a.ply", ply("ascii").decode().replace("6 0 1", f"{10**10} 0 1"), "ends before"),
         ("a.fbx", "", "formats are"),
     ],
     ids=lambda value: value[:14],
@@ -139,6 +146,33 @@ def test_too_many_faces(tmp_path, monkeypatch, kind):
 def test_refusals_name_the_file_and_the_cause(tmp_path, name, data, message):
     with pytest.raises(RepscopeError, match=f"{name}.*{message}"):
         load(tmp_path, name, data)
+
+
+def test_too_large_a_file_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr("repscope.stimuli.geometry.load.MAX_BYTES", 10)
+    with pytest.raises(RepscopeError, match=r"past the limit.*decimate"):
+        load(tmp_path, "a.obj", f"{QUAD}f 1 2 3")
+
+
+def test_a_padded_stl_file(tmp_path):
+    mesh, _ = load(tmp_path, "a.stl", trimesh.creation.box().export(file_type="stl") + b"\r\n")
+    assert areas(mesh).sum() == pytest.approx(8)  # a cube in the unit sphere
+
+
+@pytest.mark.parametrize(
+    ("line", "reported"), [("d 0.5", 1), ("Tr 0.5", 1), ("d 1", 0), ("Tr 0", 0), ("Tr 1", 0)]
+)
+def test_transparency_is_reported(tmp_path, line, reported):
+    (tmp_path / "a.mtl").write_text(f"newmtl m\n{line}")
+    _, reading = load(tmp_path, "a.obj", f"mtllib a.mtl\n{QUAD}usemtl m\nf 1 2 3")
+    assert len(reading.notes) == reported
+
+
+def test_brackets_in_a_style_are_text(tmp_path):
+    for name in ("a [1] x", "a [1] y", "a 1 z"):
+        (tmp_path / f"{name}.obj").write_text(f"{QUAD}f 1 2 3")
+    design = meshes(tmp_path, levels={"style": "a [1]*"})
+    assert design.labels["style"] == ["a [1] x", "a [1] y"]
 
 
 def test_a_small_model_far_away_with_a_stray_sliver(tmp_path):

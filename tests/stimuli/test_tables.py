@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from repscope.errors import RepscopeError
+from repscope.results import write_csv
 from repscope.stimuli.tables import numbers, read_table
+from repscope.studies.sources import read_performance, read_sources
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -37,6 +39,41 @@ def test_faults_are_named(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(RepscopeError, match=message):
         read_table(tmp_path / "t.csv", "path")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,200.5", "1,234", "11,689,512"], [1200.5, 1234, 11689512]),
+        (["1.200,5", "1.234", "1,234"], [1200.5, 1234, 1.234]),
+        (["1\N{NO-BREAK SPACE}200,5", "1'200"], [1200.5, 1200]),
+        (["1.234", "7"], [1.234, 7]),
+        (["0,123", "1,234"], [0.123, 1.234]),
+    ],
+)
+def test_a_column_shows_its_own_marks(cells, expected):
+    assert numbers(pd.Series(cells), "t").tolist() == expected
+
+
+def test_names_come_back_from_our_own_tables(tmp_path):
+    names = ["-0.1, 0.1", "=a", "'b"]
+    write_csv(pd.DataFrame({"path": names}), tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv", "path").path.tolist() == names
+
+
+@pytest.mark.parametrize(("name", "cause"), [("Total", "called 'Total'"), ("", "has no model")])
+def test_a_row_that_is_no_observation_is_named(tmp_path, name, cause):
+    (file := tmp_path / "t.csv").write_text(f"model,top1\na,1\nb,2\n{name},3")
+    with pytest.raises(RepscopeError, match=f"Line 4 .*{cause}"):
+        read_sources([file], [], [])
+    with pytest.raises(RepscopeError, match=f"Line 4 .*{cause}"):
+        read_performance(file, "model", None)
+
+
+def test_labels_in_another_letter_case_are_not_measures(tmp_path):
+    (file := tmp_path / "t.csv").write_text("Model;Layer;UNIT;Size\na;x [1];0;0,5\na;x1;1;2")
+    (rows,) = read_sources([file], ["x [*"], [])
+    assert rows.to_dict("records") == [{"model": "a", "layer": "x [1]", "unit": "0", "Size": 0.5}]
 
 
 def test_numbers():

@@ -1,15 +1,15 @@
 """Finding files, and telling whether they have changed."""
 
-import glob
 import hashlib
+import os
 import unicodedata
-from collections.abc import Collection, Iterable
-from os import PathLike
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from repscope.errors import RepscopeError
 
-AnyPath = str | PathLike[str]
+AnyPath = str | os.PathLike[str]
 
 
 def find_files(folder: AnyPath, suffixes: Collection[str] = (), kind: str = "files") -> list[Path]:
@@ -22,13 +22,29 @@ def find_files(folder: AnyPath, suffixes: Collection[str] = (), kind: str = "fil
         return [root]
     if not root.is_dir():
         raise RepscopeError(f"There is no file or folder {root}.")
-    # Unlike Path.rglob, this skips hidden names and follows links to folders.
-    paths = (root / name for name in glob.iglob("**/*", root_dir=root, recursive=True))  # noqa: PTH207
-    wanted = (path for path in paths if not suffixes or path.suffix.lower() in suffixes)
-    found = sorted(path for path in wanted if not path.is_dir())
+    found = sorted(path for path in _walk(root) if not suffixes or path.suffix.lower() in suffixes)
     if not found:
-        raise RepscopeError(f"There are no {kind} ({', '.join(suffixes) or 'at all'}) in {root}.")
+        raise RepscopeError(f"There are no {kind} in {root}.")
+    for path in found:
+        # Such a name would fail only when it is stored, after all the work.
+        if (name := os.fsencode(path).decode(errors="backslashreplace")) != str(path):
+            raise RepscopeError(f"The name {name} is not in UTF-8: rename it.")
     return found
+
+
+def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file that is not hidden. Links are followed, unless they lead back up."""
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError as error:  # Skipping it would silently leave its images out.
+        raise RepscopeError(f"The folder {folder} cannot be read: {error.strerror}.") from error
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(folder / entry.name, above | {real})
+        else:
+            yield folder / entry.name
 
 
 def locate(folder: Path, name: str) -> Path | None:
@@ -40,16 +56,26 @@ def locate(folder: Path, name: str) -> Path | None:
     path = folder / name.replace("\\", "/")
     if path.is_file():
         return path
+    path = path.absolute()
     found = Path(path.anchor)
     for part in path.relative_to(found).parts:
         if (found / part).exists():
             found /= part
             continue
-        alike = [entry for entry in found.glob("*") if folded(entry.name) == folded(part)]
+        alike = _spellings(found, found.stat().st_mtime_ns).get(folded(part), [])
         if len(alike) != 1:
             return None
         found = alike[0]
     return found if found.is_file() else None
+
+
+@lru_cache(maxsize=256)
+def _spellings(folder: Path, modified: int) -> dict[str, list[Path]]:
+    """A folder's entries by folded name. Kept, as every row of a table may ask."""
+    entries: dict[str, list[Path]] = {}
+    for entry in folder.glob("*"):
+        entries.setdefault(folded(entry.name), []).append(entry)
+    return entries
 
 
 def folded(name: str) -> str:

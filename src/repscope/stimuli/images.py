@@ -1,7 +1,6 @@
 """Image files, read as a viewer would show them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
 from numbers import Integral
 from pathlib import Path
 
@@ -12,9 +11,11 @@ from repscope.errors import RepscopeError, first_line
 from repscope.stimuli.files import AnyPath, find_files
 
 SUFFIXES = (
-    ".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp",
+    ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png",
+    ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp",
 )  # fmt: skip
-
+# Phones' and cameras' own formats, which Pillow does not read.
+_UNREAD = (".arw", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".jxl", ".nef")
 
 MAX_SIDE = 4096
 """The longest side, in pixels, that a built-in design draws."""
@@ -34,7 +35,18 @@ def image_files(folder: AnyPath) -> list[Path]:
     RepscopeError
         If the folder is missing or holds no image.
     """
-    return find_files(folder, SUFFIXES, "images")
+    files = find_files(folder, SUFFIXES + _UNREAD, "images")
+    readable = [file for file in files if file.suffix.lower() not in _UNREAD]
+    converted = {file.with_suffix("") for file in readable}
+    if lost := [file for file in files if file.with_suffix("") not in converted]:
+        text = (
+            f"{len(lost)} of the images in {folder} are in a format that cannot be read, such as "
+            f"{lost[0].name}: convert them to JPEG or PNG."
+        )
+        if not readable:
+            raise RepscopeError(text)
+        warnings.warn(f"{text} They are left out.", stacklevel=2)
+    return readable
 
 
 def read_image(path: AnyPath) -> Image.Image:
@@ -45,15 +57,12 @@ def read_image(path: AnyPath) -> Image.Image:
     RepscopeError
         If the file is missing, damaged, or past Pillow's limit of 179 megapixels.
     """
-    with _opened(path) as image:
-        return to_rgb(ImageOps.exif_transpose(image))
+    return _read(path, small=False)
 
 
 def check_image(path: AnyPath) -> None:
     """Raise what `read_image` would raise for a damaged file, at less cost."""
-    with _opened(path) as image:
-        image.draft("L", (1, 1))  # A JPEG is read to its end, but decoded at an eighth of its size.
-        image.load()
+    _read(path, small=True)
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -80,11 +89,13 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(grey)
 
 
-@contextmanager
-def _opened(path: AnyPath) -> Iterator[Image.Image]:
+def _read(path: AnyPath, small: bool) -> Image.Image:
     try:
         with Image.open(path) as image:
-            yield image
+            if small:  # A JPEG is read to its end, but decoded at an eighth of its size.
+                image.draft(None, (1, 1))
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_rgb(image)
     except FileNotFoundError as error:
         raise RepscopeError(f"There is no image {path}.") from error
     except Image.DecompressionBombError as error:
@@ -92,5 +103,6 @@ def _opened(path: AnyPath) -> Iterator[Image.Image]:
         raise RepscopeError(
             f"The image {path} is past the limit of {limit:.0f} megapixels: scale it down first."
         ) from error
-    except (OSError, SyntaxError, ValueError) as error:
-        raise RepscopeError(f"The image {path} cannot be read ({first_line(error)}).") from error
+    except Exception as error:  # Each of Pillow's decoders has its own kinds of error.
+        reason = error if isinstance(error, RepscopeError) else first_line(error)
+        raise RepscopeError(f"The image {path} cannot be read ({reason}).") from error

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,6 +76,16 @@ def factor_names(vary: str | Iterable[str]) -> list[str]:
     """A `vary` argument as a list without repeats. Text is split at commas."""
     names = vary.split(",") if isinstance(vary, str) else vary
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+def matching(kind: str, pattern: str, names: Collection[str]) -> list[str]:
+    """The names that a pattern means. Only ``*`` is special, as names may hold brackets."""
+    if pattern in names:
+        return [pattern]
+    matches = re.compile(re.escape(pattern).replace(r"\*", ".*")).fullmatch
+    if not (found := list(filter(matches, names))):
+        raise unknown(kind, pattern, names)
+    return found
 
 
 def spaced(first: float, last: float, count: int) -> list[float]:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from repscope.errors import RepscopeError
 from repscope.stimuli.files import AnyPath, content_hash, folded, locate
-from repscope.stimuli.images import image_files, read_image
+from repscope.stimuli.images import check_image, image_files, read_image
 from repscope.stimuli.tables import read_text
 
 Face = tuple[str, int]  # a person, and which of their photographs
@@ -53,7 +53,7 @@ class Pairs:
 
 
 def read_pairs(folder: AnyPath, pairs: AnyPath | None = None) -> Pairs:
-    """Read an LFW folder and its pairs file.
+    """Read an LFW folder and its pairs file. Every image that it names is checked for damage.
 
     Parameters
     ----------
@@ -84,8 +84,11 @@ def read_pairs(folder: AnyPath, pairs: AnyPath | None = None) -> Pairs:
                     + (f"which is both {files[0]} and {files[1]}." if files else f"not in {root}.")
                 )
             numbers.setdefault(face, len(numbers))
+    images = [found[face][0] for face in numbers]
+    for image in images:
+        check_image(image)
     return Pairs(
-        images=[found[face][0] for face in numbers],
+        images=images,
         members=np.array([[numbers[face] for face in faces] for faces in lines.values()]),
         same=np.array([a[0] == b[0] for a, b in lines.values()]),
         fold=np.repeat(np.arange(folds), len(lines) // folds),
@@ -103,7 +106,8 @@ def _parse(path: AnyPath) -> tuple[int, dict[int, tuple[Face, Face]]]:
     for line, text in enumerate(read_text(path).splitlines(), 1):
         # Where anything else separates the cells, a name may hold spaces.
         parts = re.split(r"[\t,;]", text) if re.search(r"[\t,;]", text) else text.split()
-        cells = [cell for part in parts if (cell := part.strip(' "'))]
+        # pandas writes 1 as 1.0 in a column with gaps.
+        cells = [cell.removesuffix(".0") for part in parts if (cell := part.strip(' "'))]
         shape = "".join("9" if cell.isdecimal() else "a" for cell in cells)
         if not counts and shape in ("9", "99"):
             counts = [int(cell) for cell in cells]

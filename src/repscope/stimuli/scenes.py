@@ -1,6 +1,5 @@
 """Designs of rendered meshes."""
 
-import fnmatch
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
@@ -25,6 +24,7 @@ from repscope.stimuli.levels import (
     color_cube,
     factor_names,
     given_levels,
+    matching,
     rgb,
     spaced,
 )
@@ -220,7 +220,7 @@ def _models(source: AnyPath, styles: int | None) -> tuple[str, dict[str, _Model]
             raise unknown("folder or built-in class", source, [f"{key}s" for key in CLASSES])
         indices = range(styles or BUILT_IN_STYLES)
         return f"{kind}s", {f"{kind}_{index}": partial(build, kind, index) for index in indices}
-    files = find_files(root, FORMATS, "meshes")
+    files = find_files(root, FORMATS, f"meshes ({', '.join(FORMATS)})")
     names = [file.relative_to(root if root.is_dir() else root.parent) for file in files]
     labels = [name.with_suffix("").as_posix() for name in names]
     if len(set(labels)) < len(labels):
@@ -230,13 +230,7 @@ def _models(source: AnyPath, styles: int | None) -> tuple[str, dict[str, _Model]
 
 
 def _as_styles(labels: list[str], values: list[Any]) -> list[str]:
-    styles = []
-    for value in map(str, values):
-        matches = [value] if value in labels else fnmatch.filter(labels, value)
-        if not matches:
-            raise unknown("style", value, labels)
-        styles += matches
-    return styles
+    return [style for value in values for style in matching("style", str(value), labels)]
 
 
 def _varied(

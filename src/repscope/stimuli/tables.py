@@ -72,22 +72,39 @@ def read_table(path: AnyPath, required: str) -> pd.DataFrame:
 def numbers(cells: pd.Series, path: AnyPath) -> pd.Series:
     """A column of `read_table` as floats, with NaN for an empty or ``NA`` cell.
 
-    A decimal comma is understood and a trailing % dropped. `path` names the table in errors.
+    Decimals may follow a point or a comma, thousands may be grouped, and a trailing % is dropped.
+    `path` names the table in errors.
     """
     text = cells.str.replace("\N{MINUS SIGN}", "-").str.removesuffix("%").str.strip()
-    commas = text[text.str.contains(",")]
-    if len(commas) and commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all():
+    point, comma = _floats(text, ".", ","), _floats(text, ",", ".")
+    # 1,234 and 1.234 read both ways, so the column's other cells decide.
+    both = text[point.notna() & comma.notna() & (point != comma)]
+    has_point, has_comma = (
+        (point.notna() & comma.isna()).any(),
+        (comma.notna() & point.isna()).any(),
+    )
+    doubtful = both if has_comma else both[both.str.contains(",")]
+    if len(doubtful) and has_point == has_comma:
         raise RepscopeError(
-            f"On line {commas.index[0]} of {path}, the comma in {commas.iloc[0]!r} could mark "
-            "decimals or thousands: write it with a decimal point, or with no comma."
+            f"On line {doubtful.index[0]} of {path}, the mark in {doubtful.iloc[0]!r} could be for "
+            "decimals or thousands: write the column with decimal points and no other marks."
         )
-    values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    values = comma.fillna(point) if has_comma else point.fillna(comma)
     bad = cells[values.isna() & ~text.str.fullmatch(r"|-|nan?|#?n/a", flags=re.IGNORECASE)]
     if len(bad):
         raise RepscopeError(
             f"On line {bad.index[0]} of {path}, {cells.name} is {bad.iloc[0]!r}, not a number."
         )
     return values
+
+
+def _floats(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
+    """The cells that are numbers when written with these marks, and NaN for the others."""
+    mark = f"[{thousands}' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal}]\d*)?")
+    plain = text.mask(grouped, text.str.replace(mark, "", regex=True))
+    plain = plain.mask(plain.str.contains(thousands, regex=False), "")
+    return pd.to_numeric(plain.str.replace(decimal, "."), errors="coerce").astype(float)
 
 
 def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int, list[str]]]:
@@ -102,9 +119,14 @@ def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int
             if required in header:
                 below = lines[start + 1 :]
                 reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
-                rows = ((start + 1 + reader.line_num, [c.strip() for c in row]) for row in reader)
+                rows = ((start + 1 + reader.line_num, list(map(_cell, row))) for row in reader)
                 return header, {number: row for number, row in rows if any(row)}
     raise RepscopeError(f"The table {path} has no column called {required!r}.")
+
+
+def _cell(text: str) -> str:
+    """A cell without spaces around it, or the apostrophe that keeps it from being a formula."""
+    return re.sub(r"^'(?=[-=+@])", "", text.strip())
 
 
 def _same(name: str, other: str) -> bool:

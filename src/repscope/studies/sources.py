@@ -1,6 +1,5 @@
 """Stored results and CSV tables, read for `compare` and `correlate`."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,9 +9,12 @@ from repscope import results
 from repscope.analyses.measured import ITEMS, NAMES, Source
 from repscope.errors import RepscopeError, unknown
 from repscope.report.style import by_depth
+from repscope.stimuli.files import find_files
+from repscope.stimuli.levels import matching
 from repscope.stimuli.tables import numbers, read_table
 
-_NUMBER = r"[-+\N{MINUS SIGN}]?[\d.,]*\d([eE][-+]?\d+)?\s*%?"
+_NUMBER = r"[-+\N{MINUS SIGN}]?[\d.,'\s]*\d([eE][-+]?\d+)?\s*%?"
+_SUMMARY = r"(?i)((grand |sub)?totals?|sum|mean|average|avg|median|std|sd):?"
 
 
 def read_sources(
@@ -29,7 +31,7 @@ def read_sources(
 
 def read_performance(path: Path, key: str, column: str | None) -> pd.Series:
     """One column of numbers in a CSV table, by the names in its `key` column."""
-    table = read_table(path, key)
+    table = _table(path, key)
     choices = _numeric_columns(table.drop(columns=key))
     if column is None and len(choices) != 1:
         raise RepscopeError(
@@ -44,18 +46,33 @@ def read_performance(path: Path, key: str, column: str | None) -> pd.Series:
 
 
 def _read(path: Path, key: str) -> list[Source]:
-    if not path.is_dir() and path.suffix != ".nc":
-        table = read_table(path, key)
+    if not path.is_dir() and path.suffix.lower() != ".nc":
+        table = _table(path, key)
         if key not in ("model", "layer"):
             table["model"] = table.pop(key)
         return [table.assign(**{c: numbers(table[c], path) for c in _numeric_columns(table)})]
-    files = sorted(path.rglob("[!.]*.nc")) if path.is_dir() else [path]
+    files = find_files(path, [".nc"], "stored results")
     # Without their stimuli, the results of hundreds of networks fit in memory.
     stored = (results.open(file).drop_dims("x", errors="ignore") for file in files)
     usable = [result for result in stored if result.attrs["analysis"] in ITEMS]
     if not usable:
         raise RepscopeError(f"{path} holds no result of tuning or population.")
     return list(by_depth(usable))
+
+
+def _table(path: Path, key: str) -> pd.DataFrame:
+    """A table in which every row is an observation."""
+    table = read_table(path, key)
+    spelled = {name: name.lower() for name in table if name != key and name.lower() in NAMES}
+    table = table.rename(columns={old: new for old, new in spelled.items() if new not in table})
+    for line, name in table[key][table[key].str.fullmatch(f"{_SUMMARY}|")].items():
+        raise RepscopeError(
+            f"Line {line} of {path} is called {name!r}, and would count as one more {key}: "
+            "remove it if it sums up the others, or else rename it."
+            if name
+            else f"Line {line} of {path} has no {key}: fill it in, or remove the row."
+        )
+    return table
 
 
 def _numeric_columns(table: pd.DataFrame) -> list[str]:
@@ -69,13 +86,7 @@ def _narrowed(sources: list[Source], label: str, patterns: Sequence[str]) -> lis
     if any(label not in source for source in sources):
         raise RepscopeError(f"A table has no {label} column to choose by.")
     names = dict.fromkeys(name for source in sources for name in source[label].to_numpy().flat)
-    chosen = []
-    for pattern in patterns:
-        # Only * is special, as names may hold brackets.
-        matches = re.compile(re.escape(pattern).replace(r"\*", ".*")).fullmatch
-        if not (found := [name for name in names if matches(name)]):
-            raise unknown(label, pattern, names)
-        chosen += found
+    chosen = [name for pattern in patterns for name in matching(label, pattern, names)]
     return [
         source[keep] if isinstance(source, pd.DataFrame) else source
         for source in sources

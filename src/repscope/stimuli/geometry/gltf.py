@@ -18,6 +18,7 @@ from repscope.stimuli.images import to_rgb
 _STRIP, _FAN = 5, 6
 _WRAPS = {33071: CLAMP, 33648: MIRROR}
 _COMPRESSED = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
+_INSTANCED = "EXT_mesh_gpu_instancing"
 
 _Json = dict[str, Any]
 
@@ -25,9 +26,7 @@ _Json = dict[str, Any]
 def read_gltf(reading: Reading) -> list[Part]:
     """Every mesh of a .gltf or .glb file's scene, where its node puts it."""
     header, files = _unpack(reading)
-    for name in _COMPRESSED:
-        if name in header.get("extensionsRequired", []):
-            raise ValueError(f"it is compressed with {name}, so export it again without that")
+    _check(header)
     _mark(header)
     text = io.BytesIO(json.dumps(header).encode())
     scene = trimesh.load_scene(text, "gltf", resolver=files, process=False)  # type: ignore[arg-type]
@@ -68,6 +67,22 @@ def _unpack(reading: Reading) -> tuple[_Json, dict[str, bytes]]:
                 elif kind == "buffers":
                     raise ValueError(f"its data file {uri} is missing")
     return header, files
+
+
+def _check(header: _Json) -> None:
+    """Refuse what trimesh would get silently wrong, or fill the memory with."""
+    required = header.get("extensionsRequired", [])
+    for name in _COMPRESSED:
+        if name in required:
+            raise ValueError(f"it is compressed with {name}, so export it again without that")
+    if _INSTANCED in required + header.get("extensionsUsed", []):
+        raise ValueError(f"it repeats parts with {_INSTANCED}, so export it again without that")
+    accessors = header.get("accessors", [])
+    check_face_count(max((accessor["count"] for accessor in accessors), default=0) // 3)
+    for mesh in header.get("meshes", []):
+        for primitive in mesh["primitives"]:
+            if any("sparse" in accessors[index] for index in primitive["attributes"].values()):
+                raise ValueError("its vertices are sparse, so export it again without that")
 
 
 def _mark(header: _Json) -> None:

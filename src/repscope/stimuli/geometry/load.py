@@ -12,6 +12,8 @@ from repscope.stimuli.geometry.ply import read_ply
 from repscope.stimuli.geometry.reading import Reading
 from repscope.stimuli.geometry.stl import read_stl
 
+MAX_BYTES = 2 * 10**9
+
 # Each format's reader, and the axis that is usually up in it.
 FORMATS = {
     ".glb": (read_gltf, "y"),
@@ -44,6 +46,12 @@ def read_mesh(path: AnyPath, up: str | None = None) -> tuple[Mesh, Reading]:
         raise RepscopeError(f"{path} is not a mesh: the formats are {', '.join(FORMATS)}.")
     read, habit = FORMATS[reading.path.suffix.lower()]
     try:
+        # Text formats do not say how many faces they have until they are read.
+        if (size := reading.path.stat().st_size) > MAX_BYTES:
+            raise ValueError(
+                f"it takes {size / 1e9:.1f} GB, past the limit of {MAX_BYTES / 1e9:g} GB, "
+                "so decimate it first"
+            )
         return assemble(read(reading), up or habit), reading
     except RepscopeError:
         raise

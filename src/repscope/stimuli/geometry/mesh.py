@@ -79,7 +79,7 @@ def assemble(parts: Sequence[Part], up: str) -> Mesh:
     # A stray vertex on a face of no area would otherwise shrink the visible model.
     solid = _has_area(triangles)
     if not solid.any():
-        raise ValueError("it has no surface, only points or lines")
+        raise ValueError("it has no surface, at most points or lines")
     points = upright(up) @ triangles[solid].reshape(-1, 3).T
     points -= (points.min(axis=1, keepdims=True) + points.max(axis=1, keepdims=True)) / 2
     points /= np.sqrt(np.square(points).sum(axis=0).max())

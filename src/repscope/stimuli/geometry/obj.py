@@ -122,9 +122,15 @@ def _libraries(reading: Reading, names: str) -> dict[str, _Material]:
             material.image = _MAP_OPTION.sub("", rest).strip('"')
             material.scale = _pair(options.get("s", []), default=1)
             material.offset = _pair(options.get("o", []), default=0)
-        elif keyword == "map_d" or (keyword == "d" and float(_words(rest)[-1]) < 1):
+        elif keyword == "map_d" or (keyword in ("d", "tr") and _translucent(keyword, rest)):
             material.transparent = True
     return materials
+
+
+def _translucent(keyword: str, text: str) -> bool:
+    """`d` is opacity. `Tr` should be its opposite, but exporters write either 0 or 1 for opaque."""
+    value = float(_words(text)[-1])
+    return value < 1 and (keyword == "d" or value > 0)
 
 
 def _pair(words: list[str], default: float) -> tuple[float, float]:

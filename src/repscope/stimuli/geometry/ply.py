@@ -82,6 +82,8 @@ def _elements(header: str, body: bytes) -> dict[str, _Element]:
     for line in header.splitlines():
         match line.split():
             case ["element", name, rows]:
+                if not rows.isdecimal():
+                    raise ValueError(f"its header counts {rows} of {name}")
                 layout.append((name, int(rows), []))
             case ["property", "list", size_type, value_type, name]:
                 layout[-1][2].append(_Property(name, dtype(value_type), dtype(size_type)))
@@ -131,6 +133,8 @@ def _row_dtype(body: bytes, offset: int, properties: list[_Property]) -> np.dtyp
             if offset + size_dtype.itemsize > len(body):
                 raise ValueError(_CUT_OFF)
             size = int(np.frombuffer(body, size_dtype, 1, offset)[0])
+            if not 0 <= size * dtype.itemsize <= len(body) - offset:
+                raise ValueError(_CUT_OFF)
             fields.append((f"{name} sizes", size_dtype, ()))
             offset += size_dtype.itemsize
         fields.append((name, dtype, (size,)))

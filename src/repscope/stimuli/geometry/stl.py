@@ -15,7 +15,11 @@ def read_stl(reading: Reading) -> list[Part]:
     """The triangles of a text or binary STL file. The format has no standard for colour."""
     data = reading.path.read_bytes()
     count = int.from_bytes(data[_HEADER_BYTES - 4 : _HEADER_BYTES], "little")
-    if len(data) != _HEADER_BYTES + count * _FACE_BYTES:  # Not a whole binary file, so text.
+    binary_size = _HEADER_BYTES + count * _FACE_BYTES
+    # Text would count over 150 million faces. Some exporters pad a binary file.
+    if count and len(data) >= binary_size:
+        data = data[:binary_size]
+    else:
         text = data.lower()
         if text.rfind(b"endsolid") <= text.rfind(b"facet"):
             raise ValueError("it is cut off, or is not an STL file")
