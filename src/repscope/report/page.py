@@ -1,24 +1,26 @@
 """report.html: one page with no outside files, drawn from a folder of results."""
 
-import base64
-import io
-import json
+import math
 import os
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from repscope import report, results
 from repscope.errors import RepscopeError, unknown
-from repscope.measures import MEASURES
-from repscope.report.style import by_depth
+from repscope.measures import MEASURES, TRANSFORMATIONS
+from repscope.report import explorer, glossary, markup, style
+from repscope.report.provenance import provenance
 from repscope.report.summaries import layer_means
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Each analysis's heading, in the page's order. Its section is templates/ANALYSIS.html, which gets
 # `results`, the figure functions as `draw`, and `show` and `tabulate` to put them on the page.
@@ -34,8 +36,11 @@ SECTIONS = {
     "compare": "Comparisons",
     "correlate": "Correlations",
 }
+SEARCHES = ("tuning", "optimal", "population")
 FORMATS = ("pdf", "svg", "png")
-DPI = 150
+# The bytes of searches' pictures in a page of up to that many results: one model's profile.
+ALLOWANCE, PROFILE_FILES = 15e6, 16
+LEAST_ALLOWANCE, MOST_ALLOWANCE = 0.4e6, 8e6
 
 
 def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> Path:
@@ -46,67 +51,106 @@ def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> 
     if figures not in (None, *FORMATS):
         raise unknown("figure format", figures, FORMATS)
     root = Path(folder)
-    stored = {f.name: results.open(f) for f in sorted(root.glob("*.nc")) if f.name[0] != "."}
-    if not stored:
+    files = [file for file in sorted(root.glob("*.nc")) if file.name[0] != "."]
+    if not files:
         raise RepscopeError(f"There are no stored results (.nc files) in {root}.")
-    by_analysis: dict[str, list[xr.Dataset]] = defaultdict(list)
-    for result in stored.values():
-        by_analysis[result.attrs["analysis"]].append(result)
-
-    def show(figure: Figure, name: str, caption: str = "") -> Markup:
-        """A figure in the page. `name` is its text alternative, and names its file."""
-        if figures:
-            stem = re.sub(r"[^\w.#]+", "-", name.lower()).strip("-")[-200:]
-            with results.atomic(root / "figures" / f"{stem}.{figures}") as draft:
-                figure.savefig(draft, dpi=2 * DPI)
-        return _embedded(figure, name, caption)
-
-    environment = Environment(
-        loader=PackageLoader("repscope.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        draw=report, show=show, tabulate=_tabulated, settings=results.settings, table=results.table,
-        by_depth=by_depth, layer_means=layer_means, MEASURES=MEASURES,
-        read=lambda name: results.open(root / f"{name}.nc"),
-    )  # fmt: skip
-    labels = (result["model"] for result in stored.values() if "model" in result.coords)
-    html = environment.get_template("page.html").render(
-        models=list(dict.fromkeys(name for label in labels for name in label.data.flat)),
-        sections=[(a, title, by_analysis[a]) for a, title in SECTIONS.items() if a in by_analysis],
-        provenance={name: _provenance(result) for name, result in stored.items()},
-    )
+    page = _Page(root, figures)
+    for file, allowance in zip(files, _allowances(files), strict=True):
+        page.add(file, allowance)
     with results.atomic(root / "report.html") as draft:
-        draft.write_text(html, encoding="utf-8")
+        draft.write_text(page.html(), encoding="utf-8")
     return root / "report.html"
 
 
-def _embedded(figure: Figure, name: str, caption: str) -> Markup:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="webp", dpi=DPI, pil_kwargs={"quality": 90, "method": 1})
-    width, height = (figure.get_size_inches() * 125).round().astype(int)
-    return Markup(
-        '<figure><img src="data:image/webp;base64,{}" alt="{}" width="{}" height="{}">'
-        "<figcaption>{}</figcaption></figure>"
-    ).format(base64.b64encode(buffer.getvalue()).decode(), name, width, height, caption)
+def _allowances(files: list[Path]) -> list[float]:
+    """Each result's bytes of pictures: more for a large one, and more in all for several models."""
+    weights = [math.sqrt(file.stat().st_size + 1) for file in files]
+    each = ALLOWANCE * math.sqrt(max(len(files) / PROFILE_FILES, 1)) / sum(weights)
+    return [min(max(each * weight, LEAST_ALLOWANCE), MOST_ALLOWANCE) for weight in weights]
 
 
-def _tabulated(frame: pd.DataFrame) -> Markup:
-    named = frame.rename(columns=lambda name: str(name).replace("_", " "))
-    html = named.to_html(index=False, border=0, na_rep="-", float_format="{:.3f}".format)
-    return Markup('<div class="wide" tabindex="0">{}</div>').format(Markup(html))
+class _Page:
+    """Takes results one at a time, and keeps a search's stimuli only as pictures."""
+
+    def __init__(self, root: Path, figures: str | None) -> None:
+        self._root, self._figures = root, figures
+        self._stored: dict[str, xr.Dataset] = {}
+        self._layers: dict[str, list[tuple[Any, dict[str, Any]]]] = defaultdict(list)
+
+    def add(self, file: Path, allowance: float) -> None:
+        result = results.open(file)
+        if (analysis := result.attrs["analysis"]) in SEARCHES:
+            parts = style.by_depth(result)
+            for part in parts:
+                data = explorer.layer_data(part, allowance / len(parts)) | {"file": file.name}
+                self._layers[analysis].append((style.place_in_order(part), data))
+                if self._figures:
+                    self._save_all(report.publication.of_layer(part))
+            result = _without_stimuli(result, ("stimulus", "inversion") if self._figures else ())
+        self._stored[file.name] = result
+
+    def html(self) -> str:
+        by_analysis: dict[str, list[xr.Dataset]] = defaultdict(list)
+        for result in self._stored.values():
+            by_analysis[result.attrs["analysis"]].append(result)
+        sections = [(a, title, by_analysis[a]) for a, title in SECTIONS.items() if a in by_analysis]
+        if self._figures:
+            across = report.publication.across_layers
+            self._save_all(across(by_analysis["tuning"], by_analysis["population"]))
+        layers = {
+            analysis: [data for _, data in sorted(listed, key=lambda pair: pair[0])]
+            for analysis, listed in self._layers.items()
+        }
+        for data in (*layers.get("tuning", ()), *layers.get("optimal", ())):
+            data["scenes"] = explorer.scene_shares(data, by_analysis["factors"])
+        labels = (result["model"] for result in self._stored.values() if "model" in result.coords)
+        return (
+            self._environment()
+            .get_template("page.html")
+            .render(
+                models=list(dict.fromkeys(name for label in labels for name in label.data.flat)),
+                everything=list(self._stored.values()),
+                sections=sections,
+                layers=layers,
+                made=provenance(self._stored),
+            )
+        )
+
+    def _environment(self) -> Environment:
+        loader = PackageLoader("repscope.report")
+        environment = Environment(
+            loader=loader,
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+        environment.globals.update(
+            draw=report, show=self._show, tabulate=markup.tabulated, settings=results.settings,
+            table=results.table, by_depth=style.by_depth, layer_means=layer_means,
+            embedding_data=explorer.embedding_data, glossary=glossary, style=style,
+            TRANSFORMATIONS=TRANSFORMATIONS, MEASURES=MEASURES, TITLES=SECTIONS,
+            read=lambda name: results.open(self._root / f"{name}.nc"),
+            verbatim=lambda name: Markup(loader.get_source(environment, name)[0]),
+        )  # fmt: skip
+        return environment
+
+    def _show(self, figure: "Figure | None", name: str, caption: str = "") -> Markup:
+        """A figure in the page. `name` is its text alternative, and names its file."""
+        if figure is None:
+            return Markup()
+        if self._figures:
+            self._save_all([(figure, name)])
+        return markup.embedded(figure, name, caption)
+
+    def _save_all(self, named: Iterable[tuple["Figure", str]]) -> None:
+        for figure, name in named:
+            stem = re.sub(r"[^\w.#]+", "-", name.lower()).strip("-")[-200:]
+            with results.atomic(self._root / "figures" / f"{stem}.{self._figures}") as draft:
+                figure.savefig(draft, dpi=2 * markup.DPI)
 
 
-def _provenance(result: xr.Dataset) -> dict[str, str]:
-    """A result's settings and attributes, each as one line."""
-    attributes = {name: value for name, value in result.attrs.items() if name != "settings"}
-    lines = {
-        name: value
-        if isinstance(value, str)
-        else json.dumps(value, default=str, ensure_ascii=False)
-        for name, value in (results.settings(result) | attributes).items()
-    }
-    return {name: line if len(line) < 600 else f"{line[:600]} ..." for name, line in lines.items()}
+def _without_stimuli(result: xr.Dataset, kept: Collection[str]) -> xr.Dataset:
+    stimuli = [name for name, array in result.items() if {"y", "x"} <= set(array.dims)]
+    return result.drop_vars([name for name in stimuli if name not in kept])

@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import stdtrit
 
 from repscope.measures import MEASURES
 from repscope.report.style import (
@@ -19,8 +18,14 @@ from repscope.report.style import (
     new_figure,
     styled,
 )
+from repscope.stats.association import mean_and_margin
 
 MOST_LINES = 200
+CURVES = (
+    ("invariance_curve", "invariant path", INVARIANT, "o-"),
+    ("selectivity_curve", "selective path", SELECTIVE, "s-"),
+    ("random_curve", "random walk", CONTROL, ".-"),
+)
 
 
 def panel_grid(
@@ -45,14 +50,9 @@ def curves(results: Results) -> Figure:
     listed = by_depth(results, "invariance_curve")
     figure, panels = panel_grid(len(listed), 5, 2.5, sharey=True)
     is_units = listed[0].attrs["analysis"] == "tuning"
-    kinds = (
-        ("invariance_curve", "invariant path", INVARIANT, "o-"),
-        ("selectivity_curve", "selective path", SELECTIVE, "s-"),
-        ("random_curve", "random walk", CONTROL, ".-"),
-    )
     for result, axes in zip(listed, panels, strict=True):
         angles = np.insert(result["angle"].data, 0, 0) / math.pi
-        for variable, label, colour, marks in kinds:
+        for variable, label, colour, marks in CURVES:
             lines = np.insert(result[variable].data[result["status"].data == "ok"], 0, 1, axis=1)
             if len(lines) and colour != CONTROL:
                 axes.plot(angles, lines[:MOST_LINES].T, color=colour, lw=0.6, alpha=0.3)
@@ -98,11 +98,3 @@ def depth(results: Results) -> Figure:
     if models[1:]:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
-
-
-def mean_and_margin(values: np.ndarray) -> tuple[float, float]:
-    """The mean, and half of its 95% interval by Student's t. NaN where there are too few values."""
-    count = len(values)
-    if count < 2:
-        return (float(values[0]) if count else math.nan), math.nan
-    return float(values.mean()), float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5)

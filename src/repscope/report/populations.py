@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from repscope.report.pictures import change_from
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import INVARIANT, SELECTIVE, Results, by_depth, styled
 from repscope.results.stimuli import departures
@@ -56,7 +57,6 @@ def directions(result: xr.Dataset) -> Figure:
         sheet.text(-0.12, first + SAMPLES / 2, f"{kind} directions", color=colour, weight="bold")
         for row, stimuli in enumerate(departures(result, f"{kind}_set")):
             for column, stimulus in enumerate(stimuli):
-                # Without the cosine, a negative of the reference would show through each change.
-                change = stimulus - np.cos(0.1 * np.pi) * references[row]
+                change = change_from(references[row], stimulus)
                 sheet.show(row, first + column, picture(change, result))
     return sheet.figure

@@ -1,4 +1,4 @@
-"""Stimuli as pictures, and sheets of them."""
+"""Sheets of pictures."""
 
 from collections.abc import Sequence
 
@@ -9,27 +9,16 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from repscope.report.style import Plot
-from repscope.results import settings
+from repscope.report.notebook import Plot
+from repscope.report.pictures import channel_gains, contrast_of, rgb
 
 CELL = 0.95  # inches
 RESPONSE_COLOURS = ScalarMappable(Normalize(0, 1), "viridis")
 
 
-def contrast_of(stimulus: np.ndarray) -> float:
-    """The departure from the blank that is drawn as black or white."""
-    return float(np.quantile(np.abs(stimulus), 0.995)) or 1.0
-
-
 def picture(departure: np.ndarray, result: xr.Dataset, contrast: float | None = None) -> np.ndarray:
-    """A (channel, y, x) difference from the blank as RGB from 0 to 1, with the blank mid-grey."""
-    std = np.asarray(settings(result)["model"]["std"] or 1.0).reshape(-1, 1, 1)
-    scaled = departure * (std / std.mean()) / (contrast or contrast_of(departure))
-    values = np.clip(0.5 + 0.5 * scaled, 0, 1)
-    if len(values) == 3:
-        return values.transpose(1, 2, 0)
-    # Channels that are not colours are stacked.
-    return np.repeat(np.concatenate(list(values))[..., None], 3, axis=-1)
+    """A (channel, y, x) difference from the blank as RGB, with the blank mid-grey."""
+    return rgb(departure, channel_gains(result), contrast or contrast_of(departure)) / 255
 
 
 class Sheet:

@@ -1,19 +1,29 @@
-"""The look that all figures share."""
+"""The look that all figures share. Matplotlib is slow to import, so it waits for a figure."""
 
-import io
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-import matplotlib as mpl
 import xarray as xr
-from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 INVARIANT, SELECTIVE, CONTROL = COLOURS[1], COLOURS[0], "#777777"
+# From Paul Tol's muted palette, to stand apart from the paths. The markers tell them apart too.
+TRANSFORMATION_STYLES = {
+    "shift": ("#117733", "^"),
+    "rotation": ("#AA4499", "D"),
+    "scale": ("#44AA99", "v"),
+    "mirror": ("#332288", "X"),
+    "phase": ("#999933", "P"),
+    "hue": ("#882255", "<"),
+    "contrast": ("#56B4E9", ">"),
+}
 STYLE = {
     "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
@@ -30,17 +40,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Plot(Figure):
-    """A figure that a notebook shows without pyplot."""
-
-    def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=110)
-        return buffer.getvalue()
-
-
-def new_figure(width: float, height: float) -> Figure:
+def new_figure(width: float, height: float) -> "Figure":
     """A figure of that size in inches, which pyplot does not know or keep."""
+    from repscope.report.notebook import Plot
+
     return Plot(figsize=(width, height), layout="constrained")
 
 
@@ -49,6 +52,8 @@ def styled(draw: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(draw)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
+        import matplotlib as mpl
+
         with mpl.rc_context(STYLE):  # type: ignore[arg-type]
             return draw(*args, **kwargs)
 
@@ -78,4 +83,18 @@ def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:
     listed = [
         r.dropna(r["energy"].dims[0], subset=["energy"]) if "energy" in r else r for r in listed
     ]
-    return sorted(listed, key=lambda result: (str(result["model"].item()), float(result["depth"])))
+    return sorted(listed, key=place_in_order)
+
+
+def place_in_order(result: xr.Dataset) -> tuple[str, float, float]:
+    """One layer's place among results: by model, then a checkpoint's step, then depth."""
+    model, step = str(result["model"].item()), result["step"].item() if "step" in result else 0
+    return model.removesuffix(f" step {step}"), step, float(result["depth"])
+
+
+def by_model(results: Results) -> dict[str, list[xr.Dataset]]:
+    """Each model's layers, in order."""
+    models: dict[str, list[xr.Dataset]] = {}
+    for result in by_depth(results):
+        models.setdefault(result["model"].item(), []).append(result)
+    return models

@@ -9,11 +9,11 @@ import xarray as xr
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from repscope.report.pictures import SET_ANGLE
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import COLOURS, CONTROL, INVARIANT, SELECTIVE, new_figure, styled
 from repscope.results import table
 from repscope.results.stimuli import departures
-from repscope.search.paths import SET_ANGLE
 
 FAMILIES = ("shallow", "deep")
 

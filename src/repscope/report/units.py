@@ -8,14 +8,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
+from repscope.report.pictures import DIRECTIONS, main_directions
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
 from repscope.results.stimuli import departures
 
-DIRECTIONS = 7
 
-
-def _chosen(
+def chosen_units(
     result: xr.Dataset,
     units: Sequence[int] | None,
     most: int,
@@ -41,7 +40,7 @@ def angle_labels(angles: np.ndarray) -> list[str]:
 @styled
 def gallery(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
     """The optimal stimuli of `units`, by default the first 64, each at full contrast."""
-    result = _chosen(result, units, 64, "optimal", only_ok=False)
+    result = chosen_units(result, units, 64, "optimal", only_ok=False)
     count = result.sizes["unit"]
     # A large field needs room, or what it shows cannot be made out.
     across, cell = (4, 2.2) if result.sizes["x"] > 128 else (8, 1.1)
@@ -61,7 +60,7 @@ def gallery(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
 @styled
 def paths(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
     """Both paths of `units`, by default the first 8, leaving the optimum in the middle."""
-    result = _chosen(result, units, 8, "invariant_path")
+    result = chosen_units(result, units, 8, "invariant_path")
     count, middle = result.sizes["unit"], result.sizes["angle"]
     sheet = Sheet(count, 2 * middle + 1.9, left=0.65, top=0.5)
     labels = angle_labels(result["angle"].data)
@@ -95,20 +94,13 @@ def subspace(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
 
     Each is captioned with its share of the squared distance from the optimum's line.
     """
-    result = _chosen(result, units, 8, "invariant_set")
+    result = chosen_units(result, units, 8, "invariant_set")
     sheet = Sheet(result.sizes["unit"], DIRECTIONS + 1, left=0.65, top=0.25, captions=True)
     sheet.label_columns(["optimal", *(f"direction {n + 1}" for n in range(DIRECTIONS))])
     rows = zip(departures(result, "optimal"), departures(result, "invariant_set"), strict=True)
     for row, (optimum, stimuli) in enumerate(rows):
-        axis = optimum.ravel() / np.linalg.norm(optimum)
-        changes = stimuli.reshape(len(stimuli), -1)
-        changes = changes - np.outer(changes @ axis, axis)
-        variances, mixes = np.linalg.eigh(changes @ changes.T)
         sheet.label_row(row, f"unit {result['unit'].data[row]}")
         sheet.show(row, 0, picture(optimum, result))
-        for rank in range(1, DIRECTIONS + 1):
-            share = max(variances[-rank] / variances.sum(), 0)
-            # A direction with no share is rounding error, and is left grey.
-            direction = (mixes[:, -rank] @ changes).reshape(optimum.shape) * (share > 1e-4)
+        for rank, (direction, share) in enumerate(main_directions(optimum, stimuli), 1):
             sheet.show(row, rank, picture(direction, result), f"{share:.0%}")
     return sheet.figure

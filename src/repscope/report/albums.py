@@ -1,0 +1,130 @@
+"""The pictures of one result's units or references, within an allowance of bytes."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from repscope.measures import MEASURES
+from repscope.report import pictures
+from repscope.results.stimuli import departures
+
+# Each size in pixels and JPEG quality, from the best. Pictures shrink before any are left out.
+GRADES = ((256, 85), (224, 72), (160, 72), (128, 68), (96, 68))
+COVER_SIDES = (256, 128, 96, 64, 48, 32)
+WINDOW_SIDE = 72
+INVERSIONS, SET_MEMBERS = 3, 4
+
+
+class Album:
+    """Every item has a cover: its optimum or reference. As many as fit have their other stimuli."""
+
+    def __init__(self, result: xr.Dataset) -> None:
+        self.result, self.gains = result, pictures.channel_gains(result)
+        self.is_units = "optimal" in result
+        self.centres = list(departures(result, "optimal" if self.is_units else "stimulus"))
+        # What a silent unit's search ended on means nothing.
+        self.rows = np.flatnonzero(result["status"].data != "silent").tolist()
+        self.boxes = {row: self._box(self.centres[row]) for row in self.rows}
+
+    def within(self, allowance: float) -> dict[str, Any]:
+        """`covers` and `boxes` (top, left, height, width) by row, and the `albums` that fit."""
+        covers = self._covers(0.5 * allowance)
+        albums = self._albums(allowance - sum(map(len, covers.values())))
+        boxes = {
+            row: [y.start, x.start, y.stop - y.start, x.stop - x.start]
+            for row, (y, x) in self.boxes.items()
+        }
+        return {"covers": covers, "boxes": boxes, "albums": albums}
+
+    def _box(self, centre: np.ndarray) -> tuple[slice, slice]:
+        if self.is_units and len(centre) in (1, 3):
+            return pictures.focus(centre)
+        return slice(0, centre.shape[1]), slice(0, centre.shape[2])
+
+    def _covers(self, allowance: float) -> dict[int, str]:
+        def cover(row: int, side: int) -> str:
+            return self._url(self.centres[row][:, *self.boxes[row]], (side, 85))
+
+        probes = self.rows[:: len(self.rows) // 4 + 1]
+        for side in COVER_SIDES:
+            if sum(len(cover(row, side)) for row in probes) * len(self.rows) <= allowance * len(
+                probes
+            ):
+                break
+        return {row: cover(row, side) for row in self.rows}
+
+    def _albums(self, allowance: float) -> dict[int, dict[str, Any]]:
+        albums, grades = {}, list(GRADES)
+        for done, row in enumerate(self._most_telling_first()):
+            fair_share = allowance / (len(self.rows) - done)
+            album = self._album(row, grades[0])
+            while (size := len(json.dumps(album))) > 1.25 * fair_share and grades[1:]:
+                del grades[0]
+                album = self._album(row, grades[0])
+            if size > allowance:
+                break
+            albums[row], allowance = album, allowance - size
+        return albums
+
+    def _most_telling_first(self) -> list[int]:
+        """The rows that a sort by some measure would put at either end, and then the rest."""
+        names = MEASURES.get(self.result.attrs["analysis"], ("response",))
+        frame = self.result[[name for name in names if name in self.result]].to_pandas()
+        values = frame.reset_index(drop=True).select_dtypes("number").iloc[self.rows]
+        values = values[values.columns.intersection(list(names))]
+        from_an_end = np.minimum(values.rank(method="first"), values.rank(ascending=False))
+        return from_an_end.min(axis=1).sort_values(kind="stable").index.tolist()
+
+    def _url(self, stimulus: np.ndarray, grade: tuple[int, int], contrast: float = 0) -> str:
+        pixels = pictures.rgb(stimulus, self.gains, contrast or pictures.contrast_of(stimulus))
+        return pictures.data_url(pixels, *grade)
+
+    def _album(self, row: int, grade: tuple[int, int]) -> dict[str, Any]:
+        """All of an item's pictures, cut to its box. A path shares the contrast of its centre."""
+        own = self.result.isel({"unit" if self.is_units else "reference": [row]})
+        centre, box = self.centres[row], (..., *self.boxes[row])
+        contrast, small = pictures.contrast_of(centre[box]), (grade[0] * 3 // 4, grade[1])
+        is_cut = centre[box].shape != centre.shape
+
+        def stored(*names: str) -> Iterator[tuple[str, np.ndarray]]:
+            for name in names:
+                # An unconverged unit has no paths and no set.
+                if name in own and np.isfinite(stimuli := next(departures(own, name))).any():
+                    yield name, stimuli
+
+        def frame(stimulus: np.ndarray, angle: float) -> dict[str, str] | None:
+            if np.isnan(stimulus).any():
+                return None
+            views = {"stimulus": self._url(stimulus[box], grade, contrast)}
+            if angle:
+                views["change"] = self._url(
+                    pictures.change_from(centre, stimulus, angle)[box], small
+                )
+            if is_cut:
+                views["window"] = self._url(stimulus, (WINDOW_SIDE, grade[1]), contrast)
+            return views
+
+        album: dict[str, Any] = {"centre": frame(centre, 0)}
+        for name, path in stored("invariant_path", "selective_path"):
+            album[name] = list(map(frame, path, own["angle"].data))
+        for name, members in stored("invariant_set", "selective_set"):
+            if self.is_units:
+                found = pictures.main_directions(centre, members)
+                album[name] = [[self._url(one[box], small), share] for one, share in found]
+            else:
+                changes = pictures.change_from(centre, members[:SET_MEMBERS])
+                album[name] = [[self._url(one, small), None] for one in changes]
+        for name, patches in stored("natural_top"):
+            album[name] = [
+                pictures.data_url(pictures.photograph(patch[box], own), *small)
+                if np.isfinite(patch).all()
+                else None
+                for patch in patches
+            ]
+        for name, inversions in stored("inversion"):
+            best = np.argsort(own["inversion_mismatch"].data[0])[:INVERSIONS].tolist()
+            album[name] = [[self._url(inversions[start], grade, contrast), start] for start in best]
+        return album

@@ -1,0 +1,114 @@
+"""What the page's scripts are given: each result's numbers and pictures, as plain JSON values."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from repscope.report.albums import Album
+from repscope.report.glossary import MEANINGS
+from repscope.report.pictures import data_url
+from repscope.results import settings
+
+# Besides the measures, where a result holds them.
+ARRAYS = (
+    *("unit_id", "status", "source", "window", "energy", "evaluations", "angle"),
+    *("invariance_curve", "selectivity_curve", "random_curve", "invariant_set_response"),
+    *("transformation", "transformation_amount", "transformation_angle", "transformation_response"),
+    *("explained", "explained_chance", "gain", "contrast_response"),
+    *("natural_response", "natural_source", "inversion_ssim", "inversion_mismatch"),
+)
+ATLAS_SIDE = 2400  # pixels: enough for 1,331 colours at full size
+
+
+def plain(values: ArrayLike) -> Any:
+    """Nested lists of text, or of numbers to five digits with None for NaN."""
+    array = np.asarray(values)
+    if array.dtype.kind in "iub":
+        return array.tolist()
+    if array.dtype.kind != "f":
+        return array.astype(str).tolist()
+    known = np.isfinite(array)
+    numbers = np.where(known, array, 0).astype(float)
+    scale = 10 ** (4 - np.floor(np.log10(np.where(np.abs(numbers) > 1e-17, np.abs(numbers), 1))))
+    return np.where(known, np.round(numbers * scale) / scale, None).tolist()  # type: ignore[call-overload]
+
+
+def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
+    """One layer's search, with pictures of about `allowance` bytes."""
+    made, analysis = settings(result), result.attrs["analysis"]
+    names = [name for name in (*MEANINGS[analysis], *ARRAYS) if name in result.variables]
+    return {
+        "model": result["model"].item(),
+        "layer": result["layer"].item(),
+        "fingerprint": made["model"]["fingerprint"],
+        "position": _place(made["position"]),
+        "space": made["space"]["name"],
+        "numbers": plain(result["reference" if analysis == "population" else "unit"]),
+        "arrays": {name: plain(result[name]) for name in names},
+        **Album(result).within(allowance),
+    }
+
+
+def _place(position: Any) -> str:
+    named = {"cls": "the class token", "mean": "the mean over positions", "all": "all positions"}
+    if isinstance(position, str):
+        return named[position]
+    return f"position ({', '.join(map(str, position))})" if position else ""
+
+
+def scene_shares(layer: dict[str, Any], designs: list[xr.Dataset]) -> list[dict[str, Any]]:
+    """The shares of a layer's units, in each result of `factors` on the same weights."""
+    found = []
+    for design in designs:
+        made = settings(design)
+        is_same = made["model"]["fingerprint"] == layer["fingerprint"]
+        if is_same and layer["layer"] in design["layer"].data:
+            own = design.sel(layer=layer["layer"])
+            shares = own["unit_share"].reindex(unit=layer["numbers"]).transpose("unit", "term")
+            found.append(
+                {
+                    "design": design.attrs["design"],
+                    "position": layer["position"] and (_place(made["position"]) or "the centre"),
+                    "terms": plain(own["term"]),
+                    "units": plain(shares),
+                    "layer": plain(own["share"]),
+                }
+            )
+    return found
+
+
+def embedding_data(result: xr.Dataset) -> list[dict[str, Any]]:
+    """For each factor of a result, its levels' pictures and their places in every layer."""
+    result, found = result.sortby("depth"), []
+    for factor in dict.fromkeys(result["level_factor"].data):
+        shown = (result["level_factor"].data == factor) & (result["level_images"].data > 0)
+        own = result.isel(level=shown).sel(term=factor)
+        found.append(
+            {
+                "model": result["model"].item(),
+                "design": result.attrs["design"],
+                "factor": factor,
+                "levels": plain(own["level_label"]),
+                "layers": plain(own["layer"]),
+                "points": plain(own["embedding"]),
+                "held": plain(own["component_share"]),
+                "share": plain(own["share"]),
+                "dimension": plain(own["dimension"]),
+                **_atlas(own["thumbnail"].data),
+            }
+        )
+    return found
+
+
+def _atlas(thumbnails: np.ndarray) -> dict[str, Any]:
+    """All of a factor's pictures as one, which is far smaller and quicker to decode."""
+    count, height, width, _ = thumbnails.shape
+    across = math.ceil(math.sqrt(count))
+    tiles = np.full((across * across, height, width, 3), 255, np.uint8)
+    tiles[:count] = thumbnails
+    sheet = tiles.reshape(across, across, height, width, 3).swapaxes(1, 2)
+    pixels = sheet.reshape(across * height, across * width, 3)
+    return {"atlas": data_url(pixels, ATLAS_SIDE, 88), "across": across}

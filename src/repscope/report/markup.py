@@ -1,0 +1,58 @@
+"""Figures and tables as HTML. All text in them is escaped."""
+
+import base64
+import io
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DPI = 150
+
+
+def embedded(figure: "Figure", name: str, caption: str) -> Markup:
+    """A figure that shrinks to fit, until its text would be too small, and then scrolls."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="webp", dpi=DPI, pil_kwargs={"quality": 90, "method": 1})
+    width, height = (figure.get_size_inches() * 115).round().astype(int)
+    return Markup(
+        '<figure><div class="wide" tabindex="0"><img src="data:image/webp;base64,{}" alt="{}" '
+        'width="{}" height="{}" style="min-width: {}px"></div><figcaption>{}</figcaption></figure>'
+    ).format(
+        base64.b64encode(buffer.getvalue()).decode(), name, width, height, width * 2 // 3, caption
+    )
+
+
+def tabulated(frame: pd.DataFrame) -> Markup:
+    """A table with numbers to the right, and text to the left."""
+    is_text = [_is_text(column) for _, column in frame.items()]
+
+    def row(tag: str, cells: Any) -> Markup:
+        forms = (Markup(f"<{tag}{' class=text' * text}>{{}}</{tag}>") for text in is_text)
+        filled = (form.format(cell) for form, cell in zip(forms, cells, strict=True))
+        return Markup("<tr>{}</tr>").format(Markup("").join(filled))
+
+    head = row("th", (str(name).replace("_", " ") for name in frame))
+    body = Markup("\n").join(
+        row("td", map(_cell, cells)) for cells in frame.itertuples(index=False)
+    )
+    return Markup(
+        '<div class="wide" tabindex="0"><table><thead>{}</thead><tbody>{}</tbody></table></div>'
+    ).format(head, body)
+
+
+def _is_text(column: pd.Series) -> bool:
+    """Whether a column holds words. Numbers that are already formatted do not count."""
+    return any(isinstance(cell, str) and cell[:1].isalpha() for cell in column)
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "-"
+    if not isinstance(value, float):
+        return str(value)
+    # A small p-value is not zero, but rounding error is.
+    return f"{value:.1e}" if 1e-9 < abs(value) < 0.001 else f"{round(value, 3) + 0:.3f}"

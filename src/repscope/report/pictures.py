@@ -1,0 +1,107 @@
+"""Stimuli as pictures, for the figures and the page alike."""
+
+import base64
+import io
+import math
+
+import numpy as np
+import xarray as xr
+from PIL import Image
+
+from repscope.results import settings
+
+SET_ANGLE = 0.1 * math.pi  # of the invariant and selective sets, in every stored result
+DIRECTIONS = 7
+# The share of the energy that a close-up holds, along each axis, and its least side.
+FOCUS, LEAST_SIDE = 0.97, 32
+LOSSLESS_SIDE = 32
+
+
+def contrast_of(stimulus: np.ndarray) -> float:
+    """The departure from the blank that is drawn as black or white."""
+    sizes = np.abs(stimulus).ravel()
+    rank = math.ceil(0.995 * (len(sizes) - 1))
+    return float(np.partition(sizes, rank)[rank]) or float(sizes.max()) or 1.0
+
+
+def channel_gains(result: xr.Dataset) -> np.ndarray:
+    """What undoes the model's own scaling of each channel, so that colours are true."""
+    std = np.asarray(settings(result)["model"]["std"] or 1.0, np.float32).reshape(-1, 1, 1)
+    return std / std.mean()
+
+
+def rgb(departure: np.ndarray, gains: np.ndarray, contrast: float) -> np.ndarray:
+    """A (channel, y, x) difference from the blank as bytes (y, x, 3), with the blank mid-grey."""
+    return _as_bytes(departure * (gains / (2 * contrast)) + 0.5)
+
+
+def photograph(departure: np.ndarray, result: xr.Dataset) -> np.ndarray:
+    """A natural patch in its own colours, or around grey if the model's input has none."""
+    model = settings(result)["model"]
+    if model["mean"] is None or np.ndim(model["blank"]) != 1:
+        return rgb(departure, channel_gains(result), contrast_of(departure))
+    blank, mean, std = (np.reshape(model[name], (-1, 1, 1)) for name in ("blank", "mean", "std"))
+    return _as_bytes((departure + blank) * std + mean)
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    levels = (255 * values + 0.5).clip(0, 255).astype(np.uint8)
+    if len(levels) == 3:
+        return np.stack(list(levels), axis=-1)
+    # Channels that are not colours are stacked.
+    return np.repeat(levels.reshape(-1, levels.shape[-1], 1), 3, axis=-1)
+
+
+def focus(stimulus: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns of the square that holds nearly all of a stimulus's energy.
+
+    A deep unit's optimum fills only the middle of its window. If little would be cut, nothing is.
+    """
+    power, shape = np.square(stimulus).sum(0), stimulus.shape[1:]
+    spans = []
+    for along in (power.sum(1).cumsum(), power.sum(0).cumsum()):
+        first, last = np.searchsorted(along, np.array([1 - FOCUS, 1 + FOCUS]) / 2 * along[-1])
+        spans.append((int(first), int(last) + 1))
+    side = max(round(1.1 * max(stop - start for start, stop in spans)), LEAST_SIDE)
+    if side > 0.85 * min(shape) or not power.any():
+        return slice(0, shape[0]), slice(0, shape[1])
+    top, left = (
+        min(max((start + stop - side) // 2, 0), size - side)
+        for (start, stop), size in zip(spans, shape, strict=True)
+    )
+    return slice(top, top + side), slice(left, left + side)
+
+
+def change_from(centre: np.ndarray, stimulus: np.ndarray, angle: float = SET_ANGLE) -> np.ndarray:
+    """What a search added to `centre` to reach a stimulus at that angle."""
+    # Without the cosine, a negative of the centre would show through.
+    return stimulus - math.cos(angle) * centre
+
+
+def main_directions(optimum: np.ndarray, stimuli: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """The main directions in which stimuli leave an optimum's line, each with its share."""
+    axis = optimum.ravel() / np.linalg.norm(optimum)
+    changes = stimuli.reshape(len(stimuli), -1)
+    changes = changes - np.outer(changes @ axis, axis)
+    variances, mixes = np.linalg.eigh(changes @ changes.T)
+    shares = (variances / variances.sum()).clip(0)[::-1][:DIRECTIONS]
+    directions = (mixes.T[::-1][:DIRECTIONS] @ changes).reshape(-1, *optimum.shape)
+    # A direction with no share is rounding error, and is left grey.
+    return [(each * (share > 1e-4), float(share)) for each, share in zip(directions, shares)]  # noqa: B905
+
+
+def data_url(pixels: np.ndarray, side: int, quality: int = 82) -> str:
+    """A picture for the page, shrunk to at most `side` pixels. A small one is kept exactly."""
+    image = Image.fromarray(pixels)
+    longest = max(image.size)
+    # A vector is stretched, or it would be a hairline.
+    image = image.resize([max(n, longest // 5) for n in image.size], Image.Resampling.NEAREST)
+    image.thumbnail((side, side), Image.Resampling.BICUBIC)
+    buffer = io.BytesIO()
+    if longest <= LOSSLESS_SIDE:
+        kind = "png"
+        image.save(buffer, kind, compress_level=1)
+    else:
+        kind = "jpeg"
+        image.save(buffer, kind, quality=quality, subsampling=0, optimize=True)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,98 @@
+"""One function that shows any result."""
+
+import io
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+from PIL import Image
+
+from repscope import report
+from repscope.errors import RepscopeError
+from repscope.report.notebook import Plot
+from repscope.report.style import Results, by_depth
+
+DPI = 150
+MOST_STACKED = 12
+
+
+def figure(results: Results, units: Sequence[int] | int | None = None) -> Figure:
+    """The main figure of a result, or of a list of them.
+
+    One layer's search shows its stimuli, for `units` or the first few. Several layers or models of
+    `tuning`, `population` and `factors` show their measures across depth, and checkpoints across
+    steps. Other results' figures are put one above another.
+    """
+    listed = list(results) if isinstance(results, Sequence) else [results]
+    if not listed or not all(isinstance(r, xr.Dataset) and "analysis" in r.attrs for r in listed):
+        raise RepscopeError("figure draws a repscope result, or a list of them.")
+    # A concatenation of searches holds several layers or models.
+    parts = [part for r in listed for part in (by_depth(r) if "window" in r else [r])]
+    if units is not None:
+        chosen = np.atleast_1d(units).tolist()
+        return _stacked([_of_search(part, chosen) for part in parts])
+    figures: list[Figure | None] = []
+    if len(parts) > 1:
+        measured = [p for p in parts if p.attrs["analysis"] in ("tuning", "population", "factors")]
+        parts = [part for part in parts if not any(part is other for other in measured)]
+        if over_steps := report.across_steps(measured):
+            figures = [over_steps]
+        else:
+            figures = [report.across_depth(measured), report.shares_across_depth(measured)]
+    if len(parts) > MOST_STACKED:
+        raise RepscopeError(f"Draw at most {MOST_STACKED} such results at once, not {len(parts)}.")
+    return _stacked([*filter(None, figures), *map(_of_one, parts)])
+
+
+def _of_one(result: xr.Dataset) -> Figure:
+    drawers: dict[str, Callable[[xr.Dataset], Figure]] = {
+        "optimal": _of_search,
+        "tuning": _of_search,
+        "population": lambda r: report.inversions(r),
+        "factors": lambda r: report.shares(r),
+        "neighbors": lambda r: report.nearest(r),
+        "faces": lambda r: report.matching(r),
+        "compare": lambda r: report.distributions(r),
+        "correlate": lambda r: report.correlations(r),
+        "tsai_cox": lambda r: report.tsai_cox.curves(r),
+        "aubry_russell": _of_aubry_russell,
+    }
+    if (analysis := result.attrs["analysis"]) not in drawers:
+        raise RepscopeError(f"There is no figure for a result of {analysis}.")
+    return drawers[analysis](result)
+
+
+def _of_search(result: xr.Dataset, units: list[int] | None = None) -> Figure:
+    if "optimal" not in result:
+        raise RepscopeError("units= is for results of optimal and tuning.")
+    is_ok = (result["status"] == "ok") & (units is None or result["unit"].isin(units))
+    has_curves = "invariance_curve" in result and is_ok.any()
+    return (report.portraits if has_curves else report.gallery)(result, units)
+
+
+def _of_aubry_russell(result: xr.Dataset) -> Figure:
+    paper = report.aubry_russell
+    models = paper.part(result, "shares")["model"].unique()
+    published = set(paper.part(result, "published")["model"])
+    figures = [paper.against_published(result, model) for model in models if model in published]
+    figures += [paper.classes(result, m) for m in models if len(paper.mesh_rows(result, m))]
+    return _stacked(figures)
+
+
+def _stacked(figures: list[Figure]) -> Figure:
+    """Several figures as pictures, one above another. One alone stays as it is."""
+    if not figures:
+        raise RepscopeError("These results hold nothing to draw.")
+    if len(figures) == 1:
+        return figures[0]
+    sizes = np.array([each.get_size_inches() for each in figures])
+    width, height = sizes[:, 0].max(), sizes[:, 1].sum()
+    whole = Plot(figsize=(width, height))
+    for each, size, below in zip(figures, sizes, height - sizes[:, 1].cumsum(), strict=True):
+        buffer = io.BytesIO()
+        each.savefig(buffer, format="png", dpi=DPI)
+        axes = whole.add_axes((0, below / height, size[0] / width, size[1] / height))
+        axes.imshow(Image.open(buffer), aspect="auto")
+        axes.set_axis_off()
+    return whole

@@ -1,0 +1,152 @@
+// One unit or reference, opened.
+
+const STATUS = {
+  silent: "Nothing drove this unit above the blank, so it has no optimum and no measures.",
+  unconverged: "Its paths kept finding better stimuli than the optimum, or noise could hide one. This is the best stimulus found. It has no measures, and summaries leave it out: try more effort.",
+  unmatched: "Its inversions did not match its responses, so they say nothing of the layer. Summaries leave it out: try more effort.",
+};
+
+function itemName(layer, row) {
+  const label = layer.arrays.unit_id?.[row] ?? layer.arrays.source?.[row];
+  return `${layer.numbers[row]}${known(label) ? ` (${label})` : ""}`;
+}
+
+// The stimulus, angle and response under a slider that runs from the selective path to the invariant.
+function viewer(layer, row, isUnit, view, moved) {
+  const { arrays } = layer, album = layer.albums[row], centre = isUnit ? "optimum" : "reference";
+  const [, , height, width] = arrays.window[row], [top, left, down, across] = layer.boxes[row];
+  const side = (kind, curve, sign) => (moved ? arrays.angle : []).map((angle, step) =>
+    ({ name: `${capital(kind)} path`, kind, place: sign * (step + 1), angle, response: arrays[curve][row][step], views: album?.[`${kind}_path`]?.[step] }))
+    .filter((stop) => known(stop.response));
+  const stops = [
+    ...side("selective", "selectivity_curve", -1).reverse(),
+    { name: capital(centre), kind: "centre", place: 0, angle: 0, response: 1, views: { ...album?.centre, stimulus: layer.covers[row] } },
+    ...side("invariant", "invariance_curve", 1),
+  ];
+  const pictures = html("div", { class: "views" }), readout = html("p", { class: "readout" });
+  const slider = html("input", { type: "range", min: 0, max: stops.length - 1, "aria-label": "Place along the two paths", input: show });
+  const start = stops.findIndex((stop) => stop.place === view.place);
+  slider.value = start < 0 ? stops.findIndex((stop) => !stop.place) : start;
+  const outline = () => html("span", { class: "outline", style: {
+    top: `${(100 * top) / height}%`, left: `${(100 * left) / width}%`, height: `${(100 * down) / height}%`, width: `${(100 * across) / width}%`,
+  } });
+  function show() {
+    const { name, kind, place, angle, response, views = {} } = stops[slider.value];
+    const parts = [name, `angle ${radians(angle)}`, `${isUnit ? "response" : "fitness"} ${number(response)}`];
+    const size = `${down} × ${across}`;
+    refill(pictures,
+      tile(views?.stimulus, `${name}, at an angle of ${radians(angle)}`, down < height ? `Close-up, ${size}` : `Stimulus, ${size}`),
+      moved && tile(views?.change, angle ? "What the path added" : "Nothing is added yet", "What was added"),
+      views?.window && html("figure", { class: "tile" },
+        html("div", { class: "window", style: { aspectRatio: `${width} / ${height}` } }, picture(views.window, "The whole window"), outline()),
+        html("figcaption", {}, `Window, ${height} × ${width}`)));
+    refill(readout, html("strong", { class: kind }, name), parts.slice(1).map((part) => html("span", {}, part)));
+    slider.setAttribute("aria-valuetext", parts.join(", "));
+    if (moved) { view.place = place; moved(angle, response); }
+  }
+  show();
+  const missing = !moved || album?.invariant_path ? "" : album ? " The paths' stimuli were not kept in this result." : " The paths' pictures are left out of this page.";
+  return panel("viewer", moved ? "Along the two paths" : `The ${isUnit ? "optimal stimulus" : centre}`,
+    `Grey is the blank.${moved ? ` A path is drawn at the contrast of its ${centre}, and what was added at its own.` : " The stimulus is drawn at full contrast."}${missing}`,
+    pictures, moved && [readout, slider, html("div", { class: "ends", "aria-hidden": "true" },
+      html("span", { class: "selective" }, "← selective"), html("span", {}, centre), html("span", { class: "invariant" }, "invariant →"))]);
+}
+
+function explainedPanel({ arrays }, row) {
+  if (!known(arrays.unexplained?.[row])) return null;
+  const chance = arrays.explained_chance[row], none = arrays.unexplained[row];
+  const each = arrays.transformation
+    .map((name, index) => ({ name, share: arrays.explained[row][index], colour: STYLE.transformations[name][0], meaning: STYLE.meanings[name] }))
+    .filter((one) => known(one.share));
+  return panel("explained", "What it is invariant to",
+    "The share of the invariant set that each transformation explains. They overlap. Chance is what all of them would explain of random directions.",
+    bars([...each, { name: "all together", share: 1 - none, colour: "#222", kind: "total" },
+      { name: "by chance", share: chance, colour: STYLE.control }, { name: "none of them", share: none, colour: "#bbb" }]));
+}
+
+function scenesPanel(layer, row) {
+  if (!layer.scenes?.length) return null;
+  return panel("scenes", "Its scene factors", "The share of this unit's variance over the scenes. The tick is the whole layer's. The residual is what only combinations explain.",
+    layer.scenes.map(({ design, position, terms, units, layer: whole }) => [
+      html("p", { class: "design" }, `On ${design}${position ? `, at ${position}` : ""}`),
+      units[row].some(known)
+        ? bars(terms.map((name, term) => ({
+          name, share: units[row][term], mark: whole[term], markText: `the layer: ${percent(whole[term])}`,
+          colour: name === "residual" ? "#bbb" : "#56B4E9",
+        })))
+        : html("p", { class: "note" }, "Its response hardly varied over these scenes."),
+    ]));
+}
+
+function gainPanel({ arrays }, row) {
+  if (!arrays.contrast_response?.[row].some(known)) return null;
+  const right = Math.max(...arrays.gain), responses = arrays.contrast_response[row];
+  const points = arrays.gain.map((gain, step) => [gain, responses[step], `gain ${gain}: ${number(responses[step])}`]);
+  const series = [
+    { colour: "#000", dash: "5 4", lines: [[[0, 0], [right, right]]] },
+    { colour: "#222", marker: "o", width: 2, lines: [[[0, 0], ...points.filter((point) => known(point[1]))]] },
+  ];
+  return panel("gain", "Its contrast response", "The optimum, merely scaled. A linear unit follows the dashed line.", chart({
+    series, right, low: Math.min(0, ...responses), high: Math.max(right, ...responses), width: 330, height: 230,
+    xLabel: "gain", yLabel: "normalised response", label: `Response against gain. ${points.map((point) => point[2]).join("; ")}`,
+  }).node);
+}
+
+function naturalPanel(layer, row) {
+  const { natural_source: sources, natural_response: responses } = layer.arrays, urls = layer.albums[row]?.natural_top;
+  if (!responses?.[row].some(known)) return null;
+  const isCut = layer.boxes[row]?.[2] < layer.arrays.window[row][2];
+  return panel("natural", "The natural patches that drive it most",
+    `Under each are its response and its file. The optimum's response is ${number(layer.arrays.response[row])}, and the blank's ${number(layer.arrays.baseline[row])}.${isCut && urls ? " They are cut like the close-up." : ""}`,
+    html("div", { class: "tiles" }, responses[row].map((response, rank) =>
+      known(response) && tile(urls?.[rank], `Natural patch ${rank + 1}`, number(response), sources[row][rank]))));
+}
+
+function setPanels(layer, row, isUnit) {
+  const album = layer.albums[row] ?? {}, kept = layer.arrays.invariant_set_response?.[row].filter(known) ?? [];
+  const tiles = (set, alt) => html("div", { class: "tiles" }, set.map(([url, share], index) =>
+    tile(url, `${alt} ${index + 1}`, known(share) ? percent(share) : "")));
+  if (isUnit) {
+    return album.invariant_set && panel("set", "Its invariant set",
+      `${kept.length} stimuli searched at 0.1π keep ${number(Math.min(...kept))} to ${number(Math.max(...kept))} of the response. These are the main directions in which they leave the optimum, each with its share.`,
+      tiles(album.invariant_set, "Invariant direction"));
+  }
+  return [["invariant", "least"], ["selective", "most"]].map(([kind, how]) => album[`${kind}_set`] &&
+    panel("directions", `Changes that the layer notices ${how}`, `The first of its ${kind} set, at 0.1π, each drawn at full contrast.`, tiles(album[`${kind}_set`], `${capital(kind)} direction`)));
+}
+
+function inversionsPanel(layer, row) {
+  const { inversion_ssim: ssim, inversion_mismatch: mismatch } = layer.arrays, found = layer.albums[row]?.inversion;
+  return found && panel("inversions", "What the layer keeps",
+    `The ${found.length} best-matched of ${ssim[row].length} images rebuilt from noise to give the reference's responses.`,
+    html("div", { class: "tiles" }, tile(layer.covers[row], "The reference", "reference"),
+      found.map(([url, start]) => tile(url, "An inversion", `SSIM ${number(ssim[row][start])}`, `mismatch ${number(mismatch[row][start])}`))));
+}
+
+function measuresPanel(layer, row, { meanings, baselines }) {
+  const names = Object.keys(meanings).filter((name) => known(layer.arrays[name]?.[row]));
+  return names.length > 0 && panel("measures", "Its measures", "The dot is this one, and grey ticks are the layer's others.",
+    html("dl", {}, names.map((name) => html("div", { "data-measure": name },
+      html("dt", {}, words(name)), html("dd", { class: "value" }, number(layer.arrays[name][row])),
+      html("dd", { class: "among" }, scale(layer.arrays[name][row], layer.arrays[name].filter(known), baselines[name])),
+      html("dd", { class: "note" }, meanings[name])))));
+}
+
+function itemView(layer, row, kind, view) {
+  const { arrays } = layer, isUnit = kind.item === "unit", status = arrays.status[row];
+  const plot = arrays.invariance_curve?.[row].some(known) ? diagram(layer, row, isUnit, view) : null;
+  const where = [layer.model, layer.layer, layer.position && `at ${layer.position}`].filter(Boolean).join(" · ");
+  const notice = (text) => html("p", { class: "notice" }, text);
+  return [
+    html("h3", {}, `${capital(kind.item)} ${itemName(layer, row)}`, status !== "ok" && [" ", html("span", { class: "badge" }, status)]),
+    html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations`),
+    status !== "ok" && notice(STATUS[isUnit ? status : "unmatched"]),
+    status !== "silent" && !layer.albums[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, and rs.report.figure draws them.`),
+    html("div", { class: "panels" }, inversionsPanel(layer, row)),
+    html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row)),
+    html("div", { class: "panels" }, explainedPanel(layer, row), scenesPanel(layer, row), gainPanel(layer, row)),
+    plot && naturalPanel(layer, row),
+    html("div", { class: "panels" }, setPanels(layer, row, isUnit)),
+    measuresPanel(layer, row, kind),
+  ];
+}
