@@ -23,7 +23,7 @@ def by_stimuli(results: Iterable[xr.Dataset]) -> list[list[xr.Dataset]]:
     for result in results:
         if result.attrs.get("analysis") == "factors":
             made = settings(result)
-            key = [made["design"], bool(made.get("normalize"))]
+            key = [made["design"], *(bool(made.get(name)) for name in ("normalize", "preprocess"))]
             groups[json.dumps(key, sort_keys=True)].append(result.sortby("depth"))
     ordered = (sorted(group, key=lambda r: str(r["model"].item())) for group in groups.values())
     return sorted(ordered, key=len, reverse=True)
@@ -33,14 +33,15 @@ def factor_names(result: xr.Dataset) -> list[str]:
     return [term for term in result["term"].to_numpy().tolist() if term not in NOT_FACTORS]
 
 
-def shares(result: xr.Dataset, term: str) -> pd.DataFrame:
+def shares(result: xr.Dataset, term: str, variable: str = "share") -> pd.DataFrame:
     """A term's `share` in each layer that varies, with `depth`, and `low` and `high` if sampled.
 
-    The shares of all of a design's images are exact, and their intervals have no width.
+    The shares of all of a design's images are exact, and their intervals have no width. The
+    `variable` "retrieval" gives that instead, in the same columns.
     """
     own = result.sel(term=term)
-    columns = {"depth": own["depth"], "share": own["share"]}
-    columns |= {end: own.get(f"share_{end}", own["share"]) for end in ("low", "high")}
+    columns = {"depth": own["depth"], "share": own[variable]}
+    columns |= {end: own.get(f"{variable}_{end}", own[variable]) for end in ("low", "high")}
     frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()})
     return frame.set_axis(pd.Index(result["layer"].to_numpy(), name="layer")).dropna(subset="share")
 

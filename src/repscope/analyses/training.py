@@ -1,6 +1,7 @@
 """Each measure of a run's checkpoints, as one table. Checkpoints are not exchangeable: no tests."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from repscope.measures import MEASURES
 from repscope.stats.association import mean_and_margin
 
 COLUMNS = ("run", "step", "analysis", "measure", "layer", "depth", "value", "low", "high")
+_OF_FACTORS = {"share": "share of", "retrieval": "retrieval across"}
 
 
 def over_training(results: Iterable[xr.Dataset]) -> pd.DataFrame:
@@ -41,8 +43,8 @@ def _scenes(results: list[xr.Dataset]) -> Iterator[dict[str, Any]]:
     groups = by_stimuli(results)
     for number, group in enumerate(groups, 1):
         which = f" (set {number}, {group[0].attrs['design']})" if len(groups) > 1 else ""
-        for result in group:
-            for factor in factor_names(result):
-                course = shares(result, factor).rename(columns={"share": "value"}).reset_index()
-                names = _checkpoint(result) | {"measure": f"share of {factor}{which}"}
-                yield from (names | row for row in course.to_dict("records"))
+        for (variable, name), result in product(_OF_FACTORS.items(), group):
+            for factor in factor_names(result) if variable in result else ():
+                course = shares(result, factor, variable).rename(columns={"share": "value"})
+                names = _checkpoint(result) | {"measure": f"{name} {factor}{which}"}
+                yield from (names | row for row in course.reset_index().to_dict("records"))

@@ -1,9 +1,120 @@
-from collections.abc import Iterator, Sequence
+"""What the searches measured, and what limits the words about them."""
 
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+import pandas as pd
 import xarray as xr
 
-from repscope.report.findings.words import Finding
+from repscope.analyses.contrasts import TESTED, alike_windows, matched_stages, model_pairs
+from repscope.analyses.courses import Stage, courses, latest
+from repscope.analyses.measured import ITEMS, count
+from repscope.report.findings.words import Finding, listing
+
+STATUSES = ("ok", "silent", "unconverged")
+# Two models show a stimulus alike, up to this ratio of its contrasts.
+SAME_CONTRAST = 1.25
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
-    yield from ()
+    found = {analysis: courses(latest(results), analysis) for analysis in TESTED}
+    stages = [stage for models in found.values() for stage in chain(*models.values())]
+    if not stages:
+        return
+    unequal = [
+        sentence
+        for models in found.values()
+        for a, b in model_pairs(list(models))
+        for sentence in _unequal(models[a], models[b])
+    ]
+    if unequal:
+        yield Finding("What limits the comparison", " ".join(dict.fromkeys(unequal)))
+    sentences = [_census(analysis, models) for analysis, models in found.items() if models]
+    sentences.append(
+        "A ± is a 95% interval for a stage's mean, and each p is from a permutation test with "
+        "Holm's correction. A search can stop short, most of all in deep layers: invariance and "
+        "selectivity are then too low, and capacity too high."
+    )
+    if any(
+        len({s.energy for s in own}) > 1 for models in found.values() for own in models.values()
+    ):
+        sentences.append(
+            "Each stage has its own energy and window, so a change with depth includes theirs."
+        )
+    yield Finding("What this rests on", " ".join(sentences), pd.DataFrame(map(_row, stages)))
+
+
+def _row(stage: Stage) -> dict[str, object]:
+    names = {"analysis": stage.analysis, "model": stage.model, "layer": stage.layer}
+    place = {"depth": stage.depth, "energy": stage.energy, "window": _window(stage)}
+    return names | place | {name: int((stage.result["status"] == name).sum()) for name in STATUSES}
+
+
+def _window(stage: Stage) -> str:
+    return "{} x {}".format(*stage.window)
+
+
+def _census(analysis: str, models: dict[str, list[Stage]]) -> str:
+    item, parts = ITEMS[analysis], []
+    for model, stages in models.items():
+        table = pd.DataFrame(map(_row, stages))
+        totals = table[list(STATUSES)].sum()
+        part = f"{totals.sum():,} at {count(len(stages), 'layer')} of {model}"
+        if lost := [f"{totals[name]:,} {name}" for name in STATUSES[1:] if totals[name]]:
+            empty = table.loc[table["ok"] == 0, "layer"].tolist()
+            none = f", which leaves none at {listing(empty)}" if empty else ""
+            part += f" ({listing(lost)} left out{none})"
+        parts.append(part)
+    return f"{item.capitalize()}s searched: {listing(parts)}."
+
+
+def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
+    """Where two models were not measured alike, or could not be."""
+    items, names = f"{ITEMS[a[0].analysis]}s", f"{a[0].model} and {b[0].model}"
+    kind = "units" if a[0].analysis == "tuning" else "populations"
+    if not (pairs := matched_stages(a, b)):
+        yield (
+            f"The {kind} of {names} are not compared, as no two stages share their space, energy, "
+            "angles and effort. Profiling them together gives them the same."
+        )
+        return
+    paired = set(chain(*pairs))
+    for own in (a, b):
+        if spare := [stage.layer for stage in own if stage not in paired]:
+            yield f"Between {names}, nothing matches {own[0].model}'s {listing(spare)}."
+    if unlike := [pair for pair in pairs if not alike_windows(*pair)]:
+        small, large = max(
+            (sorted(pair, key=lambda stage: math.prod(stage.window)) for pair in unlike),
+            key=lambda pair: math.prod(pair[1].window) / math.prod(pair[0].window),
+        )
+        effect = (
+            "The energy is the same, but a larger window lets it spread, or rest where the unit "
+            "hardly looks, which can raise invariance. Complexity is not compared there."
+            if kind == "units"
+            else f"The same energy gives their {items} other contrasts, so those are not compared."
+        )
+        yield (
+            f"The {kind}' windows differ at {len(unlike)} of {count(len(pairs), 'matched stage')}, "
+            f"most where {small.model}'s {small.layer} sees {_window(small)} pixels and "
+            f"{large.model}'s {large.layer} {_window(large)}. {effect}"
+        )
+    if kind == "populations":
+        for own in (a, b):
+            if any(stage.made.get("mask") for stage in own if stage in paired):
+                yield f"The populations of {own[0].model} were shown only part of their fields."
+    faint, strong = sorted((a[0], b[0]), key=_contrast)
+    if (ratio := _contrast(strong) / _contrast(faint)) > SAME_CONTRAST:
+        yield (
+            f"Energy is in each model's own input values, so on a display the stimuli of "
+            f"{strong.model} have {ratio:.1f} times the contrast of those of {faint.model}."
+        )
+
+
+def _contrast(stage: Stage) -> float:
+    """The part of the range from black to white that one input value spans."""
+    model = stage.made["model"]
+    if model.get("std") is not None:
+        return float(np.mean(model["std"]))
+    return 1 / float(np.ptp(model.get("value_range") or (0, 1)))

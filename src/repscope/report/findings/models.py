@@ -65,10 +65,10 @@ def _difference(name: str, a: str, b: str, rows: pd.DataFrame) -> str:
         same = most["layer_a"] == most["layer_b"]
         place = most["layer_b"] if same else f"{most['layer_b']} against {most['layer_a']}"
         gap = plus_minus(abs(most["difference"]), most["difference_high"] - most["difference"])
-        opening = "It is" if sentences else f"{capital(name)} is"
+        way = f"is {'higher' if higher else 'lower'} in {b}"
+        opening = f"It {way}" if sentences else f"{capital(name)} {way} than in {a}"
         sentences.append(
-            f"{opening} {'higher' if higher else 'lower'} in {b}{'' if sentences else f' than in {a}'}"
-            f" at {len(side)} of {count(len(stages), 'matched stage')}, "
+            f"{opening} at {len(side)} of {count(len(stages), 'matched stage')}, "
             f"{'most ' if len(side) > 1 else ''}at {place}: by {gap} ({most['mean_b']:z.2f} "
             f"against {most['mean_a']:z.2f}, {p(most['holm'])})."
         )
@@ -104,8 +104,8 @@ def _scenes(results: dict[str, xr.Dataset]) -> Iterator[Finding]:
         if len(earlier):
             most = earlier.loc[earlier["difference"].abs().idxmax()]
             text += (
-                f" Before that, they differ most in {most['factor']}: {percent(most['share_b'])} at "
-                f"{b}'s {most['layer_b']} against {percent(most['share_a'])} at {a}'s "
+                f" Before that, they differ most in {most['factor']}: {percent(most['share_b'])} "
+                f"at {b}'s {most['layer_b']} against {percent(most['share_a'])} at {a}'s "
                 f"{most['layer_a']}."
             )
         if table["pvalue"].notna().any() and table["established"].any():

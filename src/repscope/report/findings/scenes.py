@@ -8,6 +8,7 @@ import xarray as xr
 from repscope.analyses.courses import latest
 from repscope.analyses.shares import by_stimuli, factor_names, judged, share_difference, shares
 from repscope.report.findings.words import Finding, listing, percent
+from repscope.results import settings
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -21,6 +22,8 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
             table = _changes(result)
             text = " ".join([_last_layer(result), *_courses(result, table), _stimuli(result)])
             yield Finding(topic, text, table if len(table) else None)
+            if "retrieval" in result and result["retrieval"].notnull().any():
+                yield Finding(f"Retrieval in {model}", _retrieval(result))
 
 
 def share(row: pd.Series) -> str:
@@ -89,6 +92,25 @@ def _courses(result: xr.Dataset, table: pd.DataFrame) -> list[str]:
             "established."
         )
     return sentences
+
+
+def _retrieval(result: xr.Dataset) -> str:
+    found = {name: shares(result, name, "retrieval") for name in factor_names(result)}
+    last = {name: course.iloc[-1] for name, course in found.items() if len(course)}
+    ranked = sorted(last, key=lambda name: last[name]["share"])
+    layer, parts = last[ranked[0]].name, []
+    for name in ranked:
+        parts.append(
+            f"{share(last[name])} of the time when {name} alone changes"
+            if not parts
+            else f"{share(last[name])} for {name}"
+        )
+    chance = float(result["retrieval_chance"].sel(layer=layer, term=ranked[0]))
+    return (
+        f"At {layer}, the nearest image has the same {settings(result)['identity']} "
+        f"{listing(parts)}. Chance is {percent(chance)}. A factor can have a large share and "
+        "harm nothing, if it moves all of them alike."
+    )
 
 
 def _stimuli(result: xr.Dataset) -> str:

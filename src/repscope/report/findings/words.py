@@ -11,7 +11,7 @@ from repscope.stats.association import mean_and_margin
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """A few sentences of plain text, never markup, and the table of tests or numbers behind them."""
+    """Some sentences of plain text, never markup, and the tests or numbers behind them."""
 
     topic: str
     text: str

@@ -1,0 +1,205 @@
+"""The command `profile`, and how it reads its models."""
+
+import re
+import shutil
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from repscope.cli import options as o
+from repscope.cli import stimuli as s
+from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.errors import RepscopeError
+
+if TYPE_CHECKING:
+    from repscope.models.model import Model
+    from repscope.stimuli.design import Design
+
+_SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
+_BY_EFFORT = "By default {}, {} or {}, by --effort."
+
+
+def _model_option(text: str, metavar: str) -> Any:
+    return Option(help=text, metavar=metavar, rich_help_panel="Model")
+
+
+def profile(
+    models: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL...",
+            help="A timm name (resnet18), torchvision:NAME, hf:NAME or FILE.py:FUNCTION. "
+            "MODEL@WEIGHTS.pt and MODEL@untrained give one of several its own weights.",
+            show_default=False,
+        ),
+    ],
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    parts: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Of tuning, population and factors. By default all that apply."),
+    ] = None,
+    effort: Annotated[
+        str, Option(metavar="quick|standard|thorough", help="How long to search, and how much.")
+    ] = "standard",
+    units: Annotated[
+        int | None, Option(min=1, help=f"Units a stage. {_BY_EFFORT.format(4, 8, 16)}")
+    ] = None,
+    references: Annotated[
+        int | None, Option(min=1, help=f"References a stage. {_BY_EFFORT.format(2, 4, 12)}")
+    ] = None,
+    images: o.Images = None,
+    space: o.Space = None,
+    keep: o.Keep = "all",
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    meshes: s.Meshes = None,
+    photos: s.Photos = None,
+    pattern: s.Pattern = None,
+    table: s.Table = None,
+    variations: s.Variations = None,
+    stimuli: s.Stimuli = None,
+    vary: s.Vary = None,
+    levels: s.Levels = None,
+    styles: s.Styles = None,
+    up: s.Up = None,
+    size: s.Size = None,
+    samples: s.Samples = None,
+    normalize: s.Normalize = False,
+    identity: s.Identity = None,
+    preprocess: s.Preprocess = False,
+    input_shape: Annotated[
+        list[str] | None,
+        _model_option("The shape of one input. Once for each model, with - for its own.", "C,H,W"),
+    ] = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    checkpoints: Annotated[
+        list[str] | None,
+        _model_option("One run's weights: a folder, a file or 'run/*.pt'. Repeatable.", "FILES"),
+    ] = None,
+    steps: Annotated[
+        str | None,
+        _model_option("The checkpoints' steps. By default from their names.", "0,100,..."),
+    ] = None,
+    device: o.Device = None,
+) -> None:
+    """Measure networks across depth, compare them, and write a report."""
+    design = _design(locals())
+    from repscope.report.findings import as_text
+    from repscope.studies.cluster import executor
+    from repscope.studies.profile import Study
+    from repscope.studies.profile_models import subjects
+
+    where = executor(workers, scheduler, device)
+    shapes = _shapes(input_shape, len(models))
+    if checkpoints:
+        if len(models) > 1 or weights or not pretrained:
+            raise RepscopeError("--checkpoints takes one MODEL, and gives it its weights.")
+        loaded, numbers = _checkpoints(models[0], shapes[0], checkpoints, steps, device)
+    elif steps is not None:
+        raise RepscopeError("--steps goes with --checkpoints.")
+    else:
+        loaded, numbers = _models(models, shapes, weights, pretrained, device), None
+    study = Study(
+        subjects(loaded, numbers, layer), parts and re.split(r"[,\s]+", parts.strip(", ")),
+        effort, units, references, design, samples,
+        {"normalize": normalize, "identity": identity, "preprocess": preprocess},
+        {"space": space, "images": images, "keep": keep, "seed": seed},
+    )  # fmt: skip
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            outcome = study.run(folder, where, bar)
+        width = min(shutil.get_terminal_size().columns, 100)
+        paragraphs = as_text(study.findings(folder)).split("\n\n")
+        print(
+            *(textwrap.fill(text, width, break_on_hyphens=False) for text in paragraphs), sep="\n\n"
+        )
+    outcome.check()
+
+
+def _design(given: dict[str, Any]) -> "Design | None":
+    """The user's design. Meshes without --vary are shown as the built-in ones are."""
+    options = {name: given[name] for name in ("levels", "styles", "up", "size") if given[name]}
+    others = [name for name in (*_SOURCES, "pattern") if name != "meshes" and given[name]]
+    if others or given["vary"]:
+        chairs = {} if others else {"meshes": given["meshes"] or "chairs"}
+        # Here, --steps are the checkpoints', and not those of a colour's channel.
+        return s.design_from(given | chairs | {"steps": None}, _SOURCES)
+    if not (options or given["meshes"]):
+        return None
+    with messages.status("Reading the stimuli"):
+        from repscope.stimuli import parse_levels
+        from repscope.studies.profile_scenes import scenes
+
+        return scenes(given["meshes"], **options | {"levels": parse_levels(given["levels"] or [])})
+
+
+def _shapes(given: list[str] | None, models: int) -> list[str | None]:
+    if given and len(given) != models:
+        raise RepscopeError(
+            f"Give --input-shape once for each of the {models} models, in order, with - for a "
+            "model's own."
+            if models > 1
+            else "Give --input-shape once."
+        )
+    return [None if shape == "-" else shape for shape in given or ["-"] * models]
+
+
+def _models(
+    names: list[str],
+    shapes: list[str | None],
+    weights: Path | None,
+    pretrained: bool,
+    device: str | None,
+) -> list["Model"]:
+    from repscope.studies.profile_models import WEIGHTS
+
+    for name in names:
+        if "@" not in name and name.lower().endswith(WEIGHTS) and Path(name).is_file():
+            raise RepscopeError(
+                f"{name} holds weights, not a model. Write MODEL@{name}, or for a run's "
+                "checkpoints give their folder or a pattern in quotes: --checkpoints 'run/*.pt'."
+            )
+    sources = [_source(name) for name in names]
+    if (weights or not pretrained) and (len(names) > 1 or sources[0][1:] != (None, True)):
+        raise RepscopeError(
+            "--weights and --untrained do not say which model they are for. Write "
+            "MODEL@WEIGHTS.pt or MODEL@untrained instead."
+        )
+    return [
+        load_model(name, shape, own or weights, published and pretrained, device)
+        for (name, own, published), shape in zip(sources, shapes, strict=True)
+    ]
+
+
+def _source(text: str) -> tuple[str, Path | None, bool]:
+    """A model's name, its weights file, and whether it is trained."""
+    # An @ before the function's name belongs to the path of FILE.py.
+    found = re.fullmatch(r"(.*?\.py:\w+|(?!.*\.py:).+?)@(.+)", text)
+    if not found:
+        return text, None, True
+    name, weights = found.groups()
+    return (
+        (name, None, False) if weights == "untrained" else (name, Path(weights).expanduser(), True)
+    )
+
+
+def _checkpoints(
+    name: str, shape: str | None, places: list[str], steps: str | None, device: str | None
+) -> tuple[list["Model"], list[float]]:
+    from repscope.studies.profile_models import checked_steps, checkpoint_files, step_in
+
+    files = checkpoint_files(places)
+    try:
+        given = list(map(step_in, files) if steps is None else map(float, steps.split(",")))
+    except RepscopeError:
+        raise
+    except ValueError:
+        raise RepscopeError(f"Write the steps as in 0,100,200, not {steps!r}.") from None
+    numbers = checked_steps(given, len(files))
+    return [load_model(name, shape, file, True, device) for file in files], numbers
