@@ -1,10 +1,14 @@
 from . import report as report
 from . import stimuli as stimuli
+from .analyses.choosing import Ids as Ids
+from .analyses.choosing import MostActive as MostActive
+from .analyses.choosing import Numbers as Numbers
 from .analyses.chunks import Interrupted as Interrupted
 from .analyses.compare import compare as compare
 from .analyses.coordinates import coordinates as coordinates
 from .analyses.correlate import correlate as correlate
 from .analyses.correlate import correlation as correlation
+from .analyses.diverse import diverse as diverse
 from .analyses.faces import faces as faces
 from .analyses.factors import factors as factors
 from .analyses.neighbors import neighbors as neighbors

@@ -182,7 +182,8 @@ def test_like_reuses_space_and_energy(model):
 
 def test_keep_drops_stimuli_and_no_number(model):
     full, lean = (rs.tuning(model, "5", [0], effort=BRIEF, keep=k) for k in ("all", "optimal"))
-    assert set(full) - set(lean) == {"invariant_path", "selective_path", "invariant_set"}
+    dropped = {"invariant_path", "selective_path", "invariant_set", "natural_top"}
+    assert set(full) - set(lean) == dropped
     assert rs.table(full).equals(rs.table(lean))
 
 
@@ -216,7 +217,7 @@ def test_the_callers_mode_changes_nothing(model, mode):
 
 def test_ctrl_c_keeps_the_finished_units():
     model = rs.Model(
-        lambda x: torch.stack([x[:, 0, :2].sum((1, 2)), x[:, 0, 2:].sum((1, 2))], 1), (1, 4, 4)
+        lambda x: torch.stack([x[:, 0, :1].sum((1, 2)), x[:, 0, 1:].sum((1, 2))], 1), (1, 4, 4)
     )
 
     def interrupt(done, total):

@@ -3,44 +3,49 @@
 import math
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.chunks import Chunked
-from repscope.analyses.landscapes import Landscape, UnitLandscape
+from repscope.analyses.apertures import Aperture, Apertures
+from repscope.analyses.choosing import MostActive, Units, choose_units
+from repscope.analyses.choosing import spaced as spaced
+from repscope.analyses.chunks import Chunked, Meter
+from repscope.analyses.energies import (
+    borrowed,
+    check_room,
+    displayable_contrast,
+    patch_energy,
+    size_name,
+)
+from repscope.analyses.landscapes import Landscape
+from repscope.analyses.masks import Mask, Masks
 from repscope.analyses.natural import Images, NaturalPatches
+from repscope.analyses.screening import Screening
 from repscope.errors import RepscopeError, unknown
 from repscope.models.devices import measuring
 from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import Window
 from repscope.models.layers import Position, site
 from repscope.models.model import Model
-from repscope.results import settings, stamp
+from repscope.results import stamp
 from repscope.search.ascent import Ascent
-from repscope.search.effort import EFFORTS, Effort, effort_of
+from repscope.search.effort import Effort, effort_of
 from repscope.search.evolution import BUDGET, RING_SHARE, Evolution
 from repscope.search.problem import Draws, Optimiser
 from repscope.search.spaces import PixelSpace, make_space
-from repscope.search.sphere import unit
 
 # Raised whenever the same settings would give other numbers, so that stored work is not reused.
-ALGORITHM = 2
+ALGORITHM = 3
 SPACES = ("pixel", "natural")
-ENERGY_PATCHES = 1000
 LEAST_BUDGET = 500
-CALIBRATION_UNITS, DISPLAYABLE = 6, 0.999
 
 IMAGE = ("channel", "y", "x")
 Variables = dict[str, tuple[tuple[str, ...], Any]]  # dimensions after the first, and the data
-
-
-def spaced(count: int, most: int) -> list[int]:
-    """Up to `most` evenly spaced indices below `count`."""
-    return (np.arange(min(count, most)) * count // min(count, most)).tolist()
+Kind = TypeVar("Kind", bound=Landscape)
 
 
 class Conditions:
@@ -56,6 +61,8 @@ class Conditions:
         energy: float | None = None,
         like: xr.Dataset | None = None,
         images: Images = None,
+        mask: Mask = None,
+        in_range: bool = False,
         effort: str | Effort = "standard",
         budget: int | None = None,
         seed: int = 0,
@@ -82,20 +89,38 @@ class Conditions:
         self.model, self.seed, self.effort = model, int(seed), effort_of(effort)
         self.site = site(model.layer(layer), position)
         self.draws = Draws(self.seed)
-        self.natural = NaturalPatches(model.mapping, images)
+        self.natural = NaturalPatches(model.mapping, images, model.preprocess)
+        self.masks = None if mask is None else Masks(mask, self.site.layer, model.mapping)
+        self.in_range = bool(in_range)
         self._energy: float | dict[str, float] | None = None if energy is None else float(energy)
         is_normalised = model.mapping.mean is not None and model.mapping.takes_pictures
-        default = "natural" if is_normalised and model.gradients else "pixel"
+        default = "natural" if is_normalised and model.gradients and not in_range else "pixel"
         self.space = make_space((1, 1, 1), space or default).record()
         if like is not None:
             if space is not None or energy is not None:
                 raise RepscopeError("like= sets the space and the energy: leave those two out.")
-            self.space, self._energy = _borrowed(like)
+            self.space, self._energy = borrowed(like)
+        if in_range and model.mapping.mean is None and model.mapping.value_range is None:
+            raise RepscopeError("in_range needs a model with a value_range, or a mean and std.")
+        if in_range and self.space["name"] != "pixel":
+            raise RepscopeError('in_range limits each pixel, so it needs space="pixel".')
         self._patch_norms: dict[Window, float] = {}
+        self._blank_is_flat = bool((model.mapping.blank == model.mapping.blank[:, :1, :1]).all())
 
     @cached_property
     def evaluator(self) -> Evaluator:
         return Evaluator(self.model, self.site)
+
+    @cached_property
+    def screening(self) -> Screening:
+        return Screening(self.evaluator, self.natural, self.effort.patches)
+
+    @measuring()
+    def choose(self, units: Units) -> list[int]:
+        """The numbers of the chosen units."""
+        if isinstance(units, MostActive):
+            return self.screening.most_active(units.count)
+        return choose_units(units, self.site.layer)
 
     def record(self) -> dict[str, Any]:
         """The settings that decide a result."""
@@ -107,6 +132,8 @@ class Conditions:
             "space": self.space,
             "energy": self._energy,
             "images": self.natural.record,
+            "mask": self.masks and self.masks.record,
+            "in_range": self.in_range,
             "effort": asdict(self.effort),
             "budget": self.budget,
             "seed": self.seed,
@@ -156,6 +183,10 @@ class Conditions:
         }
         layer = self.site.layer
         coordinates |= {"model": self.model.name, "layer": layer.name, "depth": layer.depth}
+        if layer.ids and work.dimension == "unit":
+            ids = [layer.ids[number] for number in coordinates["unit"]]
+            is_text = isinstance(ids[0], str)
+            coordinates["unit_id"] = ("unit", np.array(ids, object if is_text else np.int64))
         dataset = xr.Dataset(arrays, coordinates | {"edge": list(Window._fields)})
         # Numbered, so that results with other windows can be aligned.
         dataset = dataset.assign_coords({axis: range(dataset.sizes[axis]) for axis in ("y", "x")})
@@ -170,71 +201,59 @@ class Conditions:
         return make_space(shape, device=self.model.device, **self.space)
 
     def energy(self, window: Window, calibrated: bool = True) -> float:
-        """The length of every point searched in a window.
+        """The length of every point searched in a window without a mask.
 
         Unless the user set it, this is the mean length of natural patches. In the natural space,
         optimal stimuli would then leave the displayable range, so they take a `calibrated` one.
         """
         if isinstance(self._energy, dict):
-            if (size := _size(*window[2:])) not in self._energy:
+            if (size := size_name(window)) not in self._energy:
                 raise RepscopeError(f"like= has several energies, and none for a {size} window.")
             return self._energy[size]
         if self._energy is not None:
             return self._energy
-        values = self.size(window)
+        calibrated &= self.space["name"] == "natural" and self.model.gradients
+        if calibrated and self.natural:
+            return self._contrast * math.sqrt(self.size(window))
+        return self.natural_energy(window)
+
+    def natural_energy(self, window: Window) -> float:
+        """The mean length of natural patches, or without any the square root of their size."""
         if not self.natural:
-            return math.sqrt(values)
-        if calibrated and self.space["name"] == "natural" and self.model.gradients:
-            return self._displayable_contrast * math.sqrt(values)
+            return math.sqrt(self.size(window))
+        if self._blank_is_flat:
+            window = window._replace(top=0, left=0)
         if window not in self._patch_norms:
-            space, device = self.space_in(window), self.model.device
-            batches = self.natural.batches(window, ENERGY_PATCHES)
-            norms = torch.cat([space.points(batch.to(device)).norm(dim=1) for batch in batches])
-            if not norms.any():
-                raise RepscopeError("The images are all blank, so they cannot set the energy.")
-            # Rounded, so that it does not depend on the device or the number of threads.
-            self._patch_norms[window] = float(f"{norms.mean():.4g}")
+            self._patch_norms[window] = patch_energy(self, window)
         return self._patch_norms[window]
 
     @cached_property
-    def _displayable_contrast(self) -> float:
-        """The energy per value at which a typical optimum of this layer just fits the display.
+    def _contrast(self) -> float:
+        return displayable_contrast(self)
 
-        It comes from short searches of fixed units, whatever the units, seed and effort asked for.
-        """
-        window, mapping = self.evaluator.window(), self.model.mapping
-        space = self.space_in(window)
-        size = math.prod(space.shape)
-        units = spaced(self.site.layer.shape[0], CALIBRATION_UNITS)
-        targets = torch.tensor(units, device=self.model.device)
-        points = unit(Draws(0).normal("calibration", targets, size))
-        black, white = torch.from_numpy(mapping.displayable)[:, :, None, None]
-        blank = window.of(mapping.blank)
-        # Half the range each way, if the blank sits at an edge of it.
-        least = (white - black) / 4
-        below, above = torch.maximum(blank - black, least), torch.maximum(white - blank, least)
-        contrast = float(least.mean()) / 2
-        for _ in range(3):
-            landscape = UnitLandscape(self.evaluator, window, space, contrast * math.sqrt(size))
-            points = Ascent(landscape, EFFORTS["quick"].longer(0.4)).optimum(
-                points[:, None], targets
-            )
-            stimuli = landscape.stimuli(points).cpu()
-            reach = torch.maximum(stimuli / above, -stimuli / below).flatten(1).numpy()
-            contrast /= float(np.median(np.quantile(reach, DISPLAYABLE, axis=1)))
-        return float(f"{contrast:.2g}")
+    def aperture(
+        self, field: Window, number: int | None = None, calibrated: bool = True
+    ) -> Aperture:
+        """Where, in a receptive field, a unit's stimuli go. With no number, a population's."""
+        window, mask = field, None
+        if self.masks:
+            # A unit whose field the mask misses is still measured, and is then silent.
+            window, mask = self.masks.within(number, field, self.evaluator.window())
+        energy = self.energy(window, calibrated)
+        if mask is not None and not isinstance(self._energy, float):
+            energy *= math.sqrt(int(mask.count_nonzero()) / mask.numel())
+        aperture = Aperture(window, mask, energy)
+        if self.in_range:
+            check_room(aperture, self.model.mapping)
+        return aperture
 
-
-def _size(height: int, width: int) -> str:
-    return f"{height} x {width}"
-
-
-def _borrowed(like: xr.Dataset) -> tuple[dict[str, Any], float | dict[str, float]]:
-    """A result's space, and its energy: one, or one for each size of window."""
-    if not isinstance(like, xr.Dataset) or "energy" not in like:
-        raise RepscopeError("like= takes a result of optimal, tuning or population.")
-    energies = like["energy"].to_numpy().ravel().tolist()
-    if len(set(energies)) == 1:
-        return settings(like)["space"], energies[0]
-    sizes = (_size(*window[2:]) for window in like["window"].to_numpy().reshape(-1, 4))
-    return settings(like)["space"], dict(zip(sizes, energies, strict=True))
+    def landscape(
+        self, kind: type[Kind], apertures: dict[int, Aperture], meter: Meter, **own: Any
+    ) -> Kind:
+        """The landscape of some targets whose apertures have one size."""
+        model, (first, *_) = self.model, apertures.values()
+        places = Apertures([*apertures.values()], [*apertures], model.mapping, model.device)
+        return kind(
+            self.evaluator, first.window, self.space_in(first.window), first.energy, meter.count,
+            self.repeats(first.window), apertures=places, in_range=self.in_range, **own,
+        )  # fmt: skip

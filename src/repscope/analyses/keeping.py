@@ -7,7 +7,7 @@ import psutil
 from repscope.errors import RepscopeError, unknown
 
 # The dimensions whose stimuli each choice keeps.
-KEEP = {"all": ("angle", "sample"), "paths": ("angle",), "optimal": ()}
+KEEP = {"all": ("rank", "angle", "sample"), "paths": ("rank", "angle"), "optimal": ()}
 
 
 def kept_dimensions(
@@ -21,7 +21,7 @@ def kept_dimensions(
         raise unknown("choice of keep", keep, KEEP)
     if size < 2:
         raise RepscopeError("This field holds a single value, so no path can leave a stimulus.")
-    stimuli = items * (always + sum(counts[dimension] for dimension in KEEP[keep]))
+    stimuli = items * (always + sum(counts.get(dimension, 0) for dimension in KEEP[keep]))
     # Four bytes a value, and joining the chunks holds each one twice.
     needed, memory = 2 * 4 * stimuli * size, psutil.virtual_memory().total
     if needed > memory:

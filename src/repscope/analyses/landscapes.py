@@ -4,23 +4,31 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from repscope.analyses.apertures import Aperture, Apertures
 from repscope.models.evaluator import Evaluator, Score
 from repscope.models.inputs import Window
+from repscope.search.limits import Held
+from repscope.search.masked import MaskedSpace
 from repscope.search.spaces import PixelSpace
+from repscope.search.sphere import Sphere, unit
 
 STANDARD_ERRORS = 4
 
 
 @dataclass
 class Landscape(ABC):
-    """Shows points of a space in one window, and scores the responses for each target."""
+    """Shows points of a space in a window, and scores the responses for each target.
+
+    With `apertures`, each target has its own place, mask and energy, and `window` and `energy`
+    are the first one's. Where `targets` is then left out, the rows are all of them, in order.
+    """
 
     evaluator: Evaluator
     window: Window
@@ -29,8 +37,15 @@ class Landscape(ABC):
     on_evaluate: Callable[[int], None] = field(default=lambda count: None)
     repeats: int = 1  # evaluations behind each value of a noisy model
     counts: Counter[int] = field(default_factory=Counter)
+    apertures: Apertures | None = None
+    in_range: bool = False
 
     peaks_at_zero: ClassVar[bool] = False
+
+    @cached_property
+    def _places(self) -> Apertures:
+        model, only = self.evaluator.model, Aperture(self.window, None, self.energy)
+        return self.apertures or Apertures([only], [0], model.mapping, model.device)
 
     @abstractmethod
     def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor: ...
@@ -51,24 +66,70 @@ class Landscape(ABC):
     def has_rough(self) -> bool:
         return self.evaluator.precision != "float32"
 
-    def stimuli(self, points: Tensor) -> Tensor:
-        """What the points show, as differences from the blank."""
-        return self.space.stimuli(self.energy * points)
+    def space_of(self, targets: Tensor | None = None) -> PixelSpace:
+        """The space, behind each target's mask."""
+        places = self._places
+        if places.masks is None:
+            return self.space
+        return MaskedSpace(self.space, places.of(places.masks, targets))
 
-    def inputs(self, points: Tensor) -> Tensor:
+    def stimuli(self, points: Tensor, targets: Tensor | None = None) -> Tensor:
+        """What the points (row, ..., size) show, as differences from the blank."""
+        energies = self._places.of(self._places.energies, targets)
+        return self.space_of(targets).stimuli(_beside(energies, points) * points)
+
+    def inputs(self, points: Tensor, targets: Tensor | None = None) -> Tensor:
         """What the points show, in the model's input values."""
-        return self.stimuli(points).cpu() + self.window.of(self.evaluator.model.mapping.blank)
+        stimuli, blanks = self.stimuli(points, targets), self._places.blanks
+        inputs = (stimuli + _beside(self._places.of(blanks, targets), stimuli)).cpu()
+        # Only rounding can have left the range.
+        return inputs.clamp(*self._range.cpu()) if self.in_range else inputs
 
-    def responses(self, stimuli: Tensor) -> Tensor:
+    def nearest(
+        self, stimuli: Tensor, targets: Tensor | None = None, through_mask: bool = True
+    ) -> Tensor:
+        """The points that show these stimuli, as far as the energy and the limits allow.
+
+        A stimulus that the mask has already dimmed should not pass `through_mask` again.
+        """
+        places = self._places
+        if through_mask and places.masks is not None:
+            stimuli = stimuli * places.of(places.masks, targets)[:, None]
+        points = unit(self.space_of(targets).points(stimuli))
+        rows = torch.zeros(len(points), dtype=torch.long) if targets is None else targets
+        return self.held(Sphere(), rows).enter(points)
+
+    def held(self, sphere: Sphere, targets: Tensor) -> Sphere:
+        places = self._places
+        if places.masks is None and not self.in_range:
+            return sphere
+        blanks, energies = (places.of(v, targets) for v in (places.blanks, places.energies))
+        gains = _beside(energies, blanks)
+        if places.masks is not None:
+            gains = gains * places.of(places.masks, targets)[:, None]
+        ends = self._range if self.in_range else (-torch.inf, torch.inf)
+        low, high = (torch.where(gains > 0, (end - blanks) / gains, 0).flatten(1) for end in ends)
+        return Held(sphere, low.expand(len(targets), -1), high.expand(len(targets), -1))
+
+    @cached_property
+    def _range(self) -> Tensor:
+        model = self.evaluator.model
+        return torch.from_numpy(model.mapping.displayable)[:, :, None, None].to(model.device)
+
+    def responses(self, stimuli: Tensor, targets: Tensor | None = None) -> Tensor:
         """Every unit's exact response, or its mean response if it is noisy."""
         if self.repeats == 1:
-            return self.evaluator.responses(stimuli, self.window)
-        repeated = (stimulus.expand(self.repeats, -1, -1, -1) for stimulus in stimuli)
-        return torch.stack([self.evaluator.responses(r, self.window).mean(0) for r in repeated])
+            return self._once(stimuli, targets)
+        frames, window = self._places.paste(stimuli, targets), self._places.frame
+        repeated = (frame.expand(self.repeats, -1, -1, -1) for frame in frames)
+        return torch.stack([self.evaluator.responses(r, window).mean(0) for r in repeated])
+
+    def _once(self, stimuli: Tensor, targets: Tensor | None) -> Tensor:
+        return self.evaluator.responses(self._places.paste(stimuli, targets), self._places.frame)
 
     def sample(self, points: Tensor, targets: Tensor) -> Tensor:
         self._count(targets)
-        return self._scores(points, targets, lambda x: self.evaluator.responses(x, self.window))
+        return self._scores(points, targets, self._once)
 
     def value(self, points: Tensor, targets: Tensor) -> Tensor:
         self._count(targets.repeat(self.repeats))
@@ -83,7 +144,8 @@ class Landscape(ABC):
 
     def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
         self._count(targets)
-        stimuli = self.stimuli(points)
+        places, space = self._places, self.space_of(targets)
+        stimuli, window = places.paste(self.stimuli(points, targets), targets), places.frame
 
         to_summit = sign > 0 and self.peaks_at_zero
 
@@ -92,17 +154,17 @@ class Landscape(ABC):
             return -(-scores).log() if to_summit else sign * scores
 
         drive = self.climbs_drive(sign)
-        gradient = self.evaluator.gradient(stimuli, self.window, climbed, rough, drive)
-        gradient = gradient.contiguous().nan_to_num_(0, 0, 0)
+        gradient = self.evaluator.gradient(stimuli, window, climbed, rough, drive)
+        gradient = places.cut(gradient, targets).contiguous().nan_to_num_(0, 0, 0)
         size = gradient.flatten(1).abs().amax(1)
         if (silent := size == 0).any() and (wake := self.waking(targets[silent], sign)):
-            woken = self.evaluator.gradient(stimuli[silent], self.window, wake, rough, leaky=True)
-            gradient[silent] = woken.nan_to_num(0, 0, 0)
+            woken = self.evaluator.gradient(stimuli[silent], window, wake, rough, leaky=True)
+            gradient[silent] = places.cut(woken, targets[silent]).nan_to_num(0, 0, 0)
             size = gradient.flatten(1).abs().amax(1)
         if to_summit:
-            return self.space.pull_back(gradient.mul_(self.energy))
+            return space.pull_back(gradient.mul_(self.energy))
         # Only the direction counts, and a tiny or huge gradient's square would not fit a float.
-        return self.space.pull_back(gradient.div_(size.clamp_min(1e-37).view(-1, 1, 1, 1)))
+        return space.pull_back(gradient.div_(size.clamp_min(1e-37).view(-1, 1, 1, 1)))
 
     def lacks_gradient(self, points: Tensor, targets: Tensor) -> Tensor:
         """Where a model that should have a gradient has none, even with its rectifiers open."""
@@ -118,11 +180,11 @@ class Landscape(ABC):
         self.counts.update(targets.tolist())
         self.on_evaluate(len(targets))
 
-    def _scores(self, points: Tensor, targets: Tensor, show: Callable[[Tensor], Tensor]) -> Tensor:
+    def _scores(self, points: Tensor, targets: Tensor, show: Callable[..., Tensor]) -> Tensor:
         scores = []
         for part, own in zip(*(t.split(self.batch_size) for t in (points, targets)), strict=True):
-            stimuli = self.stimuli(part)
-            scores.append(self.score(show(stimuli), stimuli, own))
+            stimuli = self.stimuli(part, own)
+            scores.append(self.score(show(stimuli, own), stimuli, own))
         return torch.cat(scores)
 
 
@@ -158,6 +220,11 @@ class PopulationLandscape(Landscape):
     def waking(self, targets: Tensor, sign: int) -> Score | None:
         # Silent units can only move away from their goal by firing.
         return super().waking(targets, sign) or (lambda r, x: r[:, self.units].sum(1))
+
+
+def _beside(values: Tensor, rows: Tensor) -> Tensor:
+    """A value for each row, with the axes that let it broadcast against `rows`."""
+    return values.view(len(values), *[1] * (rows.ndim - values.ndim), *values.shape[1:])
 
 
 def _roughness(stimuli: Tensor) -> Tensor:

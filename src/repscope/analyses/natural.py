@@ -1,8 +1,10 @@
 """Natural patches, as one model takes them."""
 
+import hashlib
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +13,9 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.models.inputs import InputMapping, Window
-from repscope.stimuli.patches import Photographs, photographs
+from repscope.stimuli.files import content_hash
+from repscope.stimuli.images import read_image
+from repscope.stimuli.patches import Photographs, named_files, photographs
 
 Images: TypeAlias = str | os.PathLike[str] | np.ndarray | Tensor | None
 
@@ -41,15 +45,28 @@ def input_array(name: str, images: Any, mapping: InputMapping) -> np.ndarray:
 class NaturalPatches:
     """Crops of a folder, of an array of inputs, or of the bundled photographs."""
 
-    def __init__(self, mapping: InputMapping, images: Images) -> None:
-        self._mapping = mapping
+    def __init__(
+        self,
+        mapping: InputMapping,
+        images: Images,
+        preprocess: Callable[[Any], Tensor] | None = None,
+    ) -> None:
+        self._mapping, self._preprocess = mapping, preprocess
+        self._files: dict[str, Path] = {}
+        self.whole_names: list[str] = []  # of the user's images, if each makes a whole input
+        # Units often share their best images, which are slow to read.
+        self.whole = lru_cache(64)(self._whole)
         self._are_inputs = not (images is None or isinstance(images, str | os.PathLike))
         self.photographs: Photographs | None = None
         if self._are_inputs:
             array = input_array("images", images, mapping).transpose(0, 2, 3, 1)
             self.photographs = Photographs(list(array), [str(i) for i in range(len(array))])
+            if array.shape[1:3] == mapping.frame[1:]:
+                self.whole_names = list(self.photographs.names)
         elif mapping.takes_pictures:
             self.photographs = photographs(images, mapping.frame[1:])  # type: ignore[arg-type]
+            self._files = {} if images is None else named_files(images)  # type: ignore[arg-type]
+            self.whole_names = list(self._files)
         elif images is not None:
             raise RepscopeError(
                 f"Image files do not fit an input of shape {mapping.shape}: "
@@ -61,18 +78,46 @@ class NaturalPatches:
 
     @cached_property
     def record(self) -> str | None:
+        if self._files:
+            described = "\n".join([*self._files, content_hash(list(self._files.values()))])
+            return hashlib.sha256(os.fsencode(described)).hexdigest()[:32]
         return None if self.photographs is None else self.photographs.digest
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The images that patches are cut from."""
+        return self.photographs.names if self.photographs else []
+
+    def covers(self, window: Window) -> bool:
+        images = self.photographs.images[:1] if self.photographs else []
+        return not any(np.less(image.shape[:2], window[2:]).any() for image in images)
+
+    def _whole(self, number: int) -> Tensor:
+        """One of the user's images as an input (channel, y, x)."""
+        if self.photographs and self._are_inputs:
+            return torch.from_numpy(self.photographs.images[number]).permute(2, 0, 1)
+        picture = read_image(self._files[self.whole_names[number]])
+        if self._preprocess:
+            return torch.as_tensor(self._preprocess(picture)).float().reshape(self._mapping.frame)
+        return self._mapping.from_pictures(np.asarray(picture)[None])[0]
+
+    def sources(self, window: Window, which: int | np.ndarray, seed: int = 0) -> np.ndarray:
+        """The number of the image that each patch comes from."""
+        return self._places(window, which, seed)[:, 0]
+
+    def _places(self, window: Window, which: int | np.ndarray, seed: int) -> np.ndarray:
+        assert self.photographs is not None
+        numbers = np.arange(which) if isinstance(which, int) else which
+        return self.photographs.places(window[2:], numbers.max() + 1, seed)[numbers]
 
     def batches(self, window: Window, which: int | np.ndarray, seed: int = 0) -> Iterator[Tensor]:
         """The first so many patches, or those with these numbers, as differences from the blank."""
         if self.photographs is None:
             return
         size = (window.height, window.width)
-        if any(np.less(image.shape[:2], size).any() for image in self.photographs.images[:1]):
+        if not self.covers(window):
             raise RepscopeError(f"The images are smaller than the {size[0]} x {size[1]} field.")
-        numbers = np.arange(which) if isinstance(which, int) else which
-        places = self.photographs.places(size, numbers.max() + 1, seed)[numbers]
-        for batch in self.photographs.cut(size, places):
+        for batch in self.photographs.cut(size, self._places(window, which, seed)):
             if self._are_inputs:
                 patches = torch.from_numpy(batch).permute(0, 3, 1, 2)
             else:

@@ -1,20 +1,25 @@
 """What drives each unit most?"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 import xarray as xr
 from torch import Tensor
 
+from repscope.analyses.apertures import Aperture
+from repscope.analyses.choosing import Units as Units
 from repscope.analyses.chunks import Meter, Progress, collect
-from repscope.analyses.conditions import IMAGE, Conditions, Variables, spaced
+from repscope.analyses.conditions import IMAGE, Conditions, Variables
+from repscope.analyses.keeping import KEEP, kept_dimensions
 from repscope.analyses.landscapes import UnitLandscape
+from repscope.analyses.masks import Mask
 from repscope.analyses.natural import Images
+from repscope.analyses.screening import TOP
+from repscope.analyses.starting import Favourites, Starts
 from repscope.errors import RepscopeError
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
@@ -22,11 +27,6 @@ from repscope.models.layers import Position
 from repscope.models.model import Model
 from repscope.search.effort import Effort
 from repscope.search.problem import Optimiser
-from repscope.search.sphere import length, unit
-from repscope.search.starts import noise_images
-
-Units = Iterable[int] | int | Literal["all"] | None
-DEFAULT_UNITS = 32
 
 
 def optimal(
@@ -39,9 +39,12 @@ def optimal(
     energy: float | None = None,
     like: xr.Dataset | None = None,
     images: Images = None,
+    mask: Mask = None,
+    in_range: bool = False,
     effort: str | Effort = "standard",
     budget: int | None = None,
     seed: int = 0,
+    keep: str = "all",
     progress: Progress | None = None,
 ) -> xr.Dataset:
     """Find the stimulus of fixed energy that drives each unit most.
@@ -51,7 +54,9 @@ def optimal(
     model, layer
         What to measure. The layer is the model's output by default.
     units
-        Channel numbers, or "all". By default up to 32, evenly spaced.
+        Channel numbers, the model's `unit_ids`, "all", or `MostActive(count)` on the `images`.
+        By default up to 32, evenly spaced. Whole numbers that could be ids or channel numbers
+        must come as `Ids` or `Numbers`.
     position
         (row, column), "cls" or "mean". By default the centre.
     space
@@ -63,6 +68,11 @@ def optimal(
         A result whose space and energy to reuse, so that the two can be compared.
     images
         Natural images: a folder, or an array of inputs. By default some bundled photographs.
+    mask
+        Where stimuli may differ from the blank, from 0 to 1: a (y, x) array or an image file, a
+        (unit, y, x) array for the whole layer, or {unit: mask}, by id if there are ids.
+    in_range
+        Hold every stimulus between the model's black and white. This searches pixel space.
     effort
         "quick", "standard" or "thorough".
     budget
@@ -70,32 +80,33 @@ def optimal(
         of the stimulus. Each run at an angle gets a fifth of it.
     seed
         Fixes the random draws. A unit's do not depend on which others are measured.
+    keep
+        "optimal" leaves out the pictures of each unit's top natural images.
     progress
         Called now and then with the units done and the units in all.
 
     Returns
     -------
     xarray.Dataset
-        `optimal`, `window`, `energy`, `response`, `baseline`, `natural_max`, `evaluations`
-        and `status`.
+        `optimal`, `window`, `energy`, `response`, `baseline`, `evaluations` and `status`; and
+        `natural_max`, `natural_ratio`, `natural_top`, `natural_response` and `natural_source`.
     """
     conditions = Conditions(
         model, layer, position=position, space=space, energy=energy, like=like, images=images,
-        effort=effort, budget=budget, seed=seed,
+        mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
     )  # fmt: skip
-    return collect(Optimal(conditions, units), progress)
+    return collect(Optimal(conditions, units, keep), progress)
 
 
 @dataclass
 class Field:
-    """One window, and how every unit of the layer responds to some stimuli in it."""
+    """A batch of units, each at its own place, whose windows have one size."""
 
     landscape: UnitLandscape
     optimiser: Optimiser
-    baseline: Tensor  # (unit)
-    noise: Tensor  # points
-    noise_responses: Tensor  # (point, unit)
-    natural_responses: Tensor  # (patch, unit)
+    apertures: list[Aperture]
+    baseline: Tensor  # of every unit of the layer
+    natural: Favourites | None
 
 
 class Optimal:
@@ -104,28 +115,27 @@ class Optimal:
     analysis, dimension = "optimal", "unit"
     rows_each = 1  # in the narrowest part of the search
 
-    def __init__(self, conditions: Conditions, units: Units = None) -> None:
+    def __init__(self, conditions: Conditions, units: Units = None, keep: str = "all") -> None:
         if conditions.site.position == "all":
             raise RepscopeError('A unit has one position: give (row, column), "cls" or "mean".')
-        self.conditions = conditions
-        self.items = choose_units(units, conditions.site.layer.shape[0])
+        self.conditions, self.keep = conditions, keep
+        self.items = conditions.choose(units)
+        self._starts = Starts(conditions)
+        size = conditions.size(conditions.evaluator.window(self.items[0]))
+        kept_dimensions(keep, {"rank": TOP}, 1, len(self.items), max(size, 2))
 
     def record(self) -> dict[str, Any]:
-        return self.conditions.record()
+        return self.conditions.record() | {"keep": self.keep}
 
     def chunks(
         self, skip: Collection[int] = (), progress: Progress | None = None
     ) -> Iterator[xr.Dataset]:
-        evaluator = self.conditions.evaluator
-        by_window = defaultdict(list)
-        for number in self.items:
-            if number not in skip:
-                by_window[evaluator.window(number)].append(number)
-        meter = Meter(progress, sum(map(len, by_window.values())))
-        for window, units in by_window.items():
-            field = self._field(window, meter)
-            for targets in self.conditions.batches(units, self.rows_each):
-                meter.start(len(targets), self._evaluations_each(window))
+        todo = [number for number in self.items if number not in skip]
+        meter = Meter(progress, len(todo))
+        for apertures in self._by_size(todo):
+            for targets in self.conditions.batches(list(apertures), self.rows_each):
+                field = self._field({n: apertures[n] for n in targets.tolist()}, targets, meter)
+                meter.start(len(targets), self._evaluations_each(field.landscape.window))
                 variables = self._measure(field, targets)
                 variables["evaluations"] = ((), field.landscape.evaluations(targets))
                 yield self.conditions.result(
@@ -133,47 +143,37 @@ class Optimal:
                 )
         meter.start(0, 1)
 
+    @measuring()
+    def _by_size(self, numbers: list[int]) -> list[dict[int, Aperture]]:
+        """The units' apertures, in groups that can share a batch wherever their windows lie."""
+        groups: dict[tuple[int, ...], dict[int, Aperture]] = defaultdict(dict)
+        for number in numbers:
+            aperture = self.conditions.aperture(self.conditions.evaluator.window(number), number)
+            groups[aperture.window[2:]][number] = aperture
+        return list(groups.values())
+
     def _evaluations_each(self, window: Window) -> float:
-        return (1.3 if self.conditions.model.gradients else 2) * self.conditions.run_lengths(
-            window
-        )[0]
+        climb = self.conditions.run_lengths(window)[0]
+        return (1.3 if self.conditions.model.gradients else 2) * climb
 
     @measuring()
-    def _field(self, window: Window, meter: Meter) -> Field:
-        conditions, evaluator = self.conditions, self.conditions.evaluator
-        space, device = conditions.space_in(window), conditions.model.device
-        energy, repeats = conditions.energy(window), conditions.repeats(window)
-        landscape = UnitLandscape(evaluator, window, space, energy, meter.count, repeats)
-        images = noise_images(conditions.effort.noise, space.shape, conditions.seed)
-        noise = unit(space.points(images.to(device)))
-        patches = conditions.natural.batches(window, conditions.effort.patches)
-        natural = [evaluator.responses(batch, window, rough=True) for batch in patches]
-        baseline = landscape.responses(torch.zeros(1, *space.shape, device=device))[0]
+    def _field(self, apertures: dict[int, Aperture], targets: Tensor, meter: Meter) -> Field:
+        conditions = self.conditions
+        landscape = conditions.landscape(UnitLandscape, apertures, meter)
+        nothing = torch.zeros(1, *landscape.space.shape, device=targets.device)
         return Field(
             landscape,
             conditions.optimiser(landscape),
-            baseline,
-            noise,
-            evaluator.responses(landscape.stimuli(noise), window, rough=True),
-            torch.cat(natural) if natural else baseline[None][:0],
+            list(apertures.values()),
+            landscape.responses(nothing, targets[:1])[0],
+            self._starts.favourites(landscape, apertures, targets) if conditions.natural else None,
         )
 
-    def _best_patches(self, field: Field, targets: Tensor) -> Tensor:
-        """The natural patch that each unit responds to most."""
-        numbers = field.natural_responses[:, targets].nan_to_num(-torch.inf).argmax(0).cpu().numpy()
-        return self.conditions.natural.patches(field.landscape.window, numbers).to(targets.device)
-
     def _search(self, field: Field, targets: Tensor) -> Tensor:
-        """Each unit's optimal point, from the best noise images and the best natural patch."""
-        count = min(self.conditions.effort.starts, len(field.noise))
-        ranked = field.noise_responses[:, targets].nan_to_num(-torch.inf)
-        starts = field.noise[ranked.argsort(dim=0, descending=True, stable=True)[:count].T]
-        varies = ranked.amax(0) > ranked.amin(0)
-        if (stuck := varies & field.landscape.lacks_gradient(starts[:, 0], targets)).any():
-            raise self.conditions.evaluator.no_gradient(f"unit {int(targets[stuck][0])}'s is zero")
-        if self.conditions.natural:
-            patches = field.landscape.space.points(self._best_patches(field, targets))
-            starts[:, -1] = torch.where(length(patches) > 0, unit(patches), starts[:, -1])
+        """Each unit's optimal point, from the best noise images and the best natural one."""
+        starts = self._starts.from_noise(field.landscape, field.apertures, targets)
+        if field.natural:
+            starts[:, -1] = field.natural.start(field.landscape, targets, starts[:, -1])
         return field.optimiser.optimum(starts, targets)
 
     @measuring()
@@ -185,21 +185,30 @@ class Optimal:
         self, field: Field, targets: Tensor, points: Tensor, responses: Tensor
     ) -> Variables:
         """The variables that describe each unit's optimum."""
-        landscape, count = field.landscape, len(targets)
-        natural_max = torch.full_like(responses, torch.nan)
-        if self.conditions.natural:
-            patches = self._best_patches(field, targets)
-            natural_max = landscape.score(landscape.responses(patches), patches, targets)
-        driven = self._driven(field, targets, points, responses).cpu().numpy()
-        return {
-            "optimal": (IMAGE, landscape.inputs(points)),
-            "window": (("edge",), np.tile(landscape.window, (count, 1))),
-            "energy": ((), np.full(count, landscape.energy)),
+        windows, masks, energies = zip(*field.apertures, strict=True)
+        driven, baseline = self._driven(field, targets, points, responses), field.baseline[targets]
+        natural_max = field.natural.responses[:, 0] if field.natural else responses * torch.nan
+        # Where no natural image drives a unit, there is nothing to divide by.
+        compares = driven & (natural_max - baseline > 1e-5 * baseline.abs())
+        ratio = ((responses - baseline) / (natural_max - baseline)).where(compares, torch.nan)
+        variables: Variables = {
+            "optimal": (IMAGE, field.landscape.inputs(points)),
+            "window": (("edge",), np.array(windows)),
+            "energy": ((), np.array(energies)),
             "response": ((), responses),
-            "baseline": ((), field.baseline[targets]),
+            "baseline": ((), baseline),
             "natural_max": ((), natural_max),
-            "status": ((), np.where(driven, "ok", "silent").astype(object)),
+            "natural_ratio": ((), ratio),
+            "status": ((), np.where(driven.cpu().numpy(), "ok", "silent").astype(object)),
         }
+        if self.conditions.masks:
+            variables["mask"] = (("y", "x"), torch.stack(masks))
+        if field.natural:
+            variables["natural_response"] = (("rank",), field.natural.responses)
+            variables["natural_source"] = (("rank",), field.natural.sources)
+            if "rank" in KEEP[self.keep]:
+                variables["natural_top"] = (("rank", *IMAGE), field.natural.inputs)
+        return variables
 
     def _driven(self, field: Field, targets: Tensor, points: Tensor, responses: Tensor) -> Tensor:
         """Whether each response exceeds the blank's by more than rounding and noise."""
@@ -220,23 +229,10 @@ class Optimal:
         return {}
 
 
-def choose_units(units: Units, count: int) -> list[int]:
-    """The numbers of the chosen units, out of `count`."""
-    if units is None:
-        return spaced(count, DEFAULT_UNITS)
-    if isinstance(units, str) and units == "all":
-        return list(range(count))
-    given: Any = units.tolist() if hasattr(units, "tolist") else units
-    chosen = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-    numbers: dict[int, None] = {}
-    for number in chosen:
-        if (
-            isinstance(number, bool)
-            or not isinstance(number, Integral)
-            or not 0 <= int(number) < count
-        ):
-            raise RepscopeError(f"There is no unit {number!r}: this layer has 0 to {count - 1}.")
-        numbers[int(number)] = None
-    if not numbers:
-        raise RepscopeError("No units were chosen.")
-    return list(numbers)
+def choose_units(units: Any, count: int) -> list[int]:
+    # Until population.py calls Conditions.choose.
+    from types import SimpleNamespace
+
+    from repscope.analyses import choosing
+
+    return choosing.choose_units(units, SimpleNamespace(shape=(count,), ids=None))  # type: ignore

@@ -52,7 +52,7 @@ def _natural(count: int, conditions: Conditions, window: Window) -> tuple[Tensor
     natural = conditions.natural
     if count < 1:
         raise RepscopeError(f"references must be at least 1, not {count}.")
-    if natural.photographs is None:
+    if not natural:
         raise RepscopeError("No photographs fit this model's input: give references as an array.")
     # A flat patch has no structure to rebuild. Spares take the place of any.
     seed, drawn = conditions.seed + 1, 2 * count + 20
@@ -60,5 +60,5 @@ def _natural(count: int, conditions: Conditions, window: Window) -> tuple[Tensor
     varied = patches.flatten(1).std(1).nonzero()[:count, 0]
     if len(varied) < count:
         raise RepscopeError("Most of the natural patches are flat: give references instead.")
-    places = natural.photographs.places(window[2:], drawn, seed)[varied.numpy()]
-    return patches[varied], [natural.photographs.names[image] for image in places[:, 0]]
+    images = natural.sources(window, varied.numpy(), seed)
+    return patches[varied], [natural.names[image] for image in images]

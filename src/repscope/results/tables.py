@@ -12,6 +12,7 @@ from repscope.results.files import atomic
 ROWS: dict[str, tuple[str, ...]] = {
     "optimal": ("unit",),
     "tuning": ("unit",),
+    "diverse": ("unit",),
     "population": ("reference",),
     "faces": (),
     "tsai_cox": ("quantity",),

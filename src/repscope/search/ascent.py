@@ -12,7 +12,7 @@ from torch import Tensor
 
 from repscope.search.effort import Effort
 from repscope.search.problem import Landscape, best, better_of
-from repscope.search.sphere import Ring, Sphere, dot, length, unit
+from repscope.search.sphere import Ring, Sphere, dot, length
 
 MOMENTUM = 0.3
 # The first step of each kind of run, in radians.
@@ -35,9 +35,11 @@ class Ascent:
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         count, size = starts.shape[1:]
         runners = targets.repeat_interleave(count)
-        steps = self.effort.race_steps
-        ends = self._ascend(Sphere(), starts.flatten(0, 1), runners, 1, steps, RACE_STEP, decay=1)
-        values = self.landscape.value(ends, runners)
+        sphere, steps = self.landscape.held(Sphere(), runners), self.effort.race_steps
+        starts = sphere.enter(starts.flatten(0, 1))
+        ends = self._ascend(sphere, starts, runners, 1, steps, RACE_STEP, decay=1)
+        # A sparse unit's natural start can be better than anywhere that long steps lead.
+        ends, values = better_of(self.landscape, sphere, ends, starts, runners, 1)
         winners, _ = best(ends.view(-1, count, size), values.view(-1, count))
         return self.climb(winners, targets)
 
@@ -67,10 +69,11 @@ class Ascent:
 
     def _off_plateau(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
         """A unit that is linear only near its optimum shows the way up at a right angle to it."""
-        size = self.landscape.batch_size
+        size, held = self.landscape.batch_size, self.landscape.held(ring, targets)
+        directions = held.enter(directions)
         parts = zip(ring.point(directions).split(size), targets.split(size), strict=True)
         gradient = torch.cat([self.landscape.gradient(*part, 1, False) for part in parts])
-        flat = (length(ring.tangent(directions, gradient)) <= PLATEAU * length(gradient))[:, 0]
+        flat = (length(held.tangent(directions, gradient)) <= PLATEAU * length(gradient))[:, 0]
         if not flat.any():
             return directions
         wide, steps = Ring(ring.axis[flat], math.pi / 2), self.effort.race_steps
@@ -87,6 +90,8 @@ class Ascent:
         first_step: float,
         exact: bool = False,
     ) -> tuple[Tensor, Tensor]:
+        sphere = self.landscape.held(sphere, targets)
+        starts = sphere.enter(starts)
         ends = self._ascend(sphere, starts, targets, sign, steps, first_step, exact=exact)
         return better_of(self.landscape, sphere, ends, starts, targets, sign)
 
@@ -135,7 +140,7 @@ class Ascent:
                 # Polyak's step: no further than the slope says that the top is.
                 to_top = 1 / (sphere.radius * steepness * length(velocity).square())
                 stride = torch.minimum(stride, to_top)
-            moved = unit(torch.addcmul(direction, stride, velocity))
+            moved = sphere.step(direction, stride, velocity)
             if flat.any():
                 # A climb that has stepped into silence goes back, to try a shorter step.
                 lost = (size[:, 0] == 0) & (sign > 0 and index > 0)

@@ -66,6 +66,8 @@ class Evolution:
         until: float = CONVERGED,
     ) -> tuple[Tensor, Tensor]:
         """All rows advance together, so that one call of the model serves a whole generation."""
+        whole, sphere = sphere, self.landscape.held(sphere, targets)
+        starts = sphere.enter(starts)
         runs = [_Run(start, spread, self.is_noisy) for start in starts]
         size = runs[0].strategy.popsize
         for _ in range(int(share * self.budget) // size):
@@ -79,7 +81,7 @@ class Evolution:
             # shrink a candidate's angle, and the step size would never fall.
             means, local = torch.cat([runs[row].mean for row in rows]), sphere[each]
             means = means.repeat_interleave(size, 0)
-            steps = local.tangent(means, vectors / math.sqrt(means.shape[1]))
+            steps = whole[each].tangent(means, vectors / math.sqrt(means.shape[1]))
             points = local.point(local.direction(means + steps))
             losses = -sign * self.landscape.sample(points, targets[each]).view(-1, size)
             for row, candidates, loss in zip(rows, asked, losses.double().numpy(), strict=True):

@@ -81,12 +81,13 @@ class Around:
         """Independent searches at one small angle. Their spread shows how many answers it has."""
         axes, targets, starts = self._fan(f"set {sign}", SET_SIZE)
         ring, value = Ring(axes, SET_ANGLE), self.optimiser.landscape.value
+        starts = self.optimiser.landscape.held(ring, targets).enter(starts)
         ends, found = self.optimiser.on_ring(ring, starts, targets, sign, False)
         # Where all directions are as good, the centre's last error would still draw every run to
         # one of them. So a run stays at its start if the slope at the centre explains its gain.
         at_start = value(ring.point(starts), targets)
         drop = value(self.centres, self.targets).repeat_interleave(SET_SIZE) - at_start
-        forth, back = (value(Ring(axes, NUDGE).point(way * ends), targets) for way in (1, -1))
+        forth, back = (self._at(Ring(axes, NUDGE), way * ends, targets) for way in (1, -1))
         explained = ((forth - back) * math.sin(SET_ANGLE) / math.sin(NUDGE)).abs() / 2
         limit = torch.minimum(1.5 * explained + 5e-7 * found.abs(), NEGLIGIBLE * drop.abs())
         gained = (found - at_start).abs() > limit
@@ -97,9 +98,13 @@ class Around:
     def random_walk(self, angles: Sequence[float]) -> Tensor:
         """Values (centre, angle, walk) in random directions."""
         axes, targets, directions = self._fan("walk", WALKS)
-        value = self.optimiser.landscape.value
-        values = [value(Ring(axes, angle).point(directions), targets) for angle in angles]
+        values = [self._at(Ring(axes, angle), directions, targets) for angle in angles]
         return torch.stack([found.view(-1, WALKS) for found in values], 1)
+
+    def _at(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
+        """The values in those directions, or the nearest that the limits allow."""
+        landscape = self.optimiser.landscape
+        return landscape.value(ring.point(landscape.held(ring, targets).enter(directions)), targets)
 
     def _fan(self, purpose: str, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each centre and target `count` times, with a random direction at right angles."""

@@ -25,6 +25,9 @@ class Landscape(Protocol):
     def peaks_at_zero(self) -> bool:
         """Whether values are minus a distance, so that each says how far there is to climb."""
 
+    def held(self, sphere: Sphere, targets: Tensor) -> Sphere:
+        """The part of a sphere or ring that each row may visit."""
+
     def sample(self, points: Tensor, targets: Tensor) -> Tensor:
         """One evaluation of each point."""
 

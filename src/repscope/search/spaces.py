@@ -33,6 +33,10 @@ class PixelSpace:
         """A gradient with respect to x, as one with respect to z."""
         return gradients.flatten(-3)
 
+    def filtered(self, images: Tensor) -> Tensor:
+        """W as a symmetric filter, from images to images."""
+        return images
+
     def record(self) -> dict[str, Any]:
         return {"name": "pixel"}
 
@@ -78,6 +82,9 @@ class NaturalSpace(PixelSpace):
 
     def pull_back(self, gradients: Tensor) -> Tensor:
         return self._coefficients(gradients).mul_(self._gains).flatten(-3)
+
+    def filtered(self, images: Tensor) -> Tensor:
+        return self.stimuli(self._coefficients(images).flatten(-3))
 
     def record(self) -> dict[str, Any]:
         gains = list(self._colour_gains)

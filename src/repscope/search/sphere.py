@@ -43,6 +43,14 @@ class Sphere:
         """The feasible direction nearest to any vector."""
         return unit(vector)
 
+    def enter(self, direction: Tensor) -> Tensor:
+        """A start, moved inside any limits that this sphere has."""
+        return direction
+
+    def step(self, direction: Tensor, stride: Tensor, velocity: Tensor) -> Tensor:
+        """Where a move along a tangent leads."""
+        return unit(torch.addcmul(direction, stride, velocity))
+
     def tangent(self, direction: Tensor, vector: Tensor) -> Tensor:
         """The part of a vector that keeps the constraints, to first order."""
         return reject(vector, direction)

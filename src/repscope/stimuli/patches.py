@@ -39,12 +39,16 @@ class Photographs:
             digest.update(np.ascontiguousarray(image).data)
         return digest.hexdigest()[:32]
 
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.array([image.shape[:2] for image in self.images])
+
     def places(self, size: tuple[int, int], count: int, seed: int = 0) -> np.ndarray:
         """Each patch's image, top and left. A shorter list is the start of a longer one."""
         chance = np.random.default_rng(seed).random((count, 2))
         order = np.random.default_rng([seed, 1]).permutation(len(self.images))
         images = np.resize(order, count)
-        room = np.array([image.shape[:2] for image in self.images])[images] - size + 1
+        room = self._sizes[images] - size + 1
         return np.column_stack([images, (chance * room).astype(int)])
 
     def cut(self, size: tuple[int, int], places: np.ndarray) -> Iterator[np.ndarray]:
@@ -60,13 +64,20 @@ def photographs(folder: AnyPath | None, input_size: tuple[int, int]) -> Photogra
     """A folder's photographs, or the bundled ones, scaled for inputs of that height and width."""
     if folder is None:
         return _bundled(input_size)
-    files = image_files(folder)
-    files = [
-        files[i] for i in np.unique(np.linspace(0, len(files) - 1, MAX_PHOTOGRAPHS, dtype=int))
-    ]
+    files = named_files(folder)
+    names = list(files)
+    spread = np.unique(np.linspace(0, len(names) - 1, MAX_PHOTOGRAPHS, dtype=int))
+    names = [names[index] for index in spread]
+    return Photographs([_scaled(read_image(files[name]), input_size) for name in names], names)
+
+
+def named_files(folder: AnyPath) -> dict[str, Path]:
+    """A folder's images, each under its path from there."""
     root = Path(folder).expanduser()
-    names = [file.name if file == root else file.relative_to(root).as_posix() for file in files]
-    return Photographs([_scaled(read_image(file), input_size) for file in files], names)
+    return {
+        file.name if file == root else file.relative_to(root).as_posix(): file
+        for file in image_files(folder)
+    }
 
 
 @lru_cache(maxsize=4)
