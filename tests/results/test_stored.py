@@ -33,7 +33,8 @@ def folder(request, tmp_path_factory):
 
 
 def test_every_variable_opens(folder):
-    assert (files := list(folder.rglob("*.nc")))
+    files = list(folder.rglob("*.nc"))
+    assert files
     for file in files:
         result = rs.open(file)
         assert isinstance(rs.settings(result), dict)
