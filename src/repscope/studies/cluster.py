@@ -15,6 +15,7 @@ import torch
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
+from repscope.analyses.chunks import join
 from repscope.errors import RepscopeError
 from repscope.studies.folder import SAVING_SHARE
 from repscope.studies.jobs import ChunkedJob, Executor, Job, Pending, ThisProcess, parts_of
@@ -26,8 +27,14 @@ _SHARED_BYTES = 2**12
 _KEPT = 4
 _FATAL = "This job killed its worker every time, perhaps for lack of memory."
 
+_WORKER_START = """
+import atexit, gc, signal
 # A terminal interrupts the workers too, but it is for the client to stop them.
-_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+# Or the collector spends a second on PyTorch's objects while they are imported, and at exit.
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
+"""
 _CONFIG: dict[str, Any] = {
     # Scattered data would die with its worker, so even large models go through the scheduler.
     "distributed.admin.large-graph-warning-threshold": "1 PB",
@@ -120,6 +127,8 @@ class Cluster:
                 todo = owners[future]
                 try:
                     parts, start = future.result(), time.monotonic()
+                    if len(parts) > 1:  # so that the file is written once
+                        parts = [join(parts, todo.dimension, todo.items)]
                     todo.store(iter(parts))
                     future.release()  # or a worker's death would compute it again
                     if left := len(set(todo.items) - todo.stored):
@@ -154,7 +163,7 @@ class Cluster:
                     dashboard_address="127.0.0.1:0",
                     scheduler_kwargs={"dashboard": False},
                     silence_logs=logging.CRITICAL,
-                    preload=[_IGNORE_CTRL_C],
+                    preload=[_WORKER_START],
                 )
             )
             try:
