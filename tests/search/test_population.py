@@ -137,3 +137,16 @@ def test_alignment_ranks_noise_last_even_with_few_components():
     assert measures.spread(components[0], components) == pytest.approx(1 / 20, abs=1e-3)
     noise = measures.spread(rng.standard_normal((50, 400)), components).mean()
     assert noise == pytest.approx(math.sqrt(2 / math.pi), abs=0.01)
+import numpy as np, pytest, repscope as rs
+from neurons import BRIEF, small_cnn, pasted
+from cells import bank, spot
+def test_a_population_keeps_to_its_mask_and_range():
+    shape, mask = (3, 20, 24), np.zeros((20, 24))
+    mask[6:14, 8:15], mask[6, 8] = 1, 0
+    model = rs.Model(small_cnn(), shape, blank=0.5, value_range=(0, 1))
+    result = rs.population(model, "5", 2, mask=mask, in_range=True, effort=BRIEF)
+    for name in ("stimulus", "inversion", "invariant_path", "selective_set"):
+        assert result[name].min() >= 0 and result[name].max() <= 1
+        lengths = np.sqrt((rs.coordinates(result, name) ** 2).sum(["channel", "y", "x"]))
+        assert lengths.data == pytest.approx(result.energy.data[0], rel=1e-4)
+    assert (pasted(result, shape, "stimulus", 0.5).numpy()[..., mask == 0] == 0.5).all()

@@ -227,12 +227,3 @@ class Optimal:
 
     def _coordinates(self) -> dict[str, Any]:
         return {}
-
-
-def choose_units(units: Any, count: int) -> list[int]:
-    # Until population.py calls Conditions.choose.
-    from types import SimpleNamespace
-
-    from repscope.analyses import choosing
-
-    return choosing.choose_units(units, SimpleNamespace(shape=(count,), ids=None))  # type: ignore

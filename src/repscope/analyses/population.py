@@ -12,11 +12,11 @@ import torch
 import xarray as xr
 from torch import Tensor
 
+from repscope.analyses.choosing import Units
 from repscope.analyses.chunks import Meter, Progress, collect
 from repscope.analyses.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.keeping import kept_dimensions
 from repscope.analyses.landscapes import PopulationLandscape
-from repscope.analyses.optimal import Units, choose_units
 from repscope.analyses.references import References, load_references
 from repscope.errors import RepscopeError
 from repscope.measures import populations as measures
@@ -101,9 +101,10 @@ class Population:
             raise RepscopeError(f"smoothness must be 0 or more, not {smoothness}.")
         self.conditions, self.smoothness, self.keep = conditions, smoothness, keep
         self.angles = checked_angles(angles)
-        channels = conditions.site.layer.shape[0]
-        self.units = None if units is None else choose_units(units, channels)
-        self.window = conditions.evaluator.shared_window(self.units)
+        self.units = None if units is None else conditions.choose(units)
+        field = conditions.evaluator.shared_window(self.units)
+        self.aperture = conditions.aperture(field, calibrated=False)
+        self.window = self.aperture.window
         self.references, self.names = load_references(references, conditions, self.window)
         self.items = list(range(len(self.references)))
         # More natural patches only add to the list. The user's own must be the same ones.
@@ -141,22 +142,15 @@ class Population:
     def _landscape(self, meter: Meter) -> PopulationLandscape:
         """Distances in units of the median one between unrelated images of the same energy."""
         conditions, window, device = self.conditions, self.window, self.conditions.model.device
-        space, energy = conditions.space_in(window), conditions.energy(window, calibrated=False)
-        landscape = PopulationLandscape(
-            conditions.evaluator,
-            window,
-            space,
-            energy,
-            meter.count,
-            conditions.repeats(window),
-            units=self._columns(),
+        landscape = conditions.landscape(
+            PopulationLandscape, {0: self.aperture}, meter, units=self._columns()
         )
         unrelated = (
             conditions.natural.patches(window, SCALE_PATCHES)
             if conditions.natural
-            else noise_images(SCALE_PATCHES, space.shape, 0)
+            else noise_images(SCALE_PATCHES, landscape.space.shape, 0)
         )
-        stimuli = landscape.stimuli(unit(space.points(unrelated.to(device))))
+        stimuli = landscape.stimuli(landscape.nearest(unrelated.to(device)))
         distances = torch.pdist(landscape.responses(stimuli)[:, landscape.units].cpu())
         # Sparse units give many pairs the same response, and those say nothing of the scale.
         landscape.scale = float(distances[distances != 0].median())
@@ -186,7 +180,7 @@ class Population:
     @measuring()
     def _measure(self, landscape: PopulationLandscape, targets: Tensor) -> Variables:
         conditions, numbers = self.conditions, targets.tolist()
-        centres = unit(landscape.space.points(self.references[numbers].to(targets.device)))
+        centres = landscape.nearest(self.references[numbers].to(targets.device))
         goals = landscape.responses(landscape.stimuli(centres))[:, landscape.units]
         landscape.goals = dict(zip(numbers, goals, strict=True))
 
@@ -220,6 +214,8 @@ class Population:
             "random_curve": (("angle",), walk),
             "evaluations": ((), landscape.evaluations(targets)),
         }
+        if self.aperture.mask is not None:
+            variables["mask"] = (("y", "x"), self.aperture.mask.expand(len(numbers), -1, -1))
         for axis, name, found in (("angle", "path", paths), ("sample", "set", sets)):
             for kind in signs if axis in self._kept else ():
                 variables[f"{kind}_{name}"] = ((axis, *IMAGE), landscape.inputs(found[kind].points))

@@ -75,7 +75,7 @@ class Transformed:
 
     def _points(self, change: Callable[[Tensor], Tensor], amounts: Tensor | float) -> Tensor:
         each = torch.as_tensor(amounts).to(self._centres).expand(len(self._centres))
-        return unit(self._landscape.space.points(change(each)))
+        return self._landscape.nearest(change(each), self._targets, through_mask=False)
 
     def _span(self, name: str) -> Tensor:
         """The directions (centre, k, size) in which a transformation leaves each centre."""

@@ -12,6 +12,7 @@ from repscope.analyses.chunks import Progress, collect
 from repscope.analyses.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.keeping import kept_dimensions
 from repscope.analyses.optimal import Field, Optimal, Units
+from repscope.analyses.screening import TOP
 from repscope.analyses.transformations import COORDINATES, Transformed
 from repscope.measures import units as measures
 from repscope.models.devices import measuring
@@ -78,14 +79,14 @@ class Tuning(Optimal):
         angles: Sequence[float] = ANGLES,
         keep: str = "all",
     ) -> None:
-        super().__init__(conditions, units)
-        self.angles, self.keep = checked_angles(angles), keep
-        counts = {"angle": 2 * len(self.angles), "sample": SET_SIZE}
+        super().__init__(conditions, units, keep)
+        self.angles = checked_angles(angles)
+        counts = {"rank": TOP, "angle": 2 * len(self.angles), "sample": SET_SIZE}
         size = conditions.size(conditions.evaluator.window(self.items[0]))
         self._kept = kept_dimensions(keep, counts, 1, len(self.items), size)
 
     def record(self) -> dict[str, Any]:
-        return super().record() | {"angles": self.angles, "keep": self.keep}
+        return super().record() | {"angles": self.angles}
 
     def _evaluations_each(self, window: Window) -> float:
         _, angle, sample = self.conditions.run_lengths(window)
