@@ -47,6 +47,21 @@ def dimension(values):
     return np.searchsorted(np.cumsum(power) / power.sum(), 0.95) + 1
 
 
+def retrieval(values, cells, identity, factor, held):
+    """Top-1 accuracy and its chance level, one trial at a time."""
+    hits, chances = [], []
+    for query, cell in zip(values.astype(float), cells, strict=True):
+        alike = (cells[:, held] == cell[held]).all(axis=1)
+        for level in set(cells[alike, factor]) - {cell[factor]}:
+            gallery = alike & (cells[:, factor] == level)
+            own = cells[gallery, identity] == cell[identity]
+            if own.any() and not own.all():
+                distances = ((values[gallery] - query) ** 2).sum(axis=1)
+                hits.append(own[distances == distances.min()].mean())
+                chances.append(own.mean())
+    return np.mean(hits), np.mean(chances), len(hits)
+
+
 def streamed(values, cells, batch=7, outer=None, sampled=False, finish=None, **options):
     """The product's answer."""
     shape = cells.max(axis=0) + 1

@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import repscope as rs
 from repscope.analyses import precision as check
+from repscope.analyses import streaming
 from repscope.models import forward
+from repscope.variance.backends import Device
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +145,19 @@ def test_a_unit_that_bfloat16_would_blur_has_no_shares(monkeypatch):
         assert abs(rounded[name] - exact[name]).max() < 0.005
 
 
+def test_a_unit_that_is_small_beside_its_layer_keeps_its_shares(monkeypatch):
+    monkeypatch.setattr(forward, "worth_reducing", lambda *_: True)
+    monkeypatch.setattr(check, "_REDUCE_VALUES", 0)
+    torch.manual_seed(0)
+    module = torch.nn.Conv2d(3, 8, 3, bias=False)
+    module.weight.data[5] *= 0.001  # its rounding shrinks with it
+    model = rs.Model(module, (3, 12, 12))
+    design = rs.Design({"style": range(32), "shift": range(8)}, toys.draw)
+    rounded, exact = (rs.factors(model, design, precision=p) for p in ("auto", "float32"))
+    assert rounded.attrs["precision"] == "bfloat16"
+    assert_allclose(rounded.unit_share, exact.unit_share, atol=0.005, equal_nan=False)
+
+
 def test_a_result_survives_storage_and_makes_a_table(toy, tmp_path):
     result = rs.factors(toy[1], toys.design(), ["0", "2"], interactions=True)
     rs.save(result, tmp_path / "factors.nc")
@@ -160,6 +175,10 @@ def test_a_result_survives_storage_and_makes_a_table(toy, tmp_path):
         ({"samples": 8}, "samples=13"),
         ({"samples": 0.5}, "count"),
         ({"total_effect_samples": 10}, "goes with samples"),
+        ({"samples": 10**12}, "limit of 10,000,000"),
+        ({"identity": "product"}, "no factor"),
+        ({"identity": "a", "design": rs.Design({"a": [0, 1], "b": [0]}, print)}, "another factor"),
+        ({"preprocess": True}, "no preprocessing of its own"),
         ({"style": "stile"}, "no factor"),
         ({"precision": "half"}, "no precision"),
         ({"exact_size": 0}, "exact_size"),
@@ -175,11 +194,50 @@ def test_mistakes_are_named(toy, options, message):
         rs.factors(toy[1], **{"design": toys.design()} | options)
 
 
-def test_a_layer_that_is_not_finite_is_named():
+@pytest.mark.parametrize("device", [False, True])
+def test_a_layer_and_an_image_that_give_nan_are_named(device, monkeypatch):
+    if device:
+        monkeypatch.setattr(streaming, "backend", lambda where, _: Device(where))
     model = rs.Model(lambda x: torch.log(x.mean((2, 3)).abs()), (3, 4, 4))
-    design = rs.Design({"grey": [0.5, 0.0]}, lambda grey: np.full((4, 4, 3), grey))
-    with pytest.raises(rs.RepscopeError, match="'output' gave NaN or infinite"):
+    design = rs.Design({"grey": [0.5, 0.0, 1]}, lambda grey: np.full((4, 4, 3), grey))
+    with pytest.raises(rs.RepscopeError, match=r"'output' gave NaN or infinite .* with grey 0\."):
         rs.factors(model, design)
+
+
+def test_a_model_that_gives_nothing_but_nan_is_refused(toy):
+    module = toys.network()[0]
+    module[2].weight.data[0] = torch.nan
+    model = rs.Model(module, (3, 12, 12))
+    with pytest.raises(rs.RepscopeError, match="'2' gave NaN"):
+        rs.factors(model, toys.design(), ["0", "2"])
+    with pytest.raises(rs.RepscopeError, match=r"'2' gave NaN .* with photo 0"):
+        rs.neighbors(model, toys.design(), np.zeros((1, 4, 4, 3)), "2")
+
+
+def test_the_models_own_preprocessing_replaces_the_resize(toy):
+    module, model = toy
+
+    def centre(image):
+        return torch.from_numpy(np.array(image)[2:14, 2:14]).permute(2, 0, 1) / 255
+
+    def inside(**levels):
+        return (255 * toys.draw(**levels)).astype(np.uint8)
+
+    def framed(**levels):
+        return np.pad(inside(**levels), ((2, 2), (2, 2), (0, 0)), constant_values=levels["style"])
+
+    cropping, levels = rs.Model(module, (3, 12, 12), preprocess=centre), toys.design().factors
+    design = rs.Design(levels, framed, thread_safe=True)
+    expected = rs.factors(model, rs.Design(levels, inside)).share
+    assert_allclose(rs.factors(cropping, design, preprocess=True).share, expected, atol=1e-6)
+    assert abs(rs.factors(cropping, design).share.values - expected.values).max() > 0.01
+
+    photo = np.pad(inside(style=4, shift=1), ((2, 9), (2, 30), (0, 0)))
+    found = rs.neighbors(cropping, design, photo[None], "2", metric="cosine", preprocess=True)
+    assert (found.style[0, 0], found["shift"][0, 0]) == ("4", "1")
+    assert_allclose(found.similarity[0, 0], 1, atol=1e-5)
+    with pytest.raises(rs.RepscopeError, match=r"shape \(3, 12, 12\), not \(3, 8, 8\)"):
+        rs.factors(rs.Model(module[0], (3, 8, 8), preprocess=centre), design, preprocess=True)
 
 
 def test_sums_that_cannot_fit_are_refused_before_the_pass(toy, monkeypatch):

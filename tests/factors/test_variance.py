@@ -178,7 +178,7 @@ def test_memory_does_not_grow_with_the_images(rng):
         return used
 
     peak(10)  # compiles
-    assert peak(200) < 1.5 * peak(10)  # 160 MB of responses, in about 5
+    assert peak(400) < 1.5 * peak(100) < 8e6  # 320 MB of responses
 
 
 def test_a_response_that_is_not_finite_is_refused():

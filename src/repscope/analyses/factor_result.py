@@ -3,17 +3,53 @@
 import math
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import xarray as xr
 
+from repscope.analyses.showing import Showing, thumbnail
 from repscope.models.layers import Site
 from repscope.stimuli.design import Design
-from repscope.variance import Layout, Terms
+from repscope.variance import Layout, Retrieval, Terms
 
 RESERVED = ("shared", "residual")
 """The terms that follow the factors."""
+
+
+class Thumbnails:
+    """A small picture for each level, taken as the images pass."""
+
+    def __init__(self, showing: Showing) -> None:
+        self._rows = _pictured(showing)
+        side = int(np.clip(math.isqrt(2**20 // len(self._rows)), 8, 64))
+        self.pictures = np.full((len(self._rows), side, side, 3), 255, np.uint8)
+
+    def add(self, first: int, images: Sequence[np.ndarray]) -> None:
+        """Take what is wanted from a batch that starts at row `first`."""
+        rows = self._rows - first
+        for level in np.flatnonzero((rows >= 0) & (rows < len(images))):
+            self.pictures[level] = thumbnail(images[rows[level]], self.pictures.shape[1])
+
+    def save(self, file: IO[bytes]) -> None:
+        np.save(file, self.pictures)
+
+    def load(self, file: IO[bytes]) -> None:
+        self.pictures = np.load(file)
+
+
+def _pictured(showing: Showing) -> np.ndarray:
+    """For each level, the image that stands for it, or -1: as alike as can be in all else."""
+    shape = np.array(showing.design.shape)
+    # An eighth of the way along is a three-quarter view, and a colour that is not black.
+    apart = np.abs(showing.cells - shape // 8) / shape
+    pictured = []
+    for k, size in enumerate(shape):
+        order = np.argsort(apart.sum(axis=1) - apart[:, k], kind="stable")
+        levels, first = np.unique(showing.cells[order, k], return_index=True)
+        pictured.append(np.full(size, -1))
+        pictured[-1][levels] = order[first]
+    return np.concatenate(pictured)
 
 
 def as_dataset(
@@ -23,6 +59,7 @@ def as_dataset(
     terms: Sequence[Terms],
     unit_shares: Sequence[np.ndarray],
     thumbnails: np.ndarray,
+    retrievals: Sequence[Retrieval],
 ) -> xr.Dataset:
     """Every layer's terms. What does not apply to this kind of design is left out."""
 
@@ -78,6 +115,8 @@ def as_dataset(
     if terms[0].interaction is not None and layout.factors > 1:
         coords["pair"] = _text([f"{a} x {b}" for a, b in combinations(design.names, 2)])
         variables["interaction"] = (("layer", "pair"), stacked("interaction"))
+    if retrievals:
+        variables |= _retrieval_variables(retrievals)
     kind = "sampled" if layout.sampled else "grid" if design.is_grid else "observed"
     if kind == "observed":
         variables["repeats"] = ("layer", stacked("repeats"))
@@ -87,6 +126,18 @@ def as_dataset(
     attrs = {"design": design.name, "design_kind": kind, "images": layout.images}
     result = xr.Dataset(variables, coords, attrs)
     return result if layout.confounded else result.drop_sel(term="shared")
+
+
+def _retrieval_variables(layers: Sequence[Retrieval]) -> dict[str, Any]:
+    accuracy, chance, trials = (np.array([layer[field] for layer in layers]) for field in range(3))
+    arrays = {"retrieval": accuracy, "retrieval_chance": chance, "retrieval_trials": trials}
+    if layers[0].margin is not None:
+        margin = np.array([layer.margin for layer in layers])
+        arrays["retrieval_low"] = (accuracy - margin).clip(0, 1)
+        arrays["retrieval_high"] = (accuracy + margin).clip(0, 1)
+    terms = accuracy.shape[1] + len(RESERVED)
+    variables = {name: (("layer", "term"), _padded(list(v), terms)) for name, v in arrays.items()}
+    return variables | {"retrieval_method": ("layer", _text([layer.method for layer in layers]))}
 
 
 def _text(values: Any) -> np.ndarray:

@@ -1,28 +1,46 @@
 """How much of each layer's variance is each factor of the scene (Aubry & Russell)."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
+from typing import IO, Any, Protocol
 
 import numpy as np
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.factor_result import RESERVED, as_dataset
-from repscope.analyses.precision import checked_forward
-from repscope.analyses.showing import ALGORITHM, Showing, as_inputs, flattened, thumbnail
-from repscope.analyses.streaming import batch_size, decompose
+from repscope.analyses.changes import Galleries, with_total_effects
+from repscope.analyses.factor_result import RESERVED, Thumbnails, as_dataset
+from repscope.analyses.precision import Checked, checked
+from repscope.analyses.showing import ALGORITHM, Showing, describe
+from repscope.analyses.streaming import Reader, Tally
 from repscope.errors import RepscopeError, unknown
+from repscope.models.forward import Forward
 from repscope.models.layers import Position, Site, site
 from repscope.models.model import Model
 from repscope.results import stamp
 from repscope.stimuli.design import Design
-from repscope.variance import EXACT_SIZE, Layout, Terms, one_factor_changes
+from repscope.variance import EXACT_SIZE, Layout, retrieval
 
 PRECISIONS = ("auto", "float32")
 # The fit takes the eigenvectors of a matrix with a row for each level but the largest factor's.
 MAX_LEVELS = 5000
+
+
+class Part(Protocol):
+    """Something that a pass fills."""
+
+    def save(self, file: IO[bytes]) -> None: ...
+    def load(self, file: IO[bytes]) -> None: ...
+
+
+class Bookmark(Protocol):
+    """Where a caller stores an unfinished pass."""
+
+    def restore(self, settings: dict[str, Any], *parts: Part) -> None:
+        """Load the parts, if they were stored with these settings."""
+
+    def offer(self) -> None:
+        """Those parts could be stored now."""
 
 
 def factors(
@@ -30,6 +48,9 @@ def factors(
     design: Design,
     layers: Iterable[str] | str | None = None,
     *,
+    identity: str | None = None,
+    normalize: bool = False,
+    preprocess: bool = False,
     samples: int | None = None,
     total_effect_samples: int = 0,
     interactions: bool = False,
@@ -39,6 +60,7 @@ def factors(
     exact_size: int = EXACT_SIZE,
     seed: int = 0,
     progress: Callable[[float, float], None] | None = None,
+    bookmark: Bookmark | None = None,
 ) -> xr.Dataset:
     """Show a design's images, and split each layer's variance among the design's factors.
 
@@ -46,6 +68,13 @@ def factors(
     ----------
     layers
         By default the model's output. ``model.stages()`` spans its depth.
+    identity
+        The factor that says which object an image shows. Adds ``retrieval``: how often an image's
+        nearest neighbour has its identity, when only one other factor changes.
+    normalize
+        Scale each image's response to unit length first, as retrieval by cosine does.
+    preprocess
+        Use the model's own resize and crop, instead of resizing images whole.
     samples
         Show this many cells of the grid instead of all, and estimate the shares with intervals.
     total_effect_samples
@@ -55,17 +84,20 @@ def factors(
         Split the residual into the interactions of pairs of factors.
     style
         The factor whose levels stand for a population, and are resampled for ``style_low`` and
-        ``style_high``. By default the one named ``style``, if it has three levels or more.
+        ``style_high``. By default the one named ``style``, or else `identity`, if it has three
+        levels or more.
     position
         Where ``unit_share`` reads each channel: the centre, (row, column), "cls" or "mean".
     precision
         "auto" runs a long job in bfloat16 where that is faster and passes a check on these
-        stimuli. "float32" never does.
+        stimuli, unless there is an `identity`. "float32" never does.
     exact_size
         Dimensions and embeddings are exact up to this many values (levels or images, times the
         layer's features), and come from a sketch past it.
     progress
         Called with the images done and their total.
+    bookmark
+        Keeps an unfinished pass, and continues it. The commands give one.
 
     Returns
     -------
@@ -83,46 +115,15 @@ def factors(
     """
     showing = Showing.of(design, samples, seed)
     _check(showing, samples, total_effect_samples, precision, exact_size)
-    sites = _sites(model, layers, position)
-    resample = _style(showing, style)
-    outer = _outer_factor(design, sum(math.prod(site.layer.shape) for site in sites))
-    showing = showing.take(np.argsort(showing.cells[:, outer], kind="stable"))
-    layout = Layout(showing.cells, design.shape, outer, sampled=samples is not None)
-
-    forward, check, least = checked_forward(model, showing, sites, precision == "auto", seed)
-    pictured = _pictured(showing)
-    side = int(np.clip(math.isqrt(2**20 // len(pictured)), 8, 64))
-    thumbnails = np.full((len(pictured), side, side, 3), 255, np.uint8)
-    done, total = 0, len(showing) + total_effect_samples * (1 + layout.factors)
-
-    def responses(shown: Showing, group: int = 1) -> Iterator[dict[str, Tensor]]:
-        nonlocal done
-        for images in shown.batches(group * max(batch_size(model, forward, sites) // group, 1)):
-            for level in np.flatnonzero((done <= pictured) & (pictured < done + len(images))):
-                thumbnails[level] = thumbnail(images[pictured[level] - done], side)
-            yield forward(as_inputs(model, images))
-            done += len(images)
-            if progress:
-                progress(done, total)
-
-    terms, unit_shares = decompose(
-        responses(showing),
-        layout,
-        sites,
-        exact_size,
-        seed,
-        least,
-        pairwise=interactions,
-        resample=resample,
-    )
-    if total_effect_samples:
-        terms = _with_total_effects(terms, design, responses, total_effect_samples, seed)
-
-    result = as_dataset(design, layout, sites, terms, unit_shares, thumbnails)
+    sites, who = _sites(model, layers, position), _identity(showing, identity)
+    resample = _style(showing, style, identity)
     settings = {
         "model": model.record(),
-        "design": design.describe(),
+        "design": describe(design, model, preprocess),
         "layers": [site.layer.name for site in sites],
+        "identity": identity,
+        "normalize": normalize,
+        "preprocess": preprocess,
         "samples": samples,
         "total_effect_samples": total_effect_samples,
         "interactions": interactions,
@@ -130,13 +131,53 @@ def factors(
         "resampled": None if resample is None else design.names[resample],
         "position": position,
         "precision": precision,
-        "precision_check": check,
         "exact_size": exact_size,
         "seed": seed,
         "algorithm": ALGORITHM,
     }
-    result = result.assign_coords(model=model.name).assign_attrs(precision=forward.precision)
-    return stamp(result, "factors", settings)
+    forward = Forward(model, [site.layer.name for site in sites])
+    reader = Reader(model, sites, forward, preprocess, normalize)
+    outer = _outer_factor(design, sum(reader.sizes))
+    showing = showing.take(np.argsort(showing.cells[:, outer], kind="stable"))
+    layout = Layout(showing.cells, design.shape, outer, sampled=samples is not None)
+    # Retrieval turns on near ties, which no check of the shares would vouch for.
+    reduce = precision == "auto" and who is None
+    reader, check, floors = checked(reader, showing, seed) if reduce else Checked(reader)
+
+    galleries = Galleries(design, who, samples, seed) if samples and who is not None else None
+    total = len(showing) + total_effect_samples * (1 + layout.factors)
+    total += len(galleries.showing) if galleries else 0
+    thumbnails, done = Thumbnails(showing), 0
+
+    def show(shown: Showing, group: int = 1) -> Iterator[list[Tensor]]:
+        nonlocal done
+        for images, responses in reader.read(shown, group):
+            thumbnails.add(done, images)
+            yield responses
+            done += len(images)
+            if progress:
+                progress(done, total)
+
+    keep, retrievals = who is not None and not galleries, []
+    with Tally(reader, showing, layout, exact_size, seed, keep) as tally:
+        if bookmark:
+            bookmark.restore(settings | {"precision": reader.forward.precision}, tally, thumbnails)
+        done = tally.seen
+        for responses in show(showing.take(np.arange(done, len(showing)))):
+            tally.add(responses)
+            if bookmark:
+                bookmark.offer()
+        terms, unit_shares = tally.finish(floors, pairwise=interactions, resample=resample)
+        if who is not None:
+            retrievals = [retrieval.among_images(layout, kept, who, seed) for kept in tally.kept]
+    if total_effect_samples:
+        terms = with_total_effects(terms, design, reader, show, total_effect_samples, seed)
+    if galleries:
+        retrievals = galleries.retrieve(reader, show, exact_size, seed)
+
+    result = as_dataset(design, layout, sites, terms, unit_shares, thumbnails.pictures, retrievals)
+    result = result.assign_coords(model=model.name).assign_attrs(precision=reader.forward.precision)
+    return stamp(result, "factors", settings | {"precision_check": check})
 
 
 def _check(showing: Showing, samples: int | None, extra: int, precision: str, size: int) -> None:
@@ -178,15 +219,27 @@ def _sites(model: Model, layers: Iterable[str] | str | None, position: Position)
     return [site(layer, position if layer.grid else None) for layer in map(model.layer, names)]
 
 
-def _style(showing: Showing, style: str | None) -> int | None:
+def _identity(showing: Showing, identity: str | None) -> int | None:
+    names = showing.design.names
+    if identity is None:
+        return None
+    if identity not in names:
+        raise unknown("factor", identity, names)
+    varies = np.ptp(showing.cells, axis=0) > 0
+    if not varies[names.index(identity)] or varies.sum() < 2:
+        raise RepscopeError(
+            f"Retrieval needs two levels or more of {identity}, and another factor that varies."
+        )
+    return names.index(identity)
+
+
+def _style(showing: Showing, style: str | None, identity: str | None) -> int | None:
     """The factor to resample, if any."""
     names = showing.design.names
     if style is not None and style not in names:
         raise unknown("factor", style, names)
-    if (style or "style") not in names:
-        return None
-    factor = names.index(style or "style")
-    if len(np.unique(showing.cells[:, factor])) >= 3:
+    factor = next((names.index(name) for name in (style, "style", identity) if name in names), None)
+    if factor is not None and len(np.unique(showing.cells[:, factor])) >= 3:
         return factor
     if style is not None:
         raise RepscopeError(f"Resampling {style} needs at least three levels.")
@@ -201,43 +254,3 @@ def _outer_factor(design: Design, features: int) -> int:
     dearest, largest = design.names.index(design.order[0]), int(np.argmax(design.shape))
     extra = design.shape[largest] - design.shape[dearest]
     return largest if extra > 500 or 8 * extra * features > 2**29 else dearest
-
-
-def _pictured(showing: Showing) -> np.ndarray:
-    """For each level, the image that stands for it, or -1: as alike as can be in all else."""
-    shape = np.array(showing.design.shape)
-    # An eighth of the way along is a three-quarter view, and a colour that is not black.
-    apart = np.abs(showing.cells - shape // 8) / shape
-    pictured = []
-    for k, size in enumerate(shape):
-        order = np.argsort(apart.sum(axis=1) - apart[:, k], kind="stable")
-        levels, first = np.unique(showing.cells[order, k], return_index=True)
-        pictured.append(np.full(size, -1))
-        pictured[-1][levels] = order[first]
-    return np.concatenate(pictured)
-
-
-def _with_total_effects(
-    terms: Sequence[Terms],
-    design: Design,
-    responses: Callable[[Showing, int], Iterator[dict[str, Tensor]]],
-    samples: int,
-    seed: int,
-) -> list[Terms]:
-    """Estimate total effects from how far the response moves when one factor changes."""
-    cells, weights = one_factor_changes(design.shape, samples, np.random.default_rng([seed, 1]))
-    group = cells.shape[1]
-    showing = Showing(design, np.concatenate(cells[design.drawing_order(cells[:, 0])]))
-    moves: list[list[np.ndarray]] = [[] for _ in terms]
-    for batch in responses(showing, group):
-        for layer, values in zip(moves, batch.values(), strict=True):
-            features = flattened(values).float().unflatten(0, (-1, group))
-            layer += list((features[:, 1:] - features[:, :1]).square().sum(2).cpu().numpy())
-    estimates = []
-    for term, layer in zip(terms, moves, strict=True):
-        effects = weights * np.array(layer, np.float64) / (term.variance or np.nan)
-        margin = 1.96 * effects.std(axis=0, ddof=1) / math.sqrt(samples)
-        estimates.append(
-            replace(term, total_effect=effects.mean(axis=0).clip(max=1), effect_margin=margin)
-        )
-    return estimates

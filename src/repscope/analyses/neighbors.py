@@ -12,14 +12,14 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.showing import ALGORITHM, Showing, as_inputs, flattened, thumbnail
+from repscope.analyses.showing import ALGORITHM, Showing, describe, flattened, not_finite, thumbnail
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.model import Model
 from repscope.results import stamp
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import image_files, read_image
+from repscope.stimuli.images import check_image, image_files, read_image
 
 METRICS = ("dot", "cosine")
 
@@ -35,6 +35,7 @@ def neighbors(
     *,
     k: int = 5,
     metric: str = "dot",
+    preprocess: bool = False,
     samples: int | None = None,
     seed: int = 0,
     progress: Callable[[float, float], None] | None = None,
@@ -51,6 +52,9 @@ def neighbors(
         How many neighbours to keep.
     metric
         "dot", as in the paper, or "cosine", which does not favour views with large responses.
+    preprocess
+        Pass photographs and views alike through the model's own resize and crop, instead of
+        resizing them whole.
     samples
         Search this many cells of the grid instead of all.
     progress
@@ -66,7 +70,9 @@ def neighbors(
     if not isinstance(k, Integral) or k < 1:
         raise RepscopeError(f"k must be a count of at least 1, not {k!r}.")
     views, album = Showing.of(design, samples, seed), as_album(photos)
-    names = album.labels["photo"]
+    names, stimuli = album.labels["photo"], describe(design, model, preprocess)
+    for file in album.files:
+        check_image(file)
     if samples is not None:
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
     target = model.layer(layer)
@@ -74,12 +80,13 @@ def neighbors(
     block = min(max(_BLOCK_VALUES // width, 1), 2048)
     done = 0
 
-    def features(batches: Iterable[list[np.ndarray]]) -> Iterator[Tensor]:
+    def features(shown: Showing) -> Iterator[Tensor]:
         nonlocal done
-        for images in batches:
-            rows = flattened(forward(as_inputs(model, images))[target.name]).float().cpu()
-            if not rows.isfinite().all():
-                raise RepscopeError(f"Layer {target.name!r} gave NaN or infinite responses.")
+        start = done
+        for images, inputs in shown.inputs(model, forward.batch_size, preprocess):
+            rows = flattened(forward(inputs)[target.name]).float().cpu()
+            if not (finite := rows.isfinite().all(1).numpy()).all():
+                raise not_finite(target.name, shown, done - start + int(finite.argmin()))
             yield torch.nn.functional.normalize(rows, eps=1e-30) if metric == "cosine" else rows
             done += len(images)
             if progress:
@@ -89,10 +96,10 @@ def neighbors(
     nearest = torch.zeros(best.shape, dtype=torch.long)
     # The photographs wait on disk, and are read back for each block of views.
     with tempfile.TemporaryFile(prefix="repscope-") as file:
-        for rows in features(Showing.of(album).batches(forward.batch_size)):
+        for rows in features(Showing.of(album)):
             file.write(rows.contiguous().numpy().data)
         first = 0
-        for candidates in _joined(features(views.batches(forward.batch_size)), block):
+        for candidates in _joined(features(views), block):
             indices = torch.arange(first, first := first + len(candidates))
             file.seek(0)
             for start in range(0, len(names), block):
@@ -106,11 +113,12 @@ def neighbors(
     result = _as_dataset(views, album, names, best.numpy(), nearest.numpy())
     settings = {
         "model": model.record(),
-        "design": design.describe(),
+        "design": stimuli,
         "photos": album.describe(),
         "layer": target.name,
         "k": k,
         "metric": metric,
+        "preprocess": preprocess,
         "samples": samples,
         "seed": seed,
         "algorithm": ALGORITHM,

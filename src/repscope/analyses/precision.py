@@ -1,56 +1,48 @@
 """Whether `factors` may run in bfloat16: a check against float32 on the stimuli at hand."""
 
 import math
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from repscope.analyses.showing import Showing, as_inputs
-from repscope.analyses.streaming import batch_size, decompose, units_at
+from repscope.analyses.showing import Showing
+from repscope.analyses.streaming import Floor, Reader, Tally, units_at
 from repscope.models.forward import Forward
-from repscope.models.layers import Site
-from repscope.models.model import Model
 from repscope.variance import Layout, Terms, balanced_sample
 
 TOLERANCE = 0.005
 """How far bfloat16 may move any share of the check's images."""
 
-UNIT_ROUNDING = 0.01
+UNIT_ROUNDING = 0.05
 """A unit has no shares of its own if rounding is more than this part of its variance."""
 
-_CHECK_IMAGES = 36
+_CHECK_IMAGES, _CHECK_POSITIONS = 36, 50
 # With fewer images or input values than these, the check costs about what bfloat16 would save.
 _REDUCE_IMAGES, _REDUCE_VALUES = 256, 2**24
 
 
 class Checked(NamedTuple):
-    """The pass to use, what its check found, and the variance that each unit must exceed."""
+    """The pass to use, what its check found, and each layer's floor."""
 
-    forward: Forward
+    reader: Reader
     check: dict[str, Any] | None = None
-    least: dict[str, np.ndarray] | None = None
+    floors: list[Floor] | None = None
 
 
-def checked_forward(
-    model: Model, showing: Showing, sites: Sequence[Site], reduce: bool, seed: int
-) -> Checked:
-    """The bfloat16 pass if it is allowed and matches on some of these images, else float32."""
-    names = [site.layer.name for site in sites]
-    values = len(showing) * math.prod(model.input_shape)
-    reduce = reduce and len(showing) >= _REDUCE_IMAGES and values >= _REDUCE_VALUES
-    fast = Forward(model, names, reduced=reduce)
-    if fast.precision == "float32":
-        return Checked(fast)
-    full = Forward(model, names)
+def checked(full: Reader, showing: Showing, seed: int) -> Checked:
+    """The bfloat16 pass if it is faster and matches on some of these images, else `full`."""
+    values = len(showing) * math.prod(full.model.input_shape)
+    if len(showing) < _REDUCE_IMAGES or values < _REDUCE_VALUES:
+        return Checked(full)
+    names = [site.layer.name for site in full.sites]
+    fast = replace(full, forward=Forward(full.model, names, reduced=True))
+    if fast.forward.precision == "float32":
+        return Checked(full)
     part = _miniature(showing, np.random.default_rng(seed))
     part = part.take(np.argsort(part.cells[:, 0], kind="stable"))
-    cells = np.column_stack([np.unique(column, return_inverse=True)[1] for column in part.cells.T])
-    layout = Layout(cells, cells.max(axis=0) + 1, outer=0)
-    inputs = [as_inputs(model, images) for images in part.batches(batch_size(model, full, sites))]
-    exact, exact_units = _measure(full, inputs, layout, sites, seed)
-    rounded, rounded_units = _measure(fast, inputs, layout, sites, seed)
+    exact, exact_values = _measure(full, part, seed)
+    rounded, rounded_values = _measure(fast, part, seed)
 
     pairs = list(zip(exact, rounded, strict=True))
     # A layer that varies in only one of the two precisions has moved by everything.
@@ -64,26 +56,36 @@ def checked_forward(
     check = {"images": len(part), "largest_change": moved, "same_dimensions": same_dimensions}
     if not passed:
         return Checked(full, check | {"passed": False})
-    # Errors average out over a layer, but not in one weak unit. A unit that was silent in the
-    # check showed none, so each is taken to have at least its layer's mean.
-    errors = [(b - a).var(axis=0) for a, b in zip(exact_units, rounded_units, strict=True)]
-    least = [np.maximum(error, error.mean()) / UNIT_ROUNDING for error in errors]
-    return Checked(fast, check | {"passed": True}, dict(zip(names, least, strict=True)))
+    floors = [_floor(b - a) for a, b in zip(exact_values, rounded_values, strict=True)]
+    return Checked(fast, check | {"passed": True}, floors)
 
 
-def _measure(
-    forward: Forward, inputs: Sequence[Tensor], layout: Layout, sites: Sequence[Site], seed: int
-) -> tuple[list[Terms], list[np.ndarray]]:
-    """Each layer's terms, and its units' responses."""
-    units = []
+def _floor(errors: np.ndarray) -> Floor:
+    """From errors (image, channel, position), with the site first.
 
-    def batches() -> Iterator[dict[str, Tensor]]:
-        for responses in map(forward, inputs):
-            units.append([units_at(site, responses[site.layer.name]) for site in sites])
-            yield responses
+    They average out over a layer, but not in one weak unit. A unit that was silent in the check
+    showed none, so it is taken to have its channel's, and a silent channel its layer's.
+    """
+    variance = errors.var(axis=0)
+    channel = variance.mean(axis=1)
+    channel = np.where(channel > 0, channel, channel.mean())
+    return Floor(np.maximum(variance[:, 0], channel) / UNIT_ROUNDING, channel / UNIT_ROUNDING)
 
-    terms, _ = decompose(batches(), layout, sites, 2**20, seed)
-    return terms, [np.concatenate(layer) for layer in zip(*units, strict=True)]
+
+def _measure(reader: Reader, part: Showing, seed: int) -> tuple[list[Terms], list[np.ndarray]]:
+    """Each layer's terms, and its channels' responses at the site and at some other positions."""
+    cells = np.column_stack([np.unique(column, return_inverse=True)[1] for column in part.cells.T])
+    layout = Layout(cells, cells.max(axis=0) + 1, outer=0)
+    values: list[list[np.ndarray]] = [[] for _ in reader.sites]
+    with Tally(reader, part, layout, 2**20, seed) as tally:
+        for _, responses in reader.read(part):
+            tally.add(responses)
+            for site, layer, kept in zip(reader.sites, responses, values, strict=True):
+                maps = layer.reshape(*layer.shape[:2], -1)
+                others = np.random.default_rng(seed).permutation(maps.shape[2])[:_CHECK_POSITIONS]
+                arrays = (units_at(site, layer)[..., None], maps[:, :, others].float())
+                kept.append(np.concatenate([array.cpu().numpy() for array in arrays], axis=2))
+        return tally.finish()[0], [np.concatenate(layer) for layer in values]
 
 
 def _miniature(showing: Showing, rng: np.random.Generator) -> Showing:

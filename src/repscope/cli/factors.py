@@ -12,7 +12,7 @@ from repscope.cli.running import load_model, messages, output_folder, progress_b
 
 commands = typer.Typer()
 
-_SOURCES = ("stimuli", "meshes", "photos", "table")
+_SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
 
 
 @commands.command()
@@ -25,12 +25,16 @@ def factors(
     photos: s.Photos = None,
     pattern: s.Pattern = None,
     table: s.Table = None,
+    variations: s.Variations = None,
     vary: s.Vary = None,
     levels: s.Levels = None,
     styles: s.Styles = None,
     up: s.Up = None,
     size: s.Size = None,
     steps: s.Steps = None,
+    identity: s.Identity = None,
+    normalize: s.Normalize = False,
+    preprocess: s.Preprocess = False,
     samples: s.Samples = None,
     total_effect_samples: Annotated[
         int, Option(metavar="N", help="With --samples: further cells, for the total effects.")
@@ -60,10 +64,13 @@ def factors(
     """Split each stage's variance among viewpoint, style, colour, light and other factors."""
     design = s.design_from(locals(), _SOURCES)
     loaded = load_model(model, input_shape, weights, pretrained, device)
-    from repscope.report.factors import share_table
+    from repscope.report.factors import retrieval_table, share_table
     from repscope.studies.factors import run_factors
 
     options: dict[str, Any] = {
+        "identity": identity,
+        "normalize": normalize,
+        "preprocess": preprocess,
         "samples": samples,
         "total_effect_samples": total_effect_samples,
         "interactions": interactions,
@@ -80,6 +87,9 @@ def factors(
             layers = layer or loaded.stages()
             result = run_factors(folder, loaded, design, layers, progress, **options)
         print(share_table(result).to_string(index=False))
+        if identity is not None:
+            print(f"\nTop-1 retrieval of {identity} when only this changes:")
+            print(retrieval_table(result).to_string(index=False))
 
 
 @commands.command()
@@ -99,6 +109,7 @@ def neighbors(
     up: s.Up = None,
     size: s.Size = None,
     steps: s.Steps = None,
+    preprocess: s.Preprocess = False,
     samples: s.Samples = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -115,6 +126,7 @@ def neighbors(
 
     names = dict.fromkeys(loaded.layer(name).name for name in layer or ["output"])
     options: dict[str, Any] = {"k": k, "metric": metric, "samples": samples, "seed": seed}
+    options["preprocess"] = preprocess
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             found = [
@@ -134,6 +146,7 @@ def render(
     photos: s.Photos = None,
     pattern: s.Pattern = None,
     table: s.Table = None,
+    variations: s.Variations = None,
     vary: s.Vary = None,
     levels: s.Levels = None,
     styles: s.Styles = None,

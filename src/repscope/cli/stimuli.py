@@ -24,20 +24,34 @@ Meshes = Annotated[
 Photos = Annotated[Path | None, _option("A folder of photographs, with --pattern.", "FOLDER")]
 Pattern = Annotated[str | None, _option("Their names, such as '{style}-{view}'.", "TEXT")]
 Table = Annotated[Path | None, _option("A path column, and a column for each factor.", "CSV")]
+Variations = Annotated[
+    Path | None, _option("A folder of unlabelled photographs, to vary like a camera.", "FOLDER")
+]
 Vary = Annotated[
     str | None,
     _option(
         "The factors. For meshes: style, rotation, elevation, position, scale, lighting, "
-        "foreground, background.",
+        "foreground, background. For variations: rotation, scale, shift, blur, exposure, "
+        "white_balance.",
         "A,B",
     ),
 ]
 Levels = Annotated[list[str] | None, _option("Such as rotation=-30:30:7. Repeatable.", "A=LEVELS")]
-Styles = Annotated[int | None, _option("How many meshes to use.", "N")]
+Styles = Annotated[int | None, _option("How many meshes or photographs to use.", "N")]
 Up = Annotated[str | None, _option("The meshes' vertical axis, such as z or -y.", "AXIS")]
 Size = Annotated[int | None, _option("The side of a drawn image. By default 224.", "PIXELS")]
 Steps = Annotated[int | None, _option("Values a channel, for colors and squares.", "N")]
 Samples = Annotated[int | None, _option("Use this many cells of the grid, not all.", "N")]
+Preprocess = Annotated[
+    bool, Option("--preprocess", help="Use the model's own resize and crop, not the whole image.")
+]
+Normalize = Annotated[
+    bool, Option("--normalize", help="Scale each image's response to unit length.")
+]
+Identity = Annotated[
+    str | None,
+    Option(metavar="FACTOR", help="The factor that names the object, for top-1 retrieval."),
+]
 
 # The options that each source takes.
 _TAKES = {
@@ -47,6 +61,7 @@ _TAKES = {
     "meshes": ("vary", "levels", "styles", "up", "size"),
     "photos": ("pattern", "vary"),
     "table": ("vary",),
+    "variations": ("vary", "levels", "styles", "size"),
 }
 _SHAPES = ("colors", "squares", "rectangles")
 
@@ -69,7 +84,10 @@ def design_from(given: dict[str, Any], sources: tuple[str, ...]) -> "Design":
         if name not in _TAKES[source]:
             raise RepscopeError(f"--{name} does not apply to {flag}.")
     if source == "photos" and "pattern" not in options:
-        raise RepscopeError("--photos needs --pattern, such as '{style}-{view}'.")
+        raise RepscopeError(
+            "--photos needs --pattern, such as '{style}-{view}'. "
+            "For photographs without labels, use --variations."
+        )
 
     with messages.status("Reading the stimuli"):
         from repscope import stimuli

@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 
 from repscope.errors import RepscopeError
 from repscope.report.style import COLOURS, CONTROL, new_figure, styled
+from repscope.results import settings
 
 _MARKERS = "osDvP^Xp"
 # Each method's marker, its fill, and its entry in the legend.
@@ -65,6 +66,16 @@ def _interval(result: xr.Dataset, name: str) -> str | None:
     return next((prefix for prefix in prefixes if f"{prefix}_low" in result), None)
 
 
+def _curve(axes: Axes, result: xr.Dataset, name: str, term: str, terms: list[str]) -> Line2D:
+    """One term's variable across depth, with any interval."""
+    own, style = result.sel(term=term), _styles(result)[term]
+    # Side by side, so that intervals do not hide each other.
+    places = np.arange(result.sizes["layer"]) + 0.04 * (terms.index(term) - (len(terms) - 1) / 2)
+    if prefix := _interval(result, name):
+        axes.vlines(places, own[f"{prefix}_low"], own[f"{prefix}_high"], style["color"], lw=1)
+    return axes.plot(places, own[name], ms=4, **style)[0]  # type: ignore[arg-type]
+
+
 @styled
 def shares(result: xr.Dataset) -> Figure:
     """Each term's share across depth with its 95% interval, and each factor's total effect."""
@@ -73,16 +84,10 @@ def shares(result: xr.Dataset) -> Figure:
     if len(factor_names(result)) > 1 and result["total_effect"].notnull().any():
         names.append("total_effect")
     figure, panels = _across_depth(result, [name.replace("_", " ") for name in names])
-    terms, styles = list(result["term"].data), _styles(result)
+    terms = list(result["term"].data)
     for name, axes in zip(names, panels, strict=True):
-        for k, term in enumerate(terms):
-            own = result.sel(term=term)
-            # Side by side, so that intervals do not hide each other.
-            places = np.arange(result.sizes["layer"]) + 0.04 * (k - (len(terms) - 1) / 2)
-            axes.plot(places, own[name], ms=4, **styles[term])  # type: ignore[arg-type]
-            if prefix := _interval(result, name):
-                low, high = own[f"{prefix}_low"], own[f"{prefix}_high"]
-                axes.vlines(places, low, high, color=styles[term]["color"], lw=1)
+        for term in terms:
+            _curve(axes, result, name, term, terms)
     lowest = float(result["share"].fillna(0).min())
     panels[0].set(ylim=(min(lowest, 0) - 0.02, max(panels[0].get_ylim()[1], 1.02)))
     panels[0].set_ylabel("of the layer's variance")
@@ -149,18 +154,58 @@ def unit_shares(result: xr.Dataset) -> Figure:
     return figure
 
 
+def _changed(result: xr.Dataset) -> list[str]:
+    """The factors that retrieval was asked about: all but identity."""
+    if "retrieval" not in result:
+        raise RepscopeError("This needs a result of factors that was given an identity.")
+    return [name for name in factor_names(result) if name != settings(result)["identity"]]
+
+
+@styled
+def retrieval(result: xr.Dataset) -> Figure:
+    """Top-1 retrieval across depth when one factor changes, beside that factor's share."""
+    result = by_layer(result)
+    names = [name for name in _changed(result) if result["retrieval_trials"].sel(term=name).any()]
+    figure, panels = _across_depth(result, ["top-1 retrieval when it changes", "its share"])
+    styles = _styles(result)
+    keys = [_curve(panels[0], result, "retrieval", name, names) for name in names]
+    for name in names:
+        _curve(panels[1], result, "share", name, names)
+    levels = result["retrieval_chance"].isel(layer=0).sel(term=names).data
+    for name, level in zip(names, levels, strict=True):
+        colour = CONTROL if np.allclose(levels, level) else styles[name]["color"]
+        panels[0].axhline(level, color=colour, ls="--", lw=1)
+    panels[0].set(ylim=(-0.03, 1.03))
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    keys.append(Line2D([], [], color=CONTROL, ls="--", lw=1))
+    figure.legend(keys, [*names, "chance"], loc="outside right upper")
+    return figure
+
+
 def _percent(share: float) -> str:
     return "-" if np.isnan(share) else f"{round(100 * share, 1) + 0:.1f}%"
 
 
-def share_table(result: xr.Dataset) -> pd.DataFrame:
-    """A row for each layer and a column for each term, in percent, with any interval."""
-    result = by_layer(result)
-    cells = result["share"].to_pandas().map(_percent)
-    if prefix := _interval(result, "share"):
+def _percent_table(result: xr.Dataset, name: str) -> pd.DataFrame:
+    cells = result[name].to_pandas().map(_percent)
+    if prefix := _interval(result, name):
         low, high = (result[f"{prefix}_{end}"].to_pandas().map(_percent) for end in ("low", "high"))
         ranged = cells + (" (" + low + " to " + high + ")").map(lambda text: text.replace("%", ""))
         cells = ranged.where(cells != "-", "-")
+    return cells.rename_axis(columns=None)
+
+
+def share_table(result: xr.Dataset) -> pd.DataFrame:
+    """A row for each layer and a column for each term, in percent, with any interval."""
+    return _percent_table(by_layer(result), "share").reset_index(allow_duplicates=True)
+
+
+def retrieval_table(result: xr.Dataset) -> pd.DataFrame:
+    """A row for each layer and one for chance, and a column for each factor that is changed."""
+    result = by_layer(result).sel(term=_changed(result))
+    chance = result["retrieval_chance"].isel(layer=[0]).assign_coords(layer=["(chance)"])
+    cells = pd.concat([_percent_table(result, "retrieval"), chance.to_pandas().map(_percent)])
+    cells.loc[:, result["retrieval_trials"].data[0] == 0] = "never changes alone"
     return cells.rename_axis(columns=None).reset_index(allow_duplicates=True)
 
 

@@ -9,3 +9,4 @@ from .shapes import colors as colors
 from .shapes import rectangles as rectangles
 from .shapes import squares as squares
 from .tables import read_table as read_table
+from .varied import variations as variations

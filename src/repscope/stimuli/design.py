@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,7 @@ from PIL import Image
 from repscope.errors import RepscopeError
 from repscope.stimuli.files import content_hash
 from repscope.stimuli.images import to_rgb
+from repscope.stimuli.levels import MAX_LEVELS
 
 MAX_CELLS = 10_000_000
 """The largest grid whose cells may be listed. A larger one can still be sampled."""
@@ -212,7 +214,10 @@ class Design:
         It holds the name, the labels, the settings and `hash`, which covers the files' contents,
         an observed set's cells, and a few drawn images, since code can change under one name.
         """
-        digest = hashlib.sha256(content_hash(self.files).encode())
+        try:
+            digest = hashlib.sha256(content_hash(self.files).encode())
+        except OSError as error:
+            raise RepscopeError(f"Cannot read {error.filename}: {error.strerror}.") from error
         if self._observed is not None:
             digest.update(self._observed.tobytes())
         for probe in range(_PROBES):
@@ -243,7 +248,9 @@ def _levels(factor: str, levels: Iterable[Any]) -> tuple[Any, ...]:
         raise RepscopeError(f"A factor's name must be text, not {factor!r}.")
     if isinstance(levels, str) or not isinstance(levels, Iterable):
         raise RepscopeError(f"The levels of {factor} must be a list, not {levels!r}.")
-    listed = tuple(levels)
+    listed = tuple(islice(levels, MAX_LEVELS + 1))
+    if len(listed) > MAX_LEVELS:
+        raise RepscopeError(f"The factor {factor} is past the limit of {MAX_LEVELS:,} levels.")
     if not listed:
         raise RepscopeError(f"The factor {factor} has no levels.")
     return listed

@@ -47,7 +47,7 @@ def photos(folder: AnyPath, pattern: str, *, vary: str | Iterable[str] | None = 
     """
     expression = _expression(pattern)
     with_suffix = Path(pattern).suffix.lower() in SUFFIXES
-    files = _without_masks(image_files(folder))
+    files = without_masks(image_files(folder))
     matches = {
         path: expression.search((path if with_suffix else path.with_suffix("")).as_posix())
         for path in map(Path.absolute, files)
@@ -126,7 +126,8 @@ def _expression(pattern: str) -> re.Pattern[str]:
     return re.compile("/" + "".join(pieces) + "$", re.IGNORECASE)
 
 
-def _without_masks(files: list[Path]) -> list[Path]:
+def without_masks(files: list[Path]) -> list[Path]:
+    """Leave out the files of a ``masks`` folder that are named after the photographs beside it."""
     stems = defaultdict(set)
     for path in files:
         stems[path.parent].add(path.stem)

@@ -8,10 +8,11 @@ import xarray as xr
 from repscope.analyses.chunks import Progress
 from repscope.analyses.factors import factors
 from repscope.analyses.neighbors import as_album, neighbors
-from repscope.analyses.showing import ALGORITHM
+from repscope.analyses.showing import ALGORITHM, describe
 from repscope.models.model import Model
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
+from repscope.studies.bookmark import BookmarkFile
 from repscope.studies.folder import Folder, result_name
 
 
@@ -23,13 +24,17 @@ def run_factors(
     progress: Progress | None = None,
     **options: Any,
 ) -> xr.Dataset:
-    """`factors`, unless the folder holds that very result."""
+    """`factors`, unless the folder holds that very result. An unfinished pass is continued."""
     name = result_name("factors", model.name, design.name, "_".join(design.names))
     layers = list(dict.fromkeys(layers))
     result = folder.stored(name, _wanted(factors, model, design, options) | {"layers": layers})
     if result is None:
-        result = factors(model, design, layers, progress=progress, **options)
+        bookmark = BookmarkFile(folder.path / f"{name}.unfinished")
+        if folder.overwrite:
+            bookmark.discard()
+        result = factors(model, design, layers, progress=progress, bookmark=bookmark, **options)
         folder.write(name, result)
+        bookmark.discard()
     return result
 
 
@@ -57,5 +62,6 @@ def _wanted(
 ) -> dict[str, Any]:
     """The settings that a call would store, its defaults among them."""
     wanted = (analysis.__kwdefaults__ or {}) | options
-    del wanted["progress"]
-    return {"model": model.record(), "design": design.describe(), "algorithm": ALGORITHM} | wanted
+    wanted = {name: wanted[name] for name in wanted if name not in ("progress", "bookmark")}
+    stimuli = describe(design, model, wanted["preprocess"])
+    return {"model": model.record(), "design": stimuli, "algorithm": ALGORITHM} | wanted

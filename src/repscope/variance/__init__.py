@@ -2,7 +2,9 @@
 
 from repscope.variance.decomposition import EXACT_SIZE, Decomposition, Terms
 from repscope.variance.layout import Layout
+from repscope.variance.retrieval import Retrieval
 from repscope.variance.sampling import balanced_sample, one_factor_changes
+from repscope.variance.sketch import NotFinite, Sketch
 from repscope.variance.sums import LevelSums
 
 __all__ = [
@@ -10,6 +12,9 @@ __all__ = [
     "Decomposition",
     "Layout",
     "LevelSums",
+    "NotFinite",
+    "Retrieval",
+    "Sketch",
     "Terms",
     "balanced_sample",
     "one_factor_changes",

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 
 from repscope.variance import interactions, intervals, spectrum
+from repscope.variance.backends import HOST, Array, Host
 from repscope.variance.layout import Layout, sum_of_squares
-from repscope.variance.sketch import Projection, Sketch
+from repscope.variance.sketch import NotFinite, Projection, Sketch
 from repscope.variance.sums import LevelSums, shares_of
 
 EXACT_SIZE = 2**25
@@ -57,6 +58,8 @@ class Decomposition:
         The images in the order they will come, sorted by the outer factor.
     features, channels
         How many values a response has. Feature j belongs to channel j mod `channels`.
+    reduced, on
+        Whether the responses will be bfloat16, and where the sums are kept.
 
     Examples
     --------
@@ -74,11 +77,13 @@ class Decomposition:
         channels: int = 1,
         exact_size: int = EXACT_SIZE,
         seed: int = 0,
+        reduced: bool = False,
+        on: Host = HOST,
     ) -> None:
         self.layout, self.channels, self.exact_size, self.seed = layout, channels, exact_size, seed
-        self._sums = LevelSums(layout, features)
-        self._means = Sketch(len(layout.level_counts), features, exact_size, seed)
-        self._responses = Sketch(layout.images, features, exact_size, seed)
+        self._on, self._sums = on, LevelSums(layout, features, reduced, on)
+        self._means = Sketch(len(layout.level_counts), features, exact_size, seed, on)
+        self._responses = Sketch(layout.images, features, exact_size, seed, on)
 
     def __enter__(self) -> Self:
         return self
@@ -87,19 +92,31 @@ class Decomposition:
         self._means.close()
         self._responses.close()
 
-    def add(self, batch: np.ndarray) -> None:
-        """Add the next (images, features) responses: float32, float64 or bfloat16 bits.
+    def add(self, batch: Array) -> None:
+        """Add the next (images, features) responses, as `Host.take` gives them.
 
         Raises
         ------
-        FloatingPointError
-            If one is NaN or infinite.
+        NotFinite
+            If one is NaN or infinite. On a device, a later call may be the one to find it.
         """
         means = self._sums.add(batch)
+        self._responses.add(batch, self._sums.origin)
         if len(means):
-            self._means.add(means)
-        if not np.isfinite(self._responses.add(batch, self._sums.origin)).all():
-            raise FloatingPointError("A response is NaN or infinite.")
+            try:
+                self._means.add(means)
+            except NotFinite:
+                self._responses.flush()  # which knows the image
+                raise
+
+    def save(self, file: IO[bytes]) -> None:
+        """Write what has been added, for `load`."""
+        for part in (self._sums, self._responses, self._means):
+            part.save(file)
+
+    def load(self, file: IO[bytes]) -> None:
+        for part in (self._sums, self._responses, self._means):
+            part.load(file)
 
     def finish(
         self, pairwise: bool = False, resample: int | None = None, least: np.ndarray | float = 0
@@ -115,22 +132,28 @@ class Decomposition:
         least
             For each channel, the variance that it must exceed to have shares of its own.
         """
-        layout = self.layout
+        layout, responses = self.layout, self._responses.mapped()
         parts = self._sums.split(self.channels)
         share = shares_of(parts.sum(axis=1), self._sums.rounding(1).item())
         channel_share = self._sums.channel_shares(parts, least)
         total = np.nan if np.isnan(share).any() else parts.sum()
         fit = self._fit_levels()
 
-        responses = self._responses.read()
         sample_margin, level_margin = self._margins(responses, resample)
         rows, image_method = self._rows_to_count(responses)
-        responses -= responses.mean(axis=0, dtype=np.float64).astype(np.float32)
         # With one image for each level of one factor, that factor is the whole.
         is_whole = layout.factors == 1 and layout.filled == layout.images
-        total_dimension = spectrum.dimension(responses[rows]) if total > 0 and not is_whole else 0
+        total_dimension = 0
+        if total > 0 and not is_whole:
+            mean = responses.mean(axis=0, dtype=np.float64).astype(np.float32)
+            total_dimension = spectrum.dimension(responses[rows] - mean)
 
-        residuals = layout.residuals(responses)
+        # With two factors and no repeats, the residual is all their interaction.
+        undivided = layout.factors <= 2 and layout.filled == layout.images
+        if undivided and not (pairwise or layout.sampled):
+            residuals, rows = layout.residuals(responses, rows), slice(None)
+        else:
+            residuals = layout.residuals(responses)
         # The residual's share in a sample is an estimate, which cannot say that there is none.
         left = sum_of_squares(residuals, 1).sum() if layout.sampled else share[-1] * total
         noise = left / (layout.images - layout.rank) if layout.sampled else 0
@@ -148,7 +171,6 @@ class Decomposition:
                 interaction = interactions.pairwise(layout, residuals)
 
         factor_method = "sample" if layout.sampled else "exact" if self._means.exact else "sketch"
-        undivided = layout.factors <= 2 and layout.filled == layout.images
         divided_by = "exact" if self._responses.exact or undivided else "sketch"
         return Terms(
             variance=parts.sum() / (layout.images - layout.sampled),
@@ -173,9 +195,9 @@ class Decomposition:
         counts = self.layout.level_counts
         for sums, count in zip(self._sums.inner, counts[self.layout.first_inner :], strict=True):
             if count:
-                self._means.add((sums[None] / count).astype(np.float32))
+                self._means.add(self._on.put((sums[None] / count).astype(np.float32)))
         del self._sums
-        means = spectrum.narrowed(self._means.read())
+        means = spectrum.narrowed(self._means.mapped())
         table = np.zeros((len(counts), means.shape[1]))
         table[counts > 0] = means
         return self.layout.fit(table * counts[:, None])

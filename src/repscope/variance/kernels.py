@@ -1,4 +1,4 @@
-"""The two loops that touch every response.
+"""The two loops that touch every response, on the CPU.
 
 Both are bound by memory, not arithmetic. So they take the features a block at a time, and run the
 whole batch through a block while it is in the cache. A batch is float32, float64, or bfloat16 as
@@ -10,7 +10,7 @@ import numpy as np
 
 from repscope.stimuli.rendering.jit import kernel
 
-_BLOCK = 2048
+BLOCK = 512
 
 
 def as_float(values: np.ndarray) -> np.ndarray:
@@ -38,55 +38,76 @@ def accumulate(
     inner: np.ndarray,
     absorbed: np.ndarray,
     means: np.ndarray,
+    part: int,
+    parts: int,
 ) -> None:
-    """Add a batch, less `origin`, to the float64 sums of `LevelSums`.
+    """Add one of `parts` sets of a batch's features, less `origin`, to the sums of `LevelSums`.
 
     `levels` has each image's rows of `inner`. `closes` is the outer level's count at its last
     image, and otherwise 0. Each level that closes has a row of `cross`, and gets a row of `means`.
     """
-    values = np.empty(_BLOCK)
-    for start in range(0, batch.shape[1], _BLOCK):
-        stop = min(start + _BLOCK, batch.shape[1])
+    real = inner.dtype.type
+    values, new_squares, new_level = (
+        np.zeros(BLOCK, real),
+        np.zeros(BLOCK, real),
+        np.zeros(BLOCK, real),
+    )
+    images, features = batch.shape
+    for start in range(0, features, BLOCK):
+        if start // (16 * BLOCK) % parts != part:  # dealt out in turn, as some regions are idle
+            continue
+        stop = min(start + BLOCK, features)
         size = stop - start
         zero = origin[start:stop]
         squares, level = running[0, start:stop], running[1, start:stop]
         grand, outer = running[2, start:stop], running[3, start:stop]
-        closed = 0
-        for i in range(batch.shape[0]):
-            response = batch[i, start:stop]
+        closed, pending = 0, False
+        for i in range(images):
+            response, moved = batch[i, start:stop], False
             for j in range(size):
-                value = np.float64(as_float(response[j])) - np.float64(zero[j])
-                values[j] = value
-                squares[j] += value * value
-                level[j] += value
-            for k in range(levels.shape[1]):
-                sums = inner[levels[i, k], start:stop]
+                values[j] = real(as_float(response[j])) - real(zero[j])
+                moved |= values[j] != 0
+            # A plain background adds nothing, and its sums can stay where they are.
+            if moved:
+                pending = True
                 for j in range(size):
-                    sums[j] += values[j]
+                    new_squares[j] += values[j] * values[j]
+                    new_level[j] += values[j]
+                for k in range(levels.shape[1]):
+                    sums = inner[levels[i, k], start:stop]
+                    for j in range(size):
+                        sums[j] += values[j]
+            if pending and (closes[i] or i == images - 1):
+                pending = False
+                for j in range(size):
+                    squares[j] += new_squares[j]
+                    level[j] += new_level[j]
+                    new_squares[j] = new_level[j] = 0
             if closes[i] == 0:
                 continue
             mean, scale = means[closed, start:stop], 1 / closes[i]
+            for row in range(absorbed.shape[0]):
+                weight, fitted = cross[closed, row] * scale, absorbed[row, start:stop]
+                for j in range(size if weight else 0):
+                    fitted[j] += weight * level[j]
             for j in range(size):
-                values[j] = level[j] * scale
-                mean[j] = values[j]
-                outer[j] += level[j] * values[j]
+                mean[j] = level[j] * scale
+                outer[j] += level[j] * level[j] * scale
                 grand[j] += level[j]
                 level[j] = 0
-            for row in range(absorbed.shape[0]):
-                count, sums = cross[closed, row], absorbed[row, start:stop]
-                for j in range(size if count else 0):
-                    sums[j] += count * values[j]
             closed += 1
 
 
 @kernel
-def fold(batch: np.ndarray, origin: np.ndarray, signs: np.ndarray, out: np.ndarray) -> None:
-    """Add feature j of each row, less `origin` and times its sign, to column j mod width."""
+def fold(
+    batch: np.ndarray, origin: np.ndarray, signs: np.ndarray, out: np.ndarray, part: int, parts: int
+) -> None:
+    """Add feature j of some rows, less `origin` and times its sign, to column j mod width."""
     width = out.shape[1]
     for start in range(0, batch.shape[1], width):
         stop = min(start + width, batch.shape[1])
         zero, sign = origin[start:stop], signs[start:stop]
-        for i in range(batch.shape[0]):
+        for i in range(part, batch.shape[0], parts):
             response, row = batch[i, start:stop], out[i]
             for j in range(stop - start):
                 row[j] += (as_float(response[j]) - zero[j]) * np.float32(sign[j])

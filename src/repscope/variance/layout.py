@@ -215,14 +215,15 @@ class Layout:
         inner = self._whitener.T @ (self._whitener @ adjusted)
         return np.concatenate([(outer - self.cross @ inner) / counts, inner])
 
-    def residuals(self, matrix: np.ndarray) -> np.ndarray:
-        """Take the fit out of an (images, features) matrix, in place."""
+    def residuals(self, matrix: np.ndarray, images: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """What the fit leaves of an (images, features) matrix, for some of its images."""
         fit = self.fit(self.indicator @ matrix).astype(matrix.dtype)
-        step = max(2**20 // matrix.shape[1], 1)
-        for start in range(0, self.images, step):
+        left, cells = matrix[images].copy(), self.cells[images]
+        step = max(2**17 // matrix.shape[1], 1)
+        for start in range(0, len(left), step):
             for k, rows in self.rows.items():
-                matrix[start : start + step] -= fit[rows][self.cells[start : start + step, k]]
-        return matrix
+                left[start : start + step] -= fit[rows][cells[start : start + step, k]]
+        return left
 
     @cached_property
     def _undetermined(self) -> dict[int, np.ndarray]:

@@ -2,10 +2,20 @@
 
 import math
 import tempfile
+from typing import IO
 
 import numpy as np
 
-from repscope.variance.kernels import fold
+from repscope.errors import RepscopeError
+from repscope.variance.backends import HOST, Array, Host
+
+
+class NotFinite(FloatingPointError):
+    """A response is NaN or infinite. `row` is the first such."""
+
+    def __init__(self, row: int) -> None:
+        super().__init__(row)
+        self.row = row
 
 
 class Projection:
@@ -15,46 +25,90 @@ class Projection:
     one addition a feature. With no more features than `width`, nothing is changed.
     """
 
-    def __init__(self, features: int, width: int, seed: int) -> None:
-        self.exact = features <= width
+    def __init__(self, features: int, width: int, seed: int, on: Host = HOST) -> None:
+        self.exact, self._on = features <= width, on
         if self.exact:
-            self.width, self._signs = features, np.ones(features, np.int8)
+            self.width, signs = features, np.ones(features, np.int8)
         else:
             # A prime width, so that the features folded together are not all one channel or place.
             self.width = _prime_at_most(width)
-            self._signs = np.random.default_rng(seed).integers(0, 2, features, np.int8) * 2 - 1
+            signs = np.random.default_rng(seed).integers(0, 2, features, np.int8) * 2 - 1
+        self._signs, self._zero = on.put(signs), on.zeros((features,), np.float32)
 
-    def __call__(self, rows: np.ndarray, origin: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, rows: Array, origin: Array | None = None) -> Array:
         """Project (n, features) rows, less `origin`, to (n, width) float32."""
-        out = np.zeros((len(rows), self.width), np.float32)
-        origin = np.zeros(rows.shape[1], rows.dtype) if origin is None else origin
-        fold(np.ascontiguousarray(rows), origin, self._signs, out)
+        out = self._on.zeros((len(rows), self.width), np.float32)
+        self._on.fold(rows, self._zero if origin is None else origin, self._signs, out)
         return out
 
 
 class Sketch:
-    """A (rows, features) matrix that is written a few rows at a time, and read back once.
+    """A (rows, features) matrix that is written a few rows at a time, and read back at the end.
 
-    It is exact up to `size` values, and never takes much more than twice that. It waits on disk,
-    so that only one layer's is in memory at a time.
+    It is exact up to `size` values, and never takes much more than twice that, unless it is `wide`
+    and keeps its columns however many rows it has. It waits on disk, so that only one layer's is
+    in memory at a time.
     """
 
-    def __init__(self, rows: int, features: int, size: int, seed: int) -> None:
-        width = min(math.isqrt(2 * size), max(2 * size // rows, 64))
-        self._project = Projection(features, features if rows * features <= size else width, seed)
+    def __init__(
+        self, rows: int, features: int, size: int, seed: int, on: Host = HOST, wide: bool = False
+    ) -> None:
+        width = math.isqrt(2 * size)
+        width = width if wide else min(width, max(2 * size // rows, 64))
+        width = features if rows * features <= size else width
+        self._project, self._on = Projection(features, width, seed, on), on
         self.exact = self._project.exact
-        self._file = tempfile.TemporaryFile(prefix="repscope-")  # noqa: SIM115 (see `close`)
+        self._waiting: list[Array] = []
+        self._added = self._written = 0
+        # Without a buffer, a full disk shows at the write and not when the file is closed.
+        self._file = tempfile.TemporaryFile(prefix="repscope-", buffering=0)  # noqa: SIM115
 
-    def add(self, rows: np.ndarray, origin: np.ndarray | None = None) -> np.ndarray:
-        """Append rows, less `origin`, and return them as they were stored."""
-        stored = self._project(rows, origin)
-        self._file.write(stored.data)
-        return stored
+    def add(self, rows: Array, origin: Array | None = None) -> None:
+        """Append rows, less `origin`.
 
-    def read(self) -> np.ndarray:
-        """Every row, as float32."""
-        self._file.seek(0)
-        return np.fromfile(self._file, np.float32).reshape(-1, self._project.width)
+        Raises
+        ------
+        NotFinite
+            Now on the host, and at some later call on a device.
+        """
+        self._waiting.append(self._project(rows, origin))
+        self._added += len(rows)
+        if (self._added - self._written) * self._project.width > self._on.waiting_values:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write the rows that wait."""
+        while self._waiting:
+            self._write(self._on.get(self._waiting.pop(0)))
+
+    def _write(self, rows: np.ndarray) -> None:
+        finite = np.isfinite(rows).all(axis=1)
+        if not finite.all():
+            raise NotFinite(self._written + int(finite.argmin()))
+        try:
+            rows.tofile(self._file)
+        except OSError as error:
+            raise RepscopeError(
+                f"Cannot write a temporary file in {tempfile.gettempdir()} ({error}): make room "
+                "there, or set TMPDIR to another folder."
+            ) from error
+        self._written += len(rows)
+
+    def mapped(self) -> np.ndarray:
+        """Every row, left on disk until it is used."""
+        self.flush()
+        shape = (self._written, self._project.width)
+        if not self._written:
+            return np.empty(shape, np.float32)
+        return np.asarray(np.memmap(self._file, np.float32, "r", shape=shape))
+
+    def save(self, file: IO[bytes]) -> None:
+        """Write the rows so far, for `load`."""
+        np.save(file, self.mapped())
+
+    def load(self, file: IO[bytes]) -> None:
+        self._write(np.load(file))
+        self._added = self._written
 
     def close(self) -> None:
         """Delete the file."""
