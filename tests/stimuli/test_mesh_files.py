@@ -43,6 +43,7 @@ RED_AND_BLUE = {
     "fused.off": f"OFF8 2 0\n{POINT_LINES}{TINTED_LINES}".encode(),
     "notes.OFF": f"# é\r\nOFF\r\n\r\n8 2 0 # n\n{POINT_LINES}\n{TINTED_LINES}".encode("cp1252"),
     "text.ply": ply("ascii"),
+    "deep.ply": ply("ascii").replace(b"255", b"65535").replace(b"ty uchar", b"ty ushort"),
     "little.ply": ply("binary_little_endian"),
     "big.ply": ply("binary_big_endian"),
     "a.obj": (

@@ -91,8 +91,9 @@ def assemble(parts: Sequence[Part], up: str) -> Mesh:
 
 
 def unit_colors(colors: np.ndarray) -> np.ndarray:
-    """Colours from a text format, which may run to 1 or to 255."""
-    return colors / 255 if np.nanmax(colors, initial=0) > 1.5 else colors
+    """Colours from a text format, which may run to 1, to 255 or to 65,535."""
+    peak = np.nanmax(colors, initial=0)
+    return colors / (1 if peak <= 1.5 else 255 if peak <= 255 else 65535)
 
 
 def _has_area(triangles: np.ndarray) -> np.ndarray:
