@@ -9,6 +9,7 @@ from .analyses.coordinates import coordinates as coordinates
 from .analyses.correlate import correlate as correlate
 from .analyses.correlate import correlation as correlation
 from .analyses.diverse import diverse as diverse
+from .analyses.evaluate import evaluate as evaluate
 from .analyses.faces import faces as faces
 from .analyses.factors import factors as factors
 from .analyses.neighbors import neighbors as neighbors
@@ -25,4 +26,5 @@ from .results import settings as settings
 from .results import table as table
 from .search.effort import Effort as Effort
 from .stimuli.design import Design as Design
+from .studies.export import export as export
 from .studies.profile import profile as profile

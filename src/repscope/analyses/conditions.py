@@ -24,6 +24,7 @@ from repscope.analyses.energies import (
 from repscope.analyses.landscapes import Landscape
 from repscope.analyses.masks import Mask, Masks
 from repscope.analyses.natural import Images, NaturalPatches
+from repscope.analyses.presenting import checked_model
 from repscope.analyses.screening import Screening
 from repscope.errors import RepscopeError, unknown
 from repscope.models.devices import measuring
@@ -67,10 +68,7 @@ class Conditions:
         budget: int | None = None,
         seed: int = 0,
     ) -> None:
-        if not isinstance(model, Model):
-            raise RepscopeError(
-                "Make the model with rs.load(name) or rs.Model(module, input_shape)."
-            )
+        checked_model(model)
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise RepscopeError(f"seed must be a whole number, 0 or more, not {seed!r}.")
         if energy is not None and not (

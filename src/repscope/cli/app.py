@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from repscope.cli import faces, factors, statistics, studies, units
+from repscope.cli import faces, factors, statistics, stimulus_sets, studies, units
 from repscope.cli.running import messages
 from repscope.errors import RepscopeError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.add_typer(studies.commands)
 app.add_typer(units.commands)
+app.add_typer(stimulus_sets.commands)
 app.add_typer(factors.commands)
 app.add_typer(faces.commands)
 app.add_typer(statistics.commands)

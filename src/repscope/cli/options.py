@@ -54,7 +54,9 @@ Layers = Annotated[
 Units = Annotated[
     str | None,
     Option(
-        metavar="UNITS", help="Such as 3,17 or 0:16 or all. By default up to 32, evenly spaced."
+        metavar="UNITS",
+        help="Such as 3,17 or 0:16 or all; id:a7,b2 for the model's own ids; or active:16 for the "
+        "most active on --images. By default up to 32, evenly spaced.",
     ),
 ]
 Position = Annotated[
@@ -68,6 +70,17 @@ Energy = Annotated[float | None, Option(help="The length of every stimulus in th
 Like = Annotated[Path | None, Option(help="A stored result whose space and energy to reuse.")]
 Images = Annotated[
     Path | None, Option(help="A folder of natural images. By default some bundled photographs.")
+]
+Mask = Annotated[
+    Path | None,
+    Option(help="Where stimuli may lie: an image, or a .npy file of one mask or one a unit."),
+]
+InRange = Annotated[
+    bool, Option("--in-range", help="Hold stimuli between the model's black and white.")
+]
+Readout = Annotated[
+    Path | None,
+    Option(help="Measure the rows of this (features, channels) matrix, applied to the layer."),
 ]
 Effort = Annotated[str, Option(metavar="quick|standard|thorough", help="How long to search.")]
 Budget = Annotated[
@@ -91,13 +104,26 @@ def parse_position(text: str | None) -> tuple[int, ...] | str | None:
 
 
 def parse_units(text: str | None) -> Any:
-    """Numbers and ranges as Python writes them: 3,17,32:48 or 0:64:4."""
+    """Numbers and ranges as Python writes them, 3,17,32:48, or id:, number: or active: and more."""
+    from repscope.analyses.choosing import Ids, MostActive, Numbers
+
     if text is None or text == "all":
         return text
+    way, _, rest = text.partition(":")
+    if way == "id":
+        return Ids(name.strip() for name in rest.split(","))
+    if way == "active" and rest.isdecimal():
+        return MostActive(int(rest))
+    return Numbers(_numbers(rest)) if way == "number" else _numbers(text)
+
+
+def _numbers(text: str) -> list[int]:
     units: list[int] = []
     for part in text.replace(" ", "").split(","):
         if not re.fullmatch(r"\d{1,8}|\d{0,8}:\d{1,8}(:[1-9]\d*)?", part):
-            raise RepscopeError(f"Write units as in 3,17 or 0:16 or all, not {text!r}.")
+            raise RepscopeError(
+                f"Write units as in 3,17 or 0:16 or all or id:a7,b2 or active:16, not {text!r}."
+            )
         numbers = [int(number or 0) for number in part.split(":")]
         units += numbers if len(numbers) == 1 else range(*numbers)
     return units

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from repscope.cli import options as o
-from repscope.cli.running import load_model, output_folder, progress_bars
+from repscope.cli.running import load_model, messages, output_folder, progress_bars
 
 commands = typer.Typer()
 
@@ -39,13 +39,17 @@ def optimal(
     model: o.ModelName,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
+    readout: o.Readout = None,
     units: o.Units = None,
     position: o.Position = None,
     space: o.Space = None,
     energy: o.Energy = None,
     like: o.Like = None,
     images: o.Images = None,
+    mask: o.Mask = None,
+    in_range: o.InRange = False,
     effort: o.Effort = "standard",
+    keep: o.Keep = "all",
     budget: o.Budget = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -58,10 +62,10 @@ def optimal(
     from repscope.analyses.optimal import Optimal
 
     search(
-        partial(Optimal, units=o.parse_units(units)),
+        partial(Optimal, units=o.parse_units(units), keep=keep),
         partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, output, overwrite, position, like,
-        space=space, energy=energy, images=images, effort=effort, budget=budget, seed=seed,
+        layer, readout, output, overwrite, position, like, space=space, energy=energy,
+        images=images, mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
     )  # fmt: skip
 
 
@@ -70,12 +74,15 @@ def tuning(
     model: o.ModelName,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
+    readout: o.Readout = None,
     units: o.Units = None,
     position: o.Position = None,
     space: o.Space = None,
     energy: o.Energy = None,
     like: o.Like = None,
     images: o.Images = None,
+    mask: o.Mask = None,
+    in_range: o.InRange = False,
     effort: o.Effort = "standard",
     keep: o.Keep = "all",
     budget: o.Budget = None,
@@ -92,8 +99,44 @@ def tuning(
     search(
         partial(Tuning, units=o.parse_units(units), keep=keep),
         partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, output, overwrite, position, like,
-        space=space, energy=energy, images=images, effort=effort, budget=budget, seed=seed,
+        layer, readout, output, overwrite, position, like, space=space, energy=energy,
+        images=images, mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
+    )  # fmt: skip
+
+
+@commands.command()
+def diverse(
+    model: o.ModelName,
+    output: o.Output = Path("out"),
+    layer: o.Layers = None,
+    readout: o.Readout = None,
+    units: o.Units = None,
+    share: Annotated[float, typer.Option(help="The least of the response to keep.")] = 0.85,
+    count: Annotated[int, typer.Option(help="The stimuli in each unit's set.")] = 8,
+    position: o.Position = None,
+    space: o.Space = None,
+    energy: o.Energy = None,
+    like: o.Like = None,
+    images: o.Images = None,
+    mask: o.Mask = None,
+    in_range: o.InRange = False,
+    effort: o.Effort = "standard",
+    keep: o.Keep = "all",
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Find stimuli as different as possible that each keep most of a unit's response."""
+    from repscope.analyses.diverse import Diverse
+
+    search(
+        partial(Diverse, units=o.parse_units(units), share=share, count=count, keep=keep),
+        partial(load_model, model, input_shape, weights, pretrained, device),
+        layer, readout, output, overwrite, position, like, space=space, energy=energy,
+        images=images, mask=mask, in_range=in_range, effort=effort, seed=seed,
     )  # fmt: skip
 
 
@@ -102,6 +145,7 @@ def population(
     model: o.ModelName,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
+    readout: o.Readout = None,
     references: Annotated[
         str, typer.Option(metavar="FOLDER|COUNT", help="Images, or how many natural patches.")
     ] = "16",
@@ -116,6 +160,8 @@ def population(
     energy: o.Energy = None,
     like: o.Like = None,
     images: o.Images = None,
+    mask: o.Mask = None,
+    in_range: o.InRange = False,
     effort: o.Effort = "standard",
     smoothness: Annotated[float, typer.Option(help="A penalty on rough inversions.")] = 0.0,
     keep: o.Keep = "all",
@@ -138,8 +184,8 @@ def population(
     search(
         partial(Population, smoothness=smoothness, keep=keep, **chosen),
         partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, output, overwrite, position, like,
-        space=space, energy=energy, images=images, effort=effort, budget=budget, seed=seed,
+        layer, readout, output, overwrite, position, like, space=space, energy=energy,
+        images=images, mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
     )  # fmt: skip
 
 
@@ -147,6 +193,7 @@ def search(
     make_work: Callable[..., Any],
     load: Callable[[], Any],
     layers: list[str] | None,
+    readout: Path | None,
     output: Path,
     overwrite: bool,
     position: str | None,
@@ -160,12 +207,25 @@ def search(
 
     conditions |= {"position": o.parse_position(position), "like": like and results.open(like)}
     model = load()
-    names = dict.fromkeys(layers or ["output"])
-    works = [make_work(Conditions(model, name, **conditions)) for name in names]
+    # A model for each read-out, so that a result does not depend on which others were asked for.
+    sites = [
+        with_readout(model, name, readout) if readout else (model, name)
+        for name in dict.fromkeys(layers or ["output"])
+    ]
+    with messages.status("Reading the images"):
+        works = [make_work(Conditions(*site, **conditions)) for site in sites]
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             found = run_searches(works, folder, bar)
         print_means(found)
+
+
+def with_readout(model: Any, layer: str, file: Path, name: str | None = None) -> tuple[Any, str]:
+    """The model with a matrix file's read-out of a layer, and that read-out's name."""
+    from repscope.models.readout import read_matrix
+
+    name = name or f"{layer}@{file.stem}"
+    return model.with_readout(name, layer, read_matrix(file)), name
 
 
 def print_means(found: list[Any]) -> None:

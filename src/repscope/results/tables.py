@@ -13,6 +13,7 @@ ROWS: dict[str, tuple[str, ...]] = {
     "optimal": ("unit",),
     "tuning": ("unit",),
     "diverse": ("unit",),
+    "evaluate": ("unit",),  # or the references of a population
     "population": ("reference",),
     "faces": (),
     "tsai_cox": ("quantity",),
@@ -27,7 +28,7 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     """A result's numbers without its stimuli: one row for each unit, reference or term."""
     if result.attrs.get("analysis") not in ROWS:
         raise RepscopeError("This dataset is not a repscope result with a table.")
-    rows = ROWS[result.attrs["analysis"]]
+    rows = ("reference",) if "reference" in result.coords else ROWS[result.attrs["analysis"]]
     # A result with a single row, such as a comparison of two arrays, has no dimension for it.
     result = result.expand_dims([name for name in rows or ("model",) if name not in result.dims])
     labels = [name for name in ("model", "layer") if name in result.coords and name not in rows]

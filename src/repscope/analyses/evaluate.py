@@ -1,0 +1,202 @@
+"""Do the stimuli found for one model work on another?"""
+
+from typing import Any
+
+import numpy as np
+import torch
+import xarray as xr
+from torch import Tensor
+
+from repscope.analyses.choosing import Ids, Numbers, Units, choose_units
+from repscope.analyses.chunks import Progress
+from repscope.analyses.natural import NaturalPatches
+from repscope.analyses.population import SCALE_PATCHES
+from repscope.analyses.presenting import Viewer, checked_model, in_batches, mapping_of
+from repscope.errors import RepscopeError
+from repscope.measures import populations
+from repscope.measures import units as measures
+from repscope.models.inputs import InputMapping, Window
+from repscope.models.layers import Layer, Position, site
+from repscope.models.model import Model
+from repscope.results import settings, stamp
+from repscope.results.stimuli import listing
+from repscope.search.masked import MaskedSpace
+from repscope.search.spaces import make_space
+from repscope.search.sphere import unit
+from repscope.search.starts import noise_images
+
+ALGORITHM = 1
+# The variable that holds the responses to each kind of stimulus.
+RESPONSES = {
+    "invariant_path": "invariance_curve",
+    "selective_path": "selectivity_curve",
+    "invariant_set": "invariant_set_response",
+    "selective_set": "selective_set_response",
+    "diverse_set": "diverse_set_response",
+    "natural_top": "natural_response",
+    "inversion": "inversion_mismatch",
+}
+
+
+def evaluate(
+    result: xr.Dataset,
+    model: Model,
+    layer: str | None = None,
+    units: Units = None,
+    *,
+    position: Position = None,
+    progress: Progress | None = None,
+) -> xr.Dataset:
+    """Show a result's stimuli to another model, as the same pictures in its own input values.
+
+    Parameters
+    ----------
+    result
+        Of `optimal`, `tuning`, `diverse` or `population`.
+    layer, position
+        By default the result's. In another layer, or with another size of input, the position
+        is by default the centre.
+    units
+        This model's unit for each of the result's, in order. By default the one with the same id,
+        or without ids the same number. For a population, the channels to read.
+
+    Returns
+    -------
+    xarray.Dataset
+        This model's `response`, `baseline`, curves and measures under the result's names, and the
+        result's own as `source_response` and so on. `transfer` is the ratio of the two gains over
+        the blank. A unit that the optimum does not drive is `silent`.
+    """
+    lines, made, source = listing(result), settings(result), mapping_of(result)
+    target = checked_model(model).layer(made["layer"] if layer is None else layer)
+    is_alike = target.name == made["layer"] and model.mapping.frame[1:] == source.frame[1:]
+    if position is None and (is_alike or isinstance(made["position"], str)):
+        position = made["position"] or None
+    place, is_population = site(target, position), result.attrs["analysis"] == "population"
+    if is_population:
+        chosen = made["units"] if target.name == made["layer"] else None
+        chosen = units if units is not None else chosen and Numbers(chosen)
+        numbers = None if chosen is None else choose_units(chosen, target)
+    elif place.position == "all":
+        raise RepscopeError('A unit has one position: give (row, column), "cls" or "mean".')
+    else:
+        numbers = _matched(result, units, target)
+    viewer = Viewer(model, place, numbers)
+
+    def view(inputs: Tensor) -> Tensor:
+        return viewer(converted(inputs, source, model.mapping))
+
+    if is_population:
+        batches = in_batches(result, listing(result, "stimulus"), viewer.batch_size, None)
+        goals = torch.cat([view(inputs) for _, inputs in batches])
+        scale = _median_distance(view(_unrelated(result, source)))
+    scores = []
+    for part, inputs in in_batches(result, lines, viewer.batch_size, progress):
+        responses, rows = view(inputs), part["row"].tolist()
+        if is_population:
+            scores.append((responses - goals[rows]).norm(dim=1) / scale)
+        else:
+            scores.append(responses[range(len(rows)), rows])
+    lines["score"], found = torch.cat(scores).numpy(), {}
+    for kind, own in lines.groupby("kind"):
+        found[kind] = result[kind].isel(channel=0, y=0, x=0, drop=True) * np.nan
+        found[kind].data.reshape(len(found[kind]), -1)[own["row"], own["index"]] = own["score"]
+    if is_population:
+        measured = _of_population(result, found)
+    else:
+        baseline = found["optimal"].copy(data=view(source.blank[None])[0].numpy())
+        measured = _of_units(result, found, baseline).assign(matched_unit=("unit", numbers))
+    before = {f"source_{name}": result[name] for name in measured if name in result}
+    labels = {"model": model.name, "layer": target.name, "depth": target.depth}
+    labels |= {"source_model": made["model"]["name"], "source_layer": made["layer"]}
+    record = {"model": model.record(), "layer": target.name, "position": place.position}
+    record |= {"units": numbers, "source": made, "algorithm": ALGORITHM}
+    return stamp(measured.assign(before).assign_coords(labels), "evaluate", record)
+
+
+def converted(inputs: Tensor, source: InputMapping, target: InputMapping) -> Tensor:
+    """One model's inputs as another's: the same light, unclipped, and resized whole."""
+    black, white = torch.from_numpy(source.displayable)[:, :, None, None]
+    light = (inputs - black) / (white - black)
+    if source.frame == target.frame:
+        if np.array_equal(source.displayable, target.displayable):
+            return inputs
+        black, white = torch.from_numpy(target.displayable)[:, :, None, None]
+        return black + (white - black) * light
+    if not (source.takes_pictures and target.takes_pictures):
+        raise RepscopeError(f"Inputs of shape {source.shape} cannot be made into {target.shape}.")
+    return target.from_pictures(light.expand(-1, 3, -1, -1).permute(0, 2, 3, 1).numpy())
+
+
+def _matched(result: xr.Dataset, units: Units, layer: Layer) -> list[int]:
+    if units is None and "unit_id" in result.coords and layer.ids:
+        units = Ids(result["unit_id"].to_numpy().tolist())
+    numbers = choose_units(Numbers(result["unit"].data) if units is None else units, layer)
+    if len(numbers) != result.sizes["unit"]:
+        raise RepscopeError(
+            f"units must name a different unit for each of the result's {result.sizes['unit']}, "
+            f"not {len(numbers)}."
+        )
+    return numbers
+
+
+def _of_units(
+    result: xr.Dataset, found: dict[Any, xr.DataArray], baseline: xr.DataArray
+) -> xr.Dataset:
+    response = found.pop("optimal")
+    gain = response - baseline
+    driven = gain > 1e-5 * abs(baseline)
+    measured = xr.Dataset({"response": response, "baseline": baseline})
+    measured["transfer"] = gain / (result["response"] - result["baseline"]).where(gain.notnull())
+    measured["status"] = xr.where(driven, "ok", "silent").astype(object)
+    for kind, values in found.items():
+        is_raw = kind == "natural_top"
+        measured[RESPONSES[kind]] = values if is_raw else (values - baseline) / gain.where(driven)
+    if "invariant_path" in found:
+        angles = result["angle"].to_numpy().tolist()
+        for name in ("invariance", "selectivity"):
+            area = getattr(measures, name)(measured[f"{name}_curve"].to_numpy(), angles)
+            measured[name] = ("unit", area)
+    return measured
+
+
+def _of_population(result: xr.Dataset, found: dict[Any, xr.DataArray]) -> xr.Dataset:
+    del found["stimulus"]
+    measured = xr.Dataset({"mismatch": found["inversion"].mean("start")})
+    for kind, distances in found.items():
+        measured[RESPONSES[kind]] = distances if kind == "inversion" else np.exp(-distances)
+    if "invariant_path" in found:
+        angles = result["angle"].to_numpy().tolist()
+        kept, lost = (
+            populations.mean_fitness(measured[f"{name}_curve"].to_numpy(), angles)
+            for name in ("invariance", "selectivity")
+        )
+        measured = measured.assign(
+            invariance=("reference", kept), selectivity=("reference", 1 - lost)
+        )
+    return measured.assign_coords(source=result["source"])
+
+
+def _unrelated(result: xr.Dataset, mapping: InputMapping) -> Tensor:
+    """Whole inputs that hold the bundled patches, in a population's window and at its energy."""
+    window = Window(*result["window"].to_numpy()[0].tolist())
+    space = make_space((mapping.frame[0], *window[2:]), **settings(result)["space"])
+    natural = NaturalPatches(mapping, None)
+    patches = (
+        natural.patches(window, SCALE_PATCHES)
+        if natural
+        else noise_images(SCALE_PATCHES, space.shape, 0)
+    )
+    if "mask" in result:
+        mask = torch.tensor(result["mask"].to_numpy()[:1])
+        space, patches = MaskedSpace(space, mask), patches * mask
+    inputs = mapping.blank.repeat(len(patches), 1, 1, 1)
+    window.of(inputs).add_(space.stimuli(float(result["energy"][0]) * unit(space.points(patches))))
+    return inputs
+
+
+def _median_distance(responses: Tensor) -> float:
+    distances = torch.pdist(responses)
+    if not (scale := float(distances[distances != 0].median())) > 0:
+        raise RepscopeError("This layer gives NaN, or the same response to every natural image.")
+    return scale

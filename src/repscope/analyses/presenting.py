@@ -1,0 +1,75 @@
+"""A result's stimuli, shown as whole inputs to a plain model."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import torch
+import xarray as xr
+from torch import Tensor
+
+from repscope.analyses.chunks import Progress
+from repscope.errors import RepscopeError
+from repscope.models import devices
+from repscope.models.fields import plain_responses
+from repscope.models.inputs import InputMapping
+from repscope.models.layers import Site
+from repscope.models.model import Model
+from repscope.models.trace import agree
+from repscope.results import settings
+from repscope.results.stimuli import frames
+
+NOISY_REPEATS = 100
+
+
+def mapping_of(result: xr.Dataset) -> InputMapping:
+    """The input mapping of the model that made a result."""
+    record = settings(result)["model"]
+    names = ("input_shape", "mean", "std", "blank", "value_range")
+    return InputMapping.checked(*(record[name] for name in names))
+
+
+def checked_model(model: Model) -> Model:
+    if not isinstance(model, Model):
+        raise RepscopeError("Make the model with rs.load(name) or rs.Model(module, input_shape).")
+    return model
+
+
+class Viewer:
+    """Reads one site of a model. With `channels`, only theirs."""
+
+    @devices.measuring()
+    def __init__(self, model: Model, site: Site, channels: list[int] | None = None) -> None:
+        self._model, self._site, self._channels = model, site, channels
+        self.batch_size = devices.batch_size(model.device, 3 * max(model.trace.activation_bytes))
+        self.is_noisy = False
+        if not model.gradients:
+            probes = model.mapping.probes(32)
+            self.is_noisy = not agree(self(probes), self(probes), 1e-5)
+
+    @devices.measuring()
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Responses (input, unit), or a noisy model's mean responses."""
+        repeats = NOISY_REPEATS if self.is_noisy else 1
+        total = sum(self._once(inputs) for _ in range(repeats))
+        return torch.as_tensor(total) / repeats
+
+    def _once(self, inputs: Tensor) -> Tensor:
+        parts = inputs.split(self.batch_size)
+        responses = torch.cat([plain_responses(self._model, self._site, x).cpu() for x in parts])
+        if self._channels is None:
+            return responses
+        by_channel = responses.view(len(inputs), self._site.layer.shape[0], -1)
+        return by_channel[:, self._channels].flatten(1)
+
+
+def in_batches(
+    result: xr.Dataset, lines: pd.DataFrame, size: int, progress: Progress | None
+) -> Iterator[tuple[pd.DataFrame, Tensor]]:
+    """A few lines of a listing at a time, with their whole inputs."""
+    blank = mapping_of(result).blank.numpy()
+    for first in range(0, len(lines), size):
+        part = lines.iloc[first : first + size]
+        yield part, torch.from_numpy(frames(result, part, blank))
+        if progress:
+            progress(first + len(part), len(lines))

@@ -1,0 +1,125 @@
+"""The commands that take a stored result's stimuli elsewhere: to a monitor, or another model."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from repscope.cli import options as o
+from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.units import with_readout
+
+commands = typer.Typer()
+
+Result = Annotated[
+    Path,
+    typer.Argument(
+        metavar="RESULT.nc", help="Of optimal, tuning, diverse or population.", show_default=False
+    ),
+]
+
+
+@commands.command()
+def export(
+    result: Result,
+    model: o.ModelName,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path(
+        "export"
+    ),
+    kind: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as optimal or invariant_path. Repeatable. By default all."),
+    ] = None,
+    gamma: Annotated[
+        float, typer.Option(help="The monitor's, for a model whose input is linear in light.")
+    ] = 1.0,
+    value_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(metavar="BLACK WHITE", help="Input values. By default the model's own."),
+    ] = None,
+    readout: Annotated[Path | None, typer.Option(help="The matrix file of the search.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an export.")] = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Write a result's stimuli as PNGs for a monitor, with their predicted responses."""
+    from repscope import results
+    from repscope.studies import export as writing
+
+    stored = results.open(result)
+    loaded = load_model(model, input_shape, weights, pretrained, device)
+    if readout:
+        name, source = _site_of(stored)
+        loaded, _ = with_readout(loaded, source, readout, name)
+    with progress_bars() as bar:
+        table = writing.export(
+            stored, loaded, output, kinds=kind or None, gamma=gamma, value_range=value_range,
+            overwrite=overwrite, progress=bar("images"),
+        )  # fmt: skip
+    messages.print(
+        f"{len(table)} images are listed in {output / writing.TABLE}. "
+        f"The most clipped has {table['clipped'].max():.2%} of its pixels clipped."
+    )
+
+
+@commands.command()
+def evaluate(
+    result: Result,
+    model: o.ModelName,
+    output: o.Output = Path("out"),
+    layer: Annotated[
+        str | None, typer.Option("--layer", "-l", metavar="NAME", help="By default the result's.")
+    ] = None,
+    units: Annotated[
+        str | None,
+        typer.Option(help="One for each of the result's. By default the same ids or numbers."),
+    ] = None,
+    position: o.Position = None,
+    readout: o.Readout = None,
+    overwrite: o.Overwrite = False,
+    input_shape: o.InputShape = None,
+    weights: o.Weights = None,
+    pretrained: o.Pretrained = True,
+    device: o.Device = None,
+) -> None:
+    """Show a result's stimuli to another model, and store its responses and curves."""
+    from repscope import results
+    from repscope.analyses import evaluate as analysis
+    from repscope.studies.folder import result_name
+    from repscope.studies.jobs import Job, run_jobs
+
+    stored = results.open(result)
+    loaded = load_model(model, input_shape, weights, pretrained, device)
+    if readout:
+        name, source = _site_of(stored)
+        loaded, layer = with_readout(loaded, layer or source, readout, None if layer else name)
+
+    def run(result: Path, units: str | None, **arguments: Any) -> Any:
+        return analysis.evaluate(stored, units=o.parse_units(units), **arguments)
+
+    arguments = {"result": result, "model": loaded, "layer": layer, "units": units}
+    job = Job(
+        result_name("evaluate", result.stem, "on", loaded.name, *filter(None, [layer])),
+        run,
+        arguments | {"position": o.parse_position(position)},
+        analysis.ALGORITHM,
+    )
+    with output_folder(output, overwrite) as folder:
+        with progress_bars() as bar:
+            run_jobs([job], folder, bar=bar).check()
+        table = results.table(folder.read(job.name))
+        names = [
+            name for name in ("transfer", "mismatch", "invariance", "selectivity") if name in table
+        ]
+        print(table[names].describe().to_string(float_format="{:.3f}".format, na_rep="-"))
+
+
+def _site_of(result: Any) -> tuple[str | None, str]:
+    """The name of the read-out that a result measured, if it did, and the layer under it."""
+    from repscope.results import settings
+
+    made = settings(result)
+    layer, readouts = made.get("layer", "output"), made.get("model", {}).get("readouts", {})
+    return (layer, readouts[layer]) if layer in readouts else (None, layer)

@@ -1,0 +1,103 @@
+"""A result's stimuli as image files, with the response predicted for each."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+from PIL import Image
+from torch import Tensor
+
+from repscope import results
+from repscope.analyses.chunks import Progress
+from repscope.analyses.display import Displayed
+from repscope.errors import RepscopeError
+from repscope.models.model import Model
+from repscope.results.provenance import as_json
+from repscope.studies.folder import Folder, result_name
+
+TABLE, SCALE, BLANK, IMAGES = "stimuli.csv", "display.json", "blank.png", "stimuli"
+
+
+def export(
+    result: xr.Dataset,
+    model: Model,
+    folder: str | os.PathLike[str],
+    *,
+    kinds: Iterable[str] | str | None = None,
+    gamma: float = 1.0,
+    value_range: tuple[float, float] | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Write a result's stimuli as full-frame, 8-bit PNGs on one scale, and a table of them.
+
+    Parameters
+    ----------
+    result, model
+        A result of `optimal`, `tuning`, `diverse` or `population`, and the model that made it.
+    folder
+        Gets stimuli/*.png, blank.png, stimuli.csv and display.json.
+    kinds
+        The stimulus variables to write, such as "optimal". By default all that the result holds.
+    gamma
+        The monitor's, if the model's input is linear in light and the monitor is not. The files
+        then hold the light to the power 1 / gamma.
+    value_range
+        The input values to show as black and white. By default the model's own.
+    overwrite
+        Replace an earlier export in that folder.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table: each file's unit, `kind` and `angle`, the `response` to it and the `baseline`
+        to the blank as they are written, and the share of its pixels that were `clipped`. For a
+        population, the `distance` of the responses from those to the reference's file.
+    """
+    displayed = Displayed(result, model, kinds, gamma, value_range)
+    with Folder(folder).held() as held:
+        root, display = held.path, displayed.display
+        earlier = [root / name for name in (TABLE, SCALE, BLANK) if (root / name).exists()]
+        for dimension in ("unit", "reference"):
+            earlier += (root / IMAGES).glob(f"{dimension}{4 * '[0-9]'}*-*.png")
+        if earlier and not overwrite:
+            raise RepscopeError(
+                f"{earlier[0]} exists. Choose another folder, or replace that export with "
+                "overwrite=True or --overwrite."
+            )
+        # The table goes first and comes last, so that a stopped run cannot be taken for whole.
+        for file in earlier:
+            file.unlink()
+        _save(displayed.blank, root / BLANK)
+        parts = []
+        for lines, images in displayed.batches(progress):
+            files = [_name(line) for line in lines.to_dict("records")]
+            for file, image in zip(files, images, strict=True):
+                _save(image, root / file)
+            lines.insert(list(lines).index("angle") + 1, "file", files)
+            parts.append(lines)
+        ends = {"black": display.black.flatten(), "white": display.white.flatten()}
+        scale = ends | {"gamma": display.gamma, "settings": results.settings(result)}
+        with results.atomic(root / SCALE) as draft:
+            draft.write_text(as_json(scale), encoding="utf-8")
+        table = pd.concat(parts, ignore_index=True)
+        results.write_csv(table, root / TABLE)
+    return table
+
+
+def _name(line: dict) -> str:
+    """Led by the number, as two ids can give one file name."""
+    dimension = "unit" if "unit" in line else "reference"
+    parts = [f"{dimension}{line[dimension]:04d}"]
+    parts += [f"id{line['unit_id']}"[:50]] if "unit_id" in line else []
+    parts += [line["kind"]]
+    parts += [] if line["kind"] in ("optimal", "stimulus") else [f"{line['index']:02d}"]
+    return f"{IMAGES}/{result_name(*parts)}.png"
+
+
+def _save(levels: Tensor, file: Path) -> None:
+    with results.writing(file):
+        file.parent.mkdir(exist_ok=True)
+        Image.fromarray(levels.permute(1, 2, 0).squeeze(2).numpy()).save(file, compress_level=3)
