@@ -46,12 +46,12 @@ class Stage:
     def depth(self) -> float:
         return float(self.result["depth"])
 
-    @property
+    @cached_property
     def energy(self) -> float:
         # The median, as a unit at the image's edge may have a smaller window and less energy.
         return float(self.result["energy"].median())
 
-    @property
+    @cached_property
     def window(self) -> tuple[int, int]:
         """The height and width of a typical stimulus."""
         height, width = np.median(self.result["window"].to_numpy()[:, 2:], axis=0)
@@ -60,7 +60,8 @@ class Stage:
     @property
     def conditions(self) -> str:
         """All that two stages must share for a test, besides any energy."""
-        return json.dumps([self.made.get(name) for name in ("space", "angles", "effort")])
+        names = ("space", "in_range", "angles", "effort", "budget")
+        return json.dumps([self.made.get(name) or None for name in names])
 
     @property
     def references(self) -> tuple[Any, ...] | None:
@@ -72,10 +73,12 @@ class Stage:
 
     def values(self, measure: str) -> pd.Series:
         """A measure of each unit or reference that has a trustworthy one."""
-        if measure not in self.result:
+        item, variables = ITEMS[self.analysis], self.result.variables
+        if measure not in variables:
             return pd.Series(dtype=float)
-        values = self.result[measure].to_series().astype(float)
-        return values[self.result["status"].to_numpy() == "ok"].dropna()
+        values = variables[measure].to_numpy().astype(float)
+        kept = (variables["status"].to_numpy() == "ok") & ~np.isnan(values)
+        return pd.Series(values[kept], self.result.indexes[item][kept])
 
 
 def step_of(result: xr.Dataset) -> float | None:

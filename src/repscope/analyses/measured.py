@@ -150,7 +150,8 @@ def _result(result: xr.Dataset) -> Measured:
     labels = part.labels
     own_model = labels["network"] == made["model"]["name"]
     labels.loc[own_model, "fingerprint"] = made["model"]["fingerprint"]
-    labels["space"] = " ".join(str(value) for value in made["space"].values())
+    space = [*map(str, made["space"].values()), *["in range"] * made.get("in_range", False)]
+    labels["space"] = " ".join(space)
     labels["angles"] = ", ".join(f"{angle:.3f}" for angle in made["angles"])
     labels["effort"] = str([made.get("effort"), made.get("budget")])
     return part

@@ -15,18 +15,29 @@ from repscope.stats.permutation import STAR_LEVELS, holm
 # A difference below one point of the variance is not worth a claim, however exact.
 NEGLIGIBLE = 0.01
 NOT_FACTORS = ("shared", "residual")
+_SHOWING = ("design", "samples", "normalize", "preprocess", "identity")
 
 
 def by_stimuli(results: Iterable[xr.Dataset]) -> list[list[xr.Dataset]]:
-    """Results of `factors`, grouped where their shares can be compared. The largest group leads."""
-    groups: dict[str, list[xr.Dataset]] = defaultdict(list)
+    """Results of `factors`, one a model, grouped where their shares can be compared.
+
+    The largest group comes first.
+    """
+    groups: dict[str, dict[str, list[xr.Dataset]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         if result.attrs.get("analysis") == "factors":
             made = settings(result)
-            key = [made["design"], *(bool(made.get(name)) for name in ("normalize", "preprocess"))]
-            groups[json.dumps(key, sort_keys=True)].append(result.sortby("depth"))
-    ordered = (sorted(group, key=lambda r: str(r["model"].item())) for group in groups.values())
-    return sorted(ordered, key=len, reverse=True)
+            key = json.dumps([made.get(name) or None for name in _SHOWING], sort_keys=True)
+            groups[key][str(result["model"].item())].append(result)
+    joined = ([_joined(group[model]) for model in sorted(group)] for group in groups.values())
+    return sorted(joined, key=len, reverse=True)
+
+
+def _joined(results: list[xr.Dataset]) -> xr.Dataset:
+    """The terms of all the layers that one model's results hold, in order of depth."""
+    parts = [result.drop_dims(set(result.dims) - {"layer", "term"}) for result in results]
+    whole = xr.concat(parts, "layer", "minimal", "minimal", "override", join="exact")
+    return whole.drop_duplicates("layer").sortby("depth")
 
 
 def factor_names(result: xr.Dataset) -> list[str]:

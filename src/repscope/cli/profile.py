@@ -93,12 +93,18 @@ def profile(
     from repscope.report.findings import as_text
     from repscope.studies.cluster import executor
     from repscope.studies.profile import Study
-    from repscope.studies.profile_models import subjects
+    from repscope.studies.profile_models import WEIGHTS, subjects
 
+    for name in models:
+        if name.lower().endswith(WEIGHTS) and Path(name).is_file():
+            raise RepscopeError(
+                f"{name} holds weights, not a model. Write MODEL@{name}, or for a run's "
+                "checkpoints give their folder or a pattern in quotes: --checkpoints 'run/*.pt'."
+            )
     where = executor(workers, scheduler, device)
     shapes = _shapes(input_shape, len(models))
     if checkpoints:
-        if len(models) > 1 or weights or not pretrained:
+        if len(models) > 1 or weights or not pretrained or _source(models[0])[0] != models[0]:
             raise RepscopeError("--checkpoints takes one MODEL, and gives it its weights.")
         loaded, numbers = _checkpoints(models[0], shapes[0], checkpoints, steps, device)
     elif steps is not None:
@@ -157,14 +163,6 @@ def _models(
     pretrained: bool,
     device: str | None,
 ) -> list["Model"]:
-    from repscope.studies.profile_models import WEIGHTS
-
-    for name in names:
-        if "@" not in name and name.lower().endswith(WEIGHTS) and Path(name).is_file():
-            raise RepscopeError(
-                f"{name} holds weights, not a model. Write MODEL@{name}, or for a run's "
-                "checkpoints give their folder or a pattern in quotes: --checkpoints 'run/*.pt'."
-            )
     sources = [_source(name) for name in names]
     if (weights or not pretrained) and (len(names) > 1 or sources[0][1:] != (None, True)):
         raise RepscopeError(
@@ -195,11 +193,8 @@ def _checkpoints(
     from repscope.studies.profile_models import checked_steps, checkpoint_files, step_in
 
     files = checkpoint_files(places)
-    try:
-        given = list(map(step_in, files) if steps is None else map(float, steps.split(",")))
-    except RepscopeError:
-        raise
-    except ValueError:
-        raise RepscopeError(f"Write the steps as in 0,100,200, not {steps!r}.") from None
+    if steps is not None and not re.fullmatch(r"\d+(\.\d+)?(, *\d+(\.\d+)?)*", steps):
+        raise RepscopeError(f"Write the steps as in 0,100,200, not {steps!r}.")
+    given = list(map(step_in, files) if steps is None else map(float, steps.split(",")))
     numbers = checked_steps(given, len(files))
     return [load_model(name, shape, file, True, device) for file in files], numbers

@@ -23,7 +23,7 @@ from repscope.studies.folder import Folder, result_name
 from repscope.studies.jobs import Bars, ChunkedJob, Executor, Job, Outcome, ThisProcess, run_jobs
 from repscope.studies.profile_energies import Energies
 from repscope.studies.profile_models import Models, Subject, subjects
-from repscope.studies.profile_scenes import factors_job, samples_of, scenes, with_stored_layers
+from repscope.studies.profile_scenes import factors_job, samples_of, scenes
 from repscope.studies.profile_searches import search_jobs
 
 PARTS = ("tuning", "population", "factors")
@@ -200,13 +200,15 @@ class Study:
             jobs = [*searches, *jobs]
         if not jobs:
             raise RepscopeError(f"There is nothing to measure. {self.left_out()[0].text}")
-        return [with_stored_layers(j, folder) if folder and isinstance(j, Job) else j for j in jobs]
+        return jobs
 
     def _scene_jobs(self) -> list[Job]:
         if "factors" not in self._parts:
             return []
         design = scenes() if self.design is None else self.design
         options = {name: value for name, value in self.showing.items() if value}
+        if options.get("identity") not in (None, *design.names):  # now, and not after the searches
+            raise unknown("factor", options["identity"], design.names)
         options["samples"] = self.samples or samples_of(design, self._counts["factors"])
         options |= {
             name: self.conditions[name] for name in ("seed", "position") if name in self.conditions

@@ -38,6 +38,7 @@ class Subject:
     step: float | None
     searched: list[str]
     shown: list[str]
+    is_chosen: bool = False
 
 
 def subjects(
@@ -106,7 +107,7 @@ def _held(model: Model, wanted: list[str]) -> list[str]:
 
 def _subject(model: Model, step: float | None, named: list[str]) -> Subject:
     if named:
-        return Subject(model, step, named, named)
+        return Subject(model, step, named, named, is_chosen=True)
     stages = model.stages()
     # The pass that shows the scenes gives the output, such as an embedding, at no further cost.
     is_stage = any(model.layer(stage).node is model.layer().node for stage in stages)
@@ -114,16 +115,15 @@ def _subject(model: Model, step: float | None, named: list[str]) -> Subject:
 
 
 def checkpoint_files(places: Iterable[str]) -> list[Path]:
-    """The weights that each file, folder or pattern names, in the order given."""
+    """The weights that each file, folder or pattern names: in the order given, then of numbers."""
     files: list[Path] = []
     for place in places:
         path = Path(place).expanduser()
-        if path.exists():
-            files += find_files(path, WEIGHTS, "checkpoints") if path.is_dir() else [path]
-        elif matches := sorted(glob.glob(str(path))):  # noqa: PTH207, as it may be absolute
-            files += map(Path, matches)
-        else:
+        matches = [path] if path.exists() else glob.glob(str(path))  # noqa: PTH207 (absolute)
+        if not matches:
             raise RepscopeError(f"No checkpoint matches {place}.")
+        found = [file for match in matches for file in find_files(match, WEIGHTS, "checkpoints")]
+        files += sorted(found, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), str(f)))
     return files
 
 

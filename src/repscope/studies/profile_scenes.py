@@ -1,20 +1,18 @@
 """The scene factors of a profile: one pass over the same images for each model."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from repscope import results
 from repscope.analyses.factors import factors
 from repscope.analyses.showing import ALGORITHM
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
 from repscope.stimuli.scenes import meshes
-from repscope.studies.folder import Folder, result_name
-from repscope.studies.jobs import Job, run_jobs
+from repscope.studies.folder import result_name
+from repscope.studies.jobs import Job
 from repscope.studies.profile_models import Subject
 from repscope.studies.profile_searches import seconds_of
 
@@ -49,7 +47,9 @@ def samples_of(design: Design, views: int) -> int | None:
 
 def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) -> Job:
     model = subject.model
-    name = result_name("factors", model.name, design.name, "_".join(design.names))
+    # Layers chosen by hand are in the name, so that a later run can add others.
+    chosen = ["_".join(subject.shown)] if subject.is_chosen else []
+    name = result_name("factors", model.name, design.name, *chosen)
     probes = model.mapping.probes(2)
     # The fast path is about twice as fast as the plain module that is timed here.
     each = seconds_of(lambda: model.responses(probes)["output"].cpu()) / 4 + _DRAWING_SECONDS
@@ -60,18 +60,3 @@ def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) ->
 
 def _factors(step: float | None, **arguments: Any) -> xr.Dataset:
     return factors(**arguments).assign_coords({} if step is None else {"step": step})
-
-
-def with_stored_layers(job: Job, folder: Folder) -> Job:
-    """The job for its own layers and the stored ones, as one result holds all of a model's."""
-    if folder.overwrite or not (folder.path / f"{job.name}.nc").exists():
-        return job
-    stored = results.settings(folder.read(job.name))["layers"]
-    earlier = replace(job, arguments={**job.arguments, "layers": stored})
-    layers = list(dict.fromkeys([*stored, *job.arguments["layers"]]))
-    if layers == stored:
-        return earlier
-    run_jobs([earlier], folder)  # computes nothing, and raises if anything else differs
-    folder.discard(job.name)
-    layers.sort(key=lambda layer: job.arguments["model"].layer(layer).depth)
-    return replace(job, arguments={**job.arguments, "layers": layers})

@@ -9,7 +9,7 @@ import xarray as xr
 from repscope.analyses.contrasts import NEGLIGIBLE, TESTED, depth_tests
 from repscope.analyses.courses import Stage, courses, latest
 from repscope.analyses.measured import ITEMS, count
-from repscope.report.findings.words import Finding, capital, label, mean, p
+from repscope.report.findings.words import Finding, capital, label, mean, p, place
 from repscope.stats.permutation import STAR_LEVELS
 
 # Which way a measure errs when a search stops short, as those in deep layers do most.
@@ -36,7 +36,7 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
 def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: int) -> str:
     """The rest of a sentence whose subject is the measure."""
     means = np.array([stage.values(measure).mean() for stage in stages])
-    at = [f"{mean(stage.values(measure))} at {stage.layer}" for stage in stages]
+    at = [f"{mean(stage.values(measure))} at {place(stage.layer)}" for stage in stages]
     if len(stages) == 1:
         return f"is {at[0]} ({count(len(stages[0].values(measure)), ITEMS[stages[0].analysis])})."
     if tests.empty:
@@ -63,12 +63,11 @@ def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: 
     if "last against first" in passed.index:
         ends = passed.loc["last against first"]
         way = "higher" if ends["difference"] > 0 else "lower"
-        return f"ends {way} than it starts: {at[0]} and {at[-1]} ({p(ends['holm'])})." + _doubt(
-            stages, measure, ends["difference"]
-        )
+        text = f"is {at[-1]}, {way} than {at[0]} ({p(ends['holm'])})."
+        return text + _doubt(stages, measure, ends["difference"])
     span = f"{at[means.argmin()]} to {at[means.argmax()]}"
     if np.ptp(means) < NEGLIGIBLE:
-        return f"is the same at every stage measured: {at[0]} and {at[-1]}."
+        return f"is {at[0]}, and no other stage's mean is {NEGLIGIBLE} away."
     if "trend" in passed.index:
         return f"differs among the stages, from {span} ({p(passed.loc['trend', 'holm'])})."
     if (reach := tests["smallest_pvalue"].min()) * family >= STAR_LEVELS[0]:
@@ -90,7 +89,7 @@ def _doubt(stages: Sequence[Stage], measure: str, change: float) -> str:
         first, last = (stages[end].values("mismatch").mean() for end in (0, -1))
         if last > max(first, 0.1):
             return (
-                f" Some of the fall may be the search's: at {stages[-1].layer} the inversions miss "
-                f"their goal by {last:.0%} of the distance between unrelated images."
+                f" Some of the fall may be the search's: inversions of {place(stages[-1].layer)} "
+                f"miss their goal by {last:.0%} of the distance between unrelated images."
             )
     return ""

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from repscope.analyses.courses import Stage, courses, latest
-from repscope.report.findings.words import Finding, listing, percent
+from repscope.report.findings.words import Finding, listing, percent, place
 from repscope.stats.association import mean_and_margin
 
 # A transformation is named only where it surely explains this much more than chance.
@@ -49,7 +49,7 @@ def _stage(stage: Stage) -> tuple[dict[str, Any], list[str]]:
 
 def _course(model: str, stages: list[tuple[dict[str, Any], list[str]]]) -> str:
     def total(row: dict[str, Any]) -> str:
-        return f"{percent(row['together'], row['margin'])} at {row['layer']}"
+        return f"{percent(row['together'], row['margin'])} at {place(row['layer'])}"
 
     (most, _), (last, _) = max(stages, key=lambda s: s[0]["together"] - s[0]["chance"]), stages[-1]
     text = (
@@ -57,12 +57,12 @@ def _course(model: str, stages: list[tuple[dict[str, Any], list[str]]]) -> str:
         f"{percent(most['chance'])} of random directions"
     )
     text += "." if last is most else f", and {total(last)}."
-    if named := [f"at {row['layer']}, {listing(names)}" for row, names in stages if names]:
+    if named := [f"at {place(row['layer'])}, {listing(names)}" for row, names in stages if names]:
         # A long list of layers is for the table.
         few = named if len(named) < 4 else [*named[:2], named[-1]]
         text += f" Singly, and overlapping: {'; '.join(few)}."
     else:
         text += " No single one clearly stands out from chance."
-    if last["together"] < 0.5:
-        text += f" Most of what the units of {last['layer']} tolerate is none of these."
+    if last["together"] + last["margin"] < 0.5:
+        text += f" Most of what the units of {place(last['layer'])} tolerate is none of these."
     return text

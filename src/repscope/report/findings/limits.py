@@ -11,11 +11,12 @@ import xarray as xr
 from repscope.analyses.contrasts import TESTED, alike_windows, matched_stages, model_pairs
 from repscope.analyses.courses import Stage, courses, latest
 from repscope.analyses.measured import ITEMS, count
-from repscope.report.findings.words import Finding, listing
+from repscope.report.findings.words import Finding, listing, place
 
 STATUSES = ("ok", "silent", "unconverged")
 # Two models show a stimulus alike, up to this ratio of its contrasts.
 SAME_CONTRAST = 1.25
+SAME_DEPTH = 0.25
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -52,6 +53,10 @@ def _row(stage: Stage) -> dict[str, object]:
     return names | place | {name: int((stage.result["status"] == name).sum()) for name in STATUSES}
 
 
+def _named(stage: Stage) -> str:
+    return f"{place(stage.layer)} of {stage.model}"
+
+
 def _window(stage: Stage) -> str:
     return "{} x {}".format(*stage.window)
 
@@ -63,7 +68,7 @@ def _census(analysis: str, models: dict[str, list[Stage]]) -> str:
         totals = table[list(STATUSES)].sum()
         part = f"{totals.sum():,} at {count(len(stages), 'layer')} of {model}"
         if lost := [f"{totals[name]:,} {name}" for name in STATUSES[1:] if totals[name]]:
-            empty = table.loc[table["ok"] == 0, "layer"].tolist()
+            empty = table.loc[table["ok"] == 0, "layer"].map(place).tolist()
             none = f", which leaves none at {listing(empty)}" if empty else ""
             part += f" ({listing(lost)} left out{none})"
         parts.append(part)
@@ -82,8 +87,14 @@ def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
         return
     paired = set(chain(*pairs))
     for own in (a, b):
-        if spare := [stage.layer for stage in own if stage not in paired]:
-            yield f"Between {names}, nothing matches {own[0].model}'s {listing(spare)}."
+        if spare := [place(stage.layer) for stage in own if stage not in paired]:
+            yield f"Between {names}, nothing matches {listing(spare)} of {own[0].model}."
+    one, other = max(pairs, key=lambda pair: abs(pair[0].depth - pair[1].depth))
+    if abs(one.depth - other.depth) > SAME_DEPTH:
+        yield (
+            f"The stages match only roughly: {_named(one)} lies at a depth of "
+            f"{one.depth:.2f}, and {_named(other)} at {other.depth:.2f}."
+        )
     if unlike := [pair for pair in pairs if not alike_windows(*pair)]:
         small, large = max(
             (sorted(pair, key=lambda stage: math.prod(stage.window)) for pair in unlike),
@@ -97,13 +108,16 @@ def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
         )
         yield (
             f"The {kind}' windows differ at {len(unlike)} of {count(len(pairs), 'matched stage')}, "
-            f"most where {small.model}'s {small.layer} sees {_window(small)} pixels and "
-            f"{large.model}'s {large.layer} {_window(large)}. {effect}"
+            f"most where {_named(small)} sees {_window(small)} pixels and "
+            f"{_named(large)} sees {_window(large)}. {effect}"
         )
     if kind == "populations":
         for own in (a, b):
             if any(stage.made.get("mask") for stage in own if stage in paired):
-                yield f"The populations of {own[0].model} were shown only part of their fields."
+                yield (
+                    f"The populations of {own[0].model} were shown only part of their fields, "
+                    "as a larger window would leave the same energy too faint."
+                )
     faint, strong = sorted((a[0], b[0]), key=_contrast)
     if (ratio := _contrast(strong) / _contrast(faint)) > SAME_CONTRAST:
         yield (

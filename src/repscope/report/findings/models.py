@@ -9,7 +9,16 @@ from repscope.analyses.contrasts import ALL_STAGES, model_pairs, model_tests
 from repscope.analyses.courses import latest, matched
 from repscope.analyses.measured import ITEMS, count
 from repscope.analyses.shares import by_stimuli, factor_names, judged, share_difference, shares
-from repscope.report.findings.words import Finding, capital, label, listing, p, percent, plus_minus
+from repscope.report.findings.words import (
+    Finding,
+    capital,
+    label,
+    listing,
+    p,
+    percent,
+    place,
+    plus_minus,
+)
 from repscope.stats.permutation import STAR_LEVELS
 
 
@@ -62,17 +71,20 @@ def _difference(name: str, a: str, b: str, rows: pd.DataFrame) -> str:
     sentences = []
     for higher, side in passed.groupby(passed["difference"] > 0):
         most = side.loc[side["difference"].abs().idxmax()]
-        same = most["layer_a"] == most["layer_b"]
-        place = most["layer_b"] if same else f"{most['layer_b']} against {most['layer_a']}"
         gap = plus_minus(abs(most["difference"]), most["difference_high"] - most["difference"])
         way = f"is {'higher' if higher else 'lower'} in {b}"
         opening = f"It {way}" if sentences else f"{capital(name)} {way} than in {a}"
         sentences.append(
             f"{opening} at {len(side)} of {count(len(stages), 'matched stage')}, "
-            f"{'most ' if len(side) > 1 else ''}at {place}: by {gap} ({most['mean_b']:z.2f} "
-            f"against {most['mean_a']:z.2f}, {p(most['holm'])})."
+            f"{'most ' if len(side) > 1 else ''}at {_places(most)}: by {gap} "
+            f"({most['mean_b']:z.2f} against {most['mean_a']:z.2f}, {p(most['holm'])})."
         )
     return " ".join(sentences)
+
+
+def _places(row: pd.Series) -> str:
+    """A pair of matched layers."""
+    return " against ".join(dict.fromkeys(map(place, row[["layer_b", "layer_a"]])))
 
 
 def _scenes(results: dict[str, xr.Dataset]) -> Iterator[Finding]:
@@ -89,15 +101,14 @@ def _scenes(results: dict[str, xr.Dataset]) -> Iterator[Finding]:
     for (a, b), table in judged(rows).groupby(["a", "b"], sort=False):  # type: ignore[assignment]
         last = table.groupby("factor", sort=False).tail(1)
         passed = last[last["established"]].sort_values("difference", key=abs, ascending=False)
-        place = listing(dict.fromkeys([last["layer_b"].iloc[0], last["layer_a"].iloc[0]]))
-        text = f"In the last matched layers ({place}), "
+        text = f"In the last matched layers ({_places(last.iloc[0])}), "
         if len(passed):
             parts = (
                 f"{'more' if row.difference > 0 else 'less'} to {row.factor} "
                 f"({percent(row.share_b)} against {percent(row.share_a)})"
                 for row in passed.itertuples()
             )
-            text += f"{b} gives {listing(parts)} than {a} does."
+            text += f"the variance of {b} owes {listing(parts)} than that of {a}."
         else:
             text += f"no share is shown to differ between {b} and {a} by a point or more."
         earlier = table[table["established"]].drop(last.index, errors="ignore")
@@ -105,8 +116,7 @@ def _scenes(results: dict[str, xr.Dataset]) -> Iterator[Finding]:
             most = earlier.loc[earlier["difference"].abs().idxmax()]
             text += (
                 f" Before that, they differ most in {most['factor']}: {percent(most['share_b'])} "
-                f"at {b}'s {most['layer_b']} against {percent(most['share_a'])} at {a}'s "
-                f"{most['layer_a']}."
+                f"against {percent(most['share_a'])}, at {_places(most)}."
             )
         if table["pvalue"].notna().any() and table["established"].any():
             text += " Each of these passes a corrected test for the sampling of the images."

@@ -7,8 +7,11 @@ import xarray as xr
 
 from repscope.analyses.courses import latest
 from repscope.analyses.shares import by_stimuli, factor_names, judged, share_difference, shares
-from repscope.report.findings.words import Finding, listing, percent
+from repscope.report.findings.words import Finding, listing, percent, place
 from repscope.results import settings
+
+# A turn that is this small beside a share's whole range is not worth the words.
+SLIGHT = 0.2
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -38,7 +41,7 @@ def _last_layer(result: xr.Dataset) -> str:
     parts[0] += " of the variance"
     residual = shares(result, "residual").iloc[-1]
     return (
-        f"At {residual.name}, {listing(parts)}. No single factor explains the "
+        f"At {place(residual.name)}, {listing(parts)}. No single factor explains the "
         f"{percent(1 - sum(row['share'] for row in last.values()))} that is left."
     )
 
@@ -64,7 +67,7 @@ def _courses(result: xr.Dataset, table: pd.DataFrame) -> list[str]:
     sentences, steady = [], []
     for factor, rows in table.groupby("factor", sort=False):
         course = shares(result, str(factor))
-        at = {layer: f"{share(row)} at {layer}" for layer, row in course.iterrows()}
+        at = {layer: f"{share(row)} at {place(layer)}" for layer, row in course.iterrows()}
         first, last = course.index[0], course.index[-1]
         changes = rows.set_index(["layer_a", "layer_b"])
         change = changes["difference"] * changes["established"]
@@ -74,7 +77,9 @@ def _courses(result: xr.Dataset, table: pd.DataFrame) -> list[str]:
             for layer in course.index[1:-1]
             if change[first, layer] * change[layer, last] < 0
         }
-        if turns:
+        if max(turns.values(), default=0) > SLIGHT * (
+            course["share"].max() - course["share"].min()
+        ):
             turn = max(turns, key=turns.__getitem__)
             there, back = ("rises", "falls") if change[first, turn] > 0 else ("falls", "rises")
             path = f"{there} from {at[first]} to {at[turn]}, then {back} to {at[last]}"
@@ -88,8 +93,8 @@ def _courses(result: xr.Dataset, table: pd.DataFrame) -> list[str]:
         sentences.append(f"The share of {factor} {path}.")
     if steady:
         sentences.append(
-            f"For {listing(steady)}, no change of a point or more from {first} to {last} is "
-            "established."
+            f"For {listing(steady)}, no change of a point or more from {place(first)} to "
+            f"{place(last)} is established."
         )
     return sentences
 
@@ -107,7 +112,7 @@ def _retrieval(result: xr.Dataset) -> str:
         )
     chance = float(result["retrieval_chance"].sel(layer=layer, term=ranked[0]))
     return (
-        f"At {layer}, the nearest image has the same {settings(result)['identity']} "
+        f"At {place(layer)}, the nearest image has the same {settings(result)['identity']} "
         f"{listing(parts)}. Chance is {percent(chance)}. A factor can have a large share and "
         "harm nothing, if it moves all of them alike."
     )

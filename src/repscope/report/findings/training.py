@@ -6,7 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from repscope.analyses.training import over_training
-from repscope.report.findings.words import Finding, label, percent, plus_minus
+from repscope.report.findings.words import Finding, label, percent, place, plus_minus
 
 SEARCHED = (("tuning", "selectivity"), ("tuning", "invariance"), ("population", "invertibility"))
 
@@ -25,7 +25,7 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
                 by_layer.setdefault(layer, []).append(_course(line, steps[0], steps[-1]))
         sentences = [
             f"From step {steps[0]:,} to step {steps[-1]:,}, over {len(steps)} checkpoints.",
-            *(f"At {layer}: {'; '.join(parts)}." for layer, parts in by_layer.items()),
+            *(f"At {place(layer)}: {'; '.join(parts)}." for layer, parts in by_layer.items()),
             "Checkpoints depend on each other, so these courses are described and not tested. "
             "The findings below are of the last one.",
         ]

@@ -24,6 +24,12 @@ def label(analysis: str, measure: str) -> str:
     return f"{'population ' if shared else ''}{measure.replace('_', ' ')}"
 
 
+def place(layer: object) -> str:
+    """A layer's name, which must not read as a number or a bare noun."""
+    name = str(layer)
+    return "the output" if name == "output" else f"layer {name}" if name[:1].isdigit() else name
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 

@@ -1,0 +1,162 @@
+"""The summary says what made-up results hold, and no more."""
+
+import re
+
+import numpy as np
+import pytest
+import xarray as xr
+from made_up import at_step, course, explaining, scenes, searched
+
+from repscope.report import depths
+from repscope.report.findings import as_text, summary
+
+
+def said(results):
+    return {finding.topic: finding.text for finding in summary(results)}
+
+
+@pytest.mark.parametrize(
+    ("means", "words"),
+    [
+        (
+            [0.1, 0.3, 0.5, 0.7, 0.9],
+            r"rises with depth, from 0.1\d ± 0.0\d at s0 to 0.9\d .* at s4",
+        ),
+        ([0.9, 0.7, 0.5, 0.3, 0.1], r"falls with depth.*fall may be the search's"),
+        ([0.1, 0.5, 0.9, 0.6, 0.4], r"rises from .* at s0 to .* at s2, then falls to .* at s4"),
+        ([0.5, 0.2, 0.3, 0.4, 0.5], r"falls from .* at s0 to .* at s1, then rises to .* at s4"),
+        ([0.1, 0.5, 0.3, 0.7, 0.9], r"rises with depth.*not do so at every stage: .* at s1, then"),
+        ([0.0, 0.8, 0.83, 0.86, 0.9], r"rises with depth.*Most of that comes at once"),
+        ([0.2, 0.6], r"at s1, higher than .* at s0"),
+        ([0.5] * 5, r"no change with depth is established"),
+        ([0.5], r"is 0.5\d ± 0.0\d at s0 \(8 units\)"),
+    ],
+)
+def test_a_course_is_described_as_it_is(means, words):
+    assert re.search(words, said(course(means))["Selectivity"])
+
+
+def test_a_difference_within_rounding_is_no_finding():
+    text = said(course([0.0001, 0.0002, 0.0003], noise=1e-6))["Selectivity"]
+    assert "rises" not in text and "p " not in text
+
+
+def test_too_few_units_are_called_too_few():
+    text = said(course([0.1, 0.9], count=3))["Selectivity"]
+    assert "too few units" in text and "smallest possible p is 0.1," in text
+
+
+def test_four_references_show_a_trend_within_each_reference():
+    own = np.array([0.0, 0.2, 0.4, 0.6])  # references differ far more than stages do
+    stages = [
+        searched("net", f"s{n}", n / 5, "population", invertibility=own + 0.3 - 0.03 * n)
+        for n in range(5)
+    ]
+    assert "falls with depth" in said(stages)["Invertibility"]
+
+
+def test_silent_units_are_counted_and_left_out():
+    status = ["silent", "silent", "unconverged", "ok", "ok"]
+    first = searched("net", "a", 0.1, status=status, selectivity=[9, 9, 9, 0.2, 0.2])
+    words = said([first, searched("net", "b", 0.9, status="silent", selectivity=[np.nan] * 2)])
+    assert "is 0.20 at a (2 units)" in words["Selectivity"]
+    assert (
+        "4 silent and 1 unconverged left out, which leaves none at b" in words["What this rests on"]
+    )
+
+
+def test_models_are_compared_at_matched_stages():
+    a, b = course([0.2, 0.4, 0.6], "a"), course([0.2, 0.1, 0.9], "b", seed=1)
+    text = said(a + b)["b against a"]
+    assert "lower in b than in a at 1 of 3 matched stages, at s1" in text
+    assert "It is higher in b at 1 of 3 matched stages, at s2" in text
+    assert "two sets of weights" in text
+
+
+def test_models_with_other_energies_are_not_compared():
+    words = said(course([0.2, 0.4], "a") + course([0.8, 0.9], "b", energy=11.0))
+    assert "b against a" not in words and "not compared" in words["What limits the comparison"]
+
+
+def test_unlike_windows_are_named_and_keep_populations_apart():
+    results = [
+        stage
+        for model, side in (("a", 7), ("b", 224))
+        for stage in course([0.5], model, side=side)
+        + course([side / 300], model, "invertibility", 20, side=side, analysis="population")
+    ]
+    words = said(results)
+    assert "nvertibility" not in words["b against a"]
+    assert "7 x 7 pixels" in words["What limits the comparison"]
+
+
+def test_shares_change_only_beyond_their_intervals():
+    shares = {"style": [0.1, 0.2, 0.5], "light": [0.10, 0.12, 0.13], "scale": [0.1, 0.4, 0.1]}
+    sampled, exact = (
+        said(scenes(margin=m, **shares))["Scene factors in net"] for m in (0.03, None)
+    )
+    assert "style rises from 10 ± 3% at s0 to 50 ± 3% at s2" in sampled
+    assert "scale rises from 10 ± 3% at s0 to 40 ± 3% at s1, then falls" in sampled
+    assert "For light, no change" in sampled
+    assert "light rises from 10% at s0 to 13% at s2" in exact and "are exact" in exact
+
+
+def test_models_shares_are_compared():
+    a = scenes("a", 0.02, style=[0.1, 0.2], light=[0.3, 0.10])
+    b = scenes("b", 0.02, style=[0.1, 0.5], light=[0.3, 0.12])
+    text = said([a, b])["Scene factors, b against a"]
+    assert "more to style (50% against 20%)" in text and "light" not in text
+
+
+def test_the_transformation_that_explains_is_named():
+    early, late = course([0.5, 0.5])
+    text = said([explaining(early, phase=0.9), explaining(late)])["What units are invariant to"]
+    assert "at s0, phase 90" in text and "rotation" not in text and "s1 tolerate is none" in text
+
+
+def test_checkpoints_are_described_without_a_test():
+    results = [
+        at_step(result, step)
+        for step, value in ((1000, 0.5), (20, 0.8), (3, 0.1))
+        for result in (*course([value]), scenes(style=[value]))
+    ]
+    words = said(results)
+    text = words["Training of net"]
+    assert "share of style goes from 10% to 50%, by way of 80% at step 20" in text
+    assert "From step 3 to step 1,000" in text and "p =" not in text and "p <" not in text
+    assert not any("against" in topic for topic in words)
+    lines = depths.across_steps(results).axes[0].containers[0].lines[0]
+    assert lines.get_xydata().tolist() == [[3, 0.1], [20, 0.8], [1000, 0.5]]
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        [],
+        course([np.nan, np.nan], status="silent"),
+        course([0.1, 0.5, 0.9], count=1) + course([0.1], "other", count=1),
+        [scenes(style=[np.nan, np.nan])],
+        [scenes(style=[0.2]), scenes("dead", style=[np.nan])],
+        [at_step(r, step) for step in (0, 1) for r in course([np.nan], status="silent")],
+    ],
+)
+def test_any_folder_has_words_and_figures(results):
+    assert "nan" not in as_text(summary(results))
+    for draw in (depths.across_depth, depths.shares_across_depth, depths.across_steps):
+        if figure := draw(results):
+            figure.draw_without_rendering()
+
+
+def test_a_concatenation_says_what_its_parts_do():
+    parts = course([0.1, 0.5, 0.9])
+    whole = xr.concat(parts, "layer", data_vars="all", coords="different", compat="equals")
+    assert said(whole) == said(parts)
+
+
+def test_the_figure_shows_means_and_the_stars_of_the_tests():
+    results = course([0.2, 0.4, 0.6], "a") + course([0.2, 0.4, 0.9], "b", seed=1)
+    axes = depths.across_depth(results).axes[0]
+    means = [float(result.selectivity.mean()) for result in results[3:]]
+    assert axes.containers[1].lines[0].get_ydata().astype(float) == pytest.approx(means)
+    starred = [text.get_position()[0] for text in axes.texts if "*" in text.get_text()]
+    assert starred == [pytest.approx(0.9)]
