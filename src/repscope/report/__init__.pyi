@@ -24,6 +24,8 @@ from .scenes import nearest as nearest
 from .showing import figure as figure
 from .statistics import correlations as correlations
 from .statistics import distributions as distributions
+from .stimulus_sets import diverse_sets as diverse_sets
+from .stimulus_sets import transfer as transfer
 from .units import gallery as gallery
 from .units import paths as paths
 from .units import subspace as subspace

@@ -72,6 +72,7 @@ def scene_shares(layer: dict[str, Any], designs: list[xr.Dataset]) -> list[dict[
                 {
                     "design": design.attrs["design"],
                     "position": layer["position"] and (_place(made["position"]) or "the centre"),
+                    "sampled": design.attrs["design_kind"] == "sampled",
                     "terms": plain(own["term"]),
                     "units": plain(shares),
                     "layer": plain(own["share"]),
@@ -105,6 +106,7 @@ def embedding_data(result: xr.Dataset) -> list[dict[str, Any]]:
 
 def _atlas(thumbnails: np.ndarray) -> dict[str, Any]:
     """All of a factor's pictures as one, which is far smaller and quicker to decode."""
+    thumbnails = _trimmed(thumbnails)
     count, height, width, _ = thumbnails.shape
     across = math.ceil(math.sqrt(count))
     tiles = np.full((across * across, height, width, 3), 255, np.uint8)
@@ -112,3 +114,11 @@ def _atlas(thumbnails: np.ndarray) -> dict[str, Any]:
     sheet = tiles.reshape(across, across, height, width, 3).swapaxes(1, 2)
     pixels = sheet.reshape(across * height, across * width, 3)
     return {"atlas": data_url(pixels, ATLAS_SIDE, 88), "across": across}
+
+
+def _trimmed(thumbnails: np.ndarray) -> np.ndarray:
+    """Without most of the plain margin that all of them have, so that small objects can be seen."""
+    differs = (np.abs(thumbnails.astype(int) - thumbnails[:, :1, :1]) > 8).any(axis=(0, 3))
+    lines = (differs.any(0), differs.any(1))
+    margin = max(min(int(line[::way].argmax()) for line in lines for way in (1, -1)) - 3, 0)
+    return thumbnails[:, margin : -margin or None, margin : -margin or None]

@@ -29,14 +29,16 @@ SECTIONS = {
     "aubry_russell": "Aubry & Russell (2015)",
     "tuning": "Units",
     "optimal": "Optimal stimuli",
+    "diverse": "Diverse sets",
     "population": "Populations",
+    "evaluate": "On another model",
     "factors": "Scene factors",
     "neighbors": "Nearest views",
     "faces": "Face pair matching",
     "compare": "Comparisons",
     "correlate": "Correlations",
 }
-SEARCHES = ("tuning", "optimal", "population")
+EXPLORED = ("tuning", "optimal", "population")
 FORMATS = ("pdf", "svg", "png")
 # The bytes of searches' pictures in a page of up to that many results: one model's profile.
 ALLOWANCE, PROFILE_FILES = 15e6, 16
@@ -79,7 +81,7 @@ class _Page:
 
     def add(self, file: Path, allowance: float) -> None:
         result = results.open(file)
-        if (analysis := result.attrs["analysis"]) in SEARCHES:
+        if (analysis := result.attrs["analysis"]) in EXPLORED:
             parts = style.by_depth(result)
             for part in parts:
                 data = explorer.layer_data(part, allowance / len(parts)) | {"file": file.name}
@@ -87,6 +89,8 @@ class _Page:
                 if self._figures:
                     self._save_all(report.publication.of_layer(part))
             result = _without_stimuli(result, ("stimulus", "inversion") if self._figures else ())
+        elif analysis == "factors" and self._figures:
+            self._save_all(report.publication.of_scenes(result))
         self._stored[file.name] = result
 
     def html(self) -> str:

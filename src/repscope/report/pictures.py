@@ -9,11 +9,12 @@ import xarray as xr
 from PIL import Image
 
 from repscope.results import settings
+from repscope.results.stimuli import KINDS
 
-SET_ANGLE = 0.1 * math.pi  # of the invariant and selective sets, in every stored result
+SET_ANGLE = float(KINDS["invariant_set"])
 DIRECTIONS = 7
-# The share of the energy that a close-up holds, along each axis, and its least side.
-FOCUS, LEAST_SIDE = 0.97, 32
+# The share of the detail that a close-up holds, along each axis, and its least side.
+FOCUS, LEAST_SIDE = 0.9, 28
 LOSSLESS_SIDE = 32
 
 
@@ -53,18 +54,23 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
 
 
 def focus(stimulus: np.ndarray) -> tuple[slice, slice]:
-    """The rows and columns of the square that holds nearly all of a stimulus's energy.
+    """The rows and columns of the square that holds most of a stimulus's detail.
 
     A deep unit's optimum fills only the middle of its window. If little would be cut, nothing is.
     """
-    power, shape = np.square(stimulus).sum(0), stimulus.shape[1:]
+    shape = stimulus.shape[1:]
+    whole = slice(0, shape[0]), slice(0, shape[1])
+    if min(shape) <= LEAST_SIDE or not np.ptp(stimulus):
+        return whole
+    # Slopes and not values, as a faint wash of colour often fills the window.
+    detail = sum(np.square(slope).sum(0) for slope in np.gradient(stimulus, axis=(1, 2)))
     spans = []
-    for along in (power.sum(1).cumsum(), power.sum(0).cumsum()):
+    for along in (np.sum(detail, 1).cumsum(), np.sum(detail, 0).cumsum()):
         first, last = np.searchsorted(along, np.array([1 - FOCUS, 1 + FOCUS]) / 2 * along[-1])
         spans.append((int(first), int(last) + 1))
-    side = max(round(1.1 * max(stop - start for start, stop in spans)), LEAST_SIDE)
-    if side > 0.85 * min(shape) or not power.any():
-        return slice(0, shape[0]), slice(0, shape[1])
+    side = max(round(1.25 * max(stop - start for start, stop in spans)), LEAST_SIDE)
+    if side > 0.85 * min(shape):
+        return whole
     top, left = (
         min(max((start + stop - side) // 2, 0), size - side)
         for (start, stop), size in zip(spans, shape, strict=True)

@@ -1,11 +1,11 @@
-"""The figures of searches that the page shows in its own way, for saving as files."""
+"""The figures that the page shows in its own way, for saving as files."""
 
 from collections.abc import Iterator
 
 import xarray as xr
 from matplotlib.figure import Figure
 
-from repscope.report import plots, populations, portrait, units
+from repscope.report import factors, plots, populations, portrait, scenes, units
 
 Named = Iterator[tuple[Figure, str]]
 
@@ -24,6 +24,14 @@ def of_layer(result: xr.Dataset) -> Named:
             yield units.paths(result), f"Paths of {name}"
         if "invariant_set" in result:
             yield units.subspace(result), f"Invariance subspace of {name}"
+
+
+def of_scenes(result: xr.Dataset) -> Named:
+    """The embedding of each factor."""
+    names = factors.factor_names(result)
+    title = f"{result['model'].item()} on {result.attrs['design']}: {', '.join(names)}"
+    for name in names:
+        yield scenes.embeddings(result, name), f"Embedding of {name} in {title}"
 
 
 def across_layers(tunings: list[xr.Dataset], references: list[xr.Dataset]) -> Named:

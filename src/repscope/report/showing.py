@@ -1,7 +1,8 @@
 """One function that shows any result."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -24,7 +25,10 @@ def figure(results: Results, units: Sequence[int] | int | None = None) -> Figure
     `tuning`, `population` and `factors` show their measures across depth, and checkpoints across
     steps. Other results' figures are put one above another.
     """
-    listed = list(results) if isinstance(results, Sequence) else [results]
+    # A profile is a list of its tuning results, with the others beside it.
+    results = getattr(results, "results", results)
+    is_many = isinstance(results, Iterable) and not isinstance(results, xr.Dataset)
+    listed: list[Any] = list(results) if is_many else [results]
     if not listed or not all(isinstance(r, xr.Dataset) and "analysis" in r.attrs for r in listed):
         raise RepscopeError("figure draws a repscope result, or a list of them.")
     # A concatenation of searches holds several layers or models.
@@ -49,6 +53,8 @@ def _of_one(result: xr.Dataset) -> Figure:
     drawers: dict[str, Callable[[xr.Dataset], Figure]] = {
         "optimal": _of_search,
         "tuning": _of_search,
+        "diverse": _of_search,
+        "evaluate": lambda r: report.transfer(r),
         "population": lambda r: report.inversions(r),
         "factors": lambda r: report.shares(r),
         "neighbors": lambda r: report.nearest(r),
@@ -65,10 +71,13 @@ def _of_one(result: xr.Dataset) -> Figure:
 
 def _of_search(result: xr.Dataset, units: list[int] | None = None) -> Figure:
     if "optimal" not in result:
-        raise RepscopeError("units= is for results of optimal and tuning.")
+        raise RepscopeError("units= is for results of optimal, tuning and diverse.")
     is_ok = (result["status"] == "ok") & (units is None or result["unit"].isin(units))
-    has_curves = "invariance_curve" in result and is_ok.any()
-    return (report.portraits if has_curves else report.gallery)(result, units)
+    if is_ok.any() and "diverse_set" in result:
+        return report.diverse_sets(result, units)
+    if is_ok.any() and "invariance_curve" in result:
+        return report.portraits(result, units)
+    return report.gallery(result, units)
 
 
 def _of_aubry_russell(result: xr.Dataset) -> Figure:

@@ -21,7 +21,7 @@ let clips = 0;
 // A series has a name, a colour, and `lines` of [x, y] or [x, y, tooltip]. It may have a marker,
 // a width, a dash, an opacity, or `fill` to be an area.
 function chart({ series, width, height, right, low = 0, high = 1, xLabel, yLabel, xTick = short, label }) {
-  const margin = { left: yLabel ? 50 : 34, right: 14, top: 10, bottom: xLabel ? 40 : 22 };
+  const margin = { left: yLabel ? 50 : 34, right: 18, top: 10, bottom: xLabel ? 40 : 22 };
   const pad = 0.04 * (high - low), floor = height - margin.bottom, end = width - margin.right;
   const x = (value) => +(margin.left + (value / right) * (end - margin.left)).toFixed(1);
   const y = (value) => +(floor - ((value - low + pad) / (high - low + 2 * pad)) * (floor - margin.top)).toFixed(1);
@@ -41,7 +41,7 @@ function chart({ series, width, height, right, low = 0, high = 1, xLabel, yLabel
       svg("path", { class: value ? "grid" : "axis", d: `M${margin.left} ${y(value)}H${end}` }),
       svg("text", { x: margin.left - 6, y: y(value) + 4, "text-anchor": "end" }, short(value)),
     ]),
-    ticks(0, right, width > 300 ? 5 : 2).map((value) => [
+    ticks(0, right, width > 300 ? 6 : 2).map((value) => [
       svg("path", { class: "axis", d: `M${x(value)} ${floor}v4` }),
       svg("text", { x: x(value), y: floor + 17, "text-anchor": "middle" }, xTick(value)),
     ]),

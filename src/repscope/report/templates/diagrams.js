@@ -57,11 +57,14 @@ function diagram(layer, row, isUnit, view) {
   const changes = transformationSeries(layer, row), curves = [...paths, ...changes];
   const between = { fill: "#f1f1f1", colour: "none", lines: [[...paths[0].lines[0], ...[...paths[1].lines[0]].reverse()]] };
   const widest = Math.max(...curves.flatMap((one) => one.lines.flat().map((point) => point[0])));
-  const rights = [1, 0.5, 0.1].filter((right, index, all) => widest > (all[index + 1] ?? 0) + 1e-4);
+  const middle = widest > 0.5001 ? 0.6 : 0.5;
+  const rights = [1, middle, 0.1].filter((right, index, all) => widest > (all[index + 1] ?? 0) + 1e-4);
+  // A line that runs off the edge shows that there is more. A mirror's lone point would not.
+  const isAllSeen = changes.every((one) => one.width !== 0 || one.lines[0].every((point) => point[0] <= middle));
   const plot = html("div"), keys = html("div");
   let drawn, marked = [0, 1];
   const zoom = menu("Angles up to", () => { view.right = rights[zoom.index]; draw(); });
-  zoom.offer(rights.map(inPi), Math.max(rights.indexOf(view.right), 0));
+  zoom.offer(rights.map(inPi), Math.max(rights.indexOf(view.right ?? (isAllSeen ? middle : 1)), 0));
   function draw() {
     const right = rights[zoom.index], baseline = isUnit ? [cosine(right)] : [];
     drawn = chart({

@@ -36,7 +36,7 @@ const words = (name) => name.replaceAll("_", " ");
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const signed = (text) => text.replace(/^-(?=[0.]*%?$)/, "").replace(/^-/, "−");
 const short = (value) => signed(String(Number(value.toPrecision(3))));
-const radians = (angle) => (angle ? `${short(angle / Math.PI)}π` : "0");
+const radians = (angle) => (angle ? `${short(angle / Math.PI).replace(/^1$/, "")}π` : "0");
 
 function number(value) {
   if (!known(value)) return "–";

@@ -57,7 +57,7 @@ function embeddings(root) {
     };
     const canvas = html("canvas", {
       width: CANVAS, height: CANVAS, role: "img", tabindex: 0, pointermove: nearest, pointerdown: nearest, keydown,
-      "aria-label": `The levels of ${data.factor} in ${name}. The arrow keys step through them.`,
+      "aria-label": `${own()[factor.index].dataset.title} in ${name}. The arrow keys step through the levels.`,
     });
     const context = canvas.getContext("2d"), amounts = data.levels.map(Number);
     context.strokeStyle = "#aaa";
@@ -72,8 +72,11 @@ function embeddings(root) {
       paint(context, level, x, y, side);
       if (side > 16) context.strokeRect(x - side / 2, y - side / 2, side, side);
     }
-    const ring = html("span", { class: "found" }), along = (pixels) => `${(100 * pixels) / CANVAS}%`;
-    rings.push((level) => Object.assign(ring.style, { left: along(places[level][0]), top: along(places[level][1]), width: along(side), height: along(side) }));
+    const ring = html("canvas", { class: "found", width: 96, height: 96, "aria-hidden": "true" }), along = (pixels) => `${(100 * pixels) / CANVAS}%`;
+    rings.push((level) => {
+      Object.assign(ring.style, { left: along(places[level][0]), top: along(places[level][1]), width: along(side) });
+      paint(ring.getContext("2d"), level, 48, 48, 96);
+    });
     const [across, up] = axes.map((axis) => `component ${axis + 1}: ${percent(data.held[layer][axis])}`);
     return html("figure", {}, title, html("div", { class: "plane" }, canvas, ring), html("figcaption", {}, html("span", {}, `→ ${across}`), " ", html("span", {}, `↑ ${up}`)));
   }

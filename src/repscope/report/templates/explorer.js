@@ -25,7 +25,7 @@ function overview(layers, kind, open) {
   const indices = range(count).map((step) => Math.round((step * (layers.length - 1)) / Math.max(count - 1, 1)));
   const shown = indices.map((index) => dataOf(layers[index]));
   const series = shown.map((layer) => (layer.arrays.angle ? layerSeries(layer) : null));
-  const limits = extent(series.flatMap((some) => some ?? []), 0.5);
+  const limits = extent(series.flatMap((some) => some ?? []).filter((one) => !one.opacity), 0.5);
   const button = (layer, index, row) => {
     const [url, start] = layer.albums[row]?.inversion?.[0] ?? [], status = layer.arrays.status[row];
     const caption = isUnit ? layer.numbers[row] : url ? `SSIM ${number(layer.arrays.inversion_ssim[row][start])}` : "";
@@ -74,7 +74,7 @@ function explorer(root) {
     layers = scripts.filter((script) => script.dataset.model === model.text);
     const names = layers.map((script) => script.dataset.layer);
     // One layer can have several results, such as at two positions.
-    stage.offer(names.map((name, index) => (names.indexOf(name) === names.lastIndexOf(name) ? name : `${name} (${layers[index].dataset.file})`)), Math.max(stage.index, 0));
+    stage.offer(names.map((name, index) => (names.indexOf(name) === names.lastIndexOf(name) ? name : `${name} (${layers[index].dataset.file})`)), stage.index < 0 ? Math.floor(names.length / 2) : stage.index);
     pickLayer();
   }
 

@@ -67,8 +67,8 @@ function explainedPanel({ arrays }, row) {
 function scenesPanel(layer, row) {
   if (!layer.scenes?.length) return null;
   return panel("scenes", "Its scene factors", "The share of this unit's variance over the scenes. The tick is the whole layer's. The residual is what only combinations explain.",
-    layer.scenes.map(({ design, position, terms, units, layer: whole }) => [
-      html("p", { class: "design" }, `On ${design}${position ? `, at ${position}` : ""}`),
+    layer.scenes.map(({ design, position, terms, units, layer: whole, sampled }) => [
+      html("p", { class: "design" }, `On ${design}${position ? `, at ${position}` : ""}.${sampled ? " From a sample: a share near zero can be negative." : ""}`),
       units[row].some(known)
         ? bars(terms.map((name, term) => ({
           name, share: units[row][term], mark: whole[term], markText: `the layer: ${percent(whole[term])}`,
