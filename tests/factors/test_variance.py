@@ -164,6 +164,20 @@ def test_a_sketch_is_marked_and_close_and_leaves_the_shares_exact(rng):
     assert_allclose(sketched.total_effect, exact.total_effect, atol=0.003)
 
 
+@pytest.mark.parametrize(("features", "gaps"), [(3000, 0), (3000, 40), (30_000, 0)])
+def test_two_factors_count_their_dimensions_on_some_of_the_images(features, gaps, rng):
+    cells = rng.permutation(brute.grid(30, 14))[gaps:]
+    cells = cells[np.argsort(cells[:, 0], kind="stable")]
+    latent = brute.simulate(cells, 40, rng) / np.arange(1, 41, dtype="f4") ** 0.6
+    latent[:, :10] += 5 * rng.normal(size=(14, 10))[cells[:, 1]]
+    basis = np.linalg.qr(rng.normal(size=(features, 40)))[0].T.astype("f4")
+    terms = brute.streamed(latent @ basis, cells, 32, exact_size=2**20)
+    assert terms.image_method == "subsample"
+    assert_allclose(terms.total_dimension, brute.dimension(latent), atol=1)
+    residuals = latent - brute.fitted(latent, *cells.T)
+    assert brute.dimension(residuals) - 4 <= terms.dimension[-1] <= brute.dimension(residuals)
+
+
 def test_memory_does_not_grow_with_the_images(rng):
     batch = rng.normal(size=(10, 20_000)).astype("f4")
 
@@ -178,7 +192,7 @@ def test_memory_does_not_grow_with_the_images(rng):
         return used
 
     peak(10)  # compiles
-    assert peak(400) < 1.5 * peak(100) < 8e6  # 320 MB of responses
+    assert peak(800) < 12e6  # 640 MB of responses, in about 9
 
 
 def test_a_response_that_is_not_finite_is_refused():

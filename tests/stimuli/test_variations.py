@@ -50,7 +50,12 @@ def test_white_balance_follows_a_black_body_and_keeps_luminance(tmp_path):
 def test_a_spot_moves_as_the_levels_say(tmp_path):
     y, x = np.mgrid[:301, :401]
     spot = 255 * np.exp(-((x - 230) ** 2 + (y - 150) ** 2) / 60)
-    levels = {"rotation": [0, 90], "scale": [1, 1.5], "shift": [(0, 0), (0.1, 0.05)], "blur": [0, 2]}
+    levels = {
+        "rotation": [0, 90],
+        "scale": [1, 1.5],
+        "shift": [(0, 0), (0.1, 0.05)],
+        "blur": [0, 2],
+    }
     design = varied(tmp_path, spot, **levels)
     right, up = np.meshgrid(np.arange(64) - 31.5, 31.5 - np.arange(64))
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from repscope.analyses.showing import Showing, flattened, not_finite
 from repscope.analyses.streaming import Reader, backend, naming
 from repscope.stimuli.design import Design
-from repscope.variance import Retrieval, Sketch, Terms, one_factor_changes, retrieval
+from repscope.variance import Retrieval, Sketch, Terms, columns, one_factor_changes, retrieval
 
 LEAST_DRAWS = 10
 """Retrieval in a sampled design rests on at least this many draws of the other factors."""
@@ -68,10 +68,10 @@ class Galleries:
         """Show them, and score each layer."""
         showing, on = self.showing, backend(reader.model.device)
         with ExitStack() as stack:
-            sketches = (
-                Sketch(len(showing), n, exact_size, seed, on, wide=True) for n in reader.sizes
-            )
-            kept = [stack.enter_context(closing(sketch)) for sketch in sketches]
+            kept = []
+            for size in reader.sizes:
+                width = columns(exact_size, size, len(showing), wide=True)
+                kept.append(stack.enter_context(closing(Sketch(size, width, seed, on))))
             for batch in show(showing, 1):
                 for site, sketch, layer in zip(reader.sites, kept, batch, strict=True):
                     with naming(site, showing):

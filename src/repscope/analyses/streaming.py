@@ -16,7 +16,7 @@ from repscope.errors import RepscopeError
 from repscope.models.forward import Forward
 from repscope.models.layers import Site
 from repscope.models.model import Model
-from repscope.variance import Decomposition, Layout, LevelSums, NotFinite, Sketch, Terms
+from repscope.variance import Decomposition, Layout, LevelSums, NotFinite, Sketch, Terms, columns
 from repscope.variance.backends import HOST, Device, Host
 
 
@@ -103,7 +103,9 @@ class Tally(ExitStack):
             self._layers.append(self.enter_context(layer))
             self._units.append(LevelSums(layout, channels, on=on))
             if keep:
-                self.kept.append(Sketch(layout.images, size, exact_size, seed, on, wide=True))
+                self.kept.append(
+                    Sketch(size, columns(exact_size, size, layout.images, wide=True), seed, on)
+                )
                 self.callback(self.kept[-1].close)
 
     @property

@@ -82,7 +82,8 @@ class Darkroom:
             step = len(source) * part / (scale * size)  # the photograph's pixels to one of ours
             cos, sin = (step * f(math.radians(rotation)) for f in (math.cos, math.sin))
             framed = np.empty((size + 2 * margin, size + 2 * margin, 3), np.float32)
-            _resample(source, cos, sin, shift[0] * size, -shift[1] * size, math.ceil(step), framed)
+            taps = math.ceil(1.25 * step)  # closer than its pixels, and so never in step with them
+            _resample(source, cos, sin, shift[0] * size, -shift[1] * size, taps, framed)
             if blur:
                 framed = ndimage.gaussian_filter(framed, blur, radius=margin, axes=(0, 1))
             return np.ascontiguousarray(framed[margin : margin + size, margin : margin + size])
@@ -129,26 +130,26 @@ def _resample(
     out: np.ndarray,
 ) -> None:
     """Each pixel is the mean of taps x taps bilinear samples over its area."""
-    last, middle = len(source) - 1, len(out) / 2
+    last, middle, flat = len(source) - 1, len(out) / 2, source.ravel()
+    offsets = (np.arange(taps) + 0.5) / taps - middle
+    # Unsigned, so that no index is checked for counting from the end.
+    pixel, line = np.uint64(3), np.uint64(3 * len(source))
+    out[:] = 0
     for row in range(len(out)):
-        for column in range(len(out)):
-            red = green = blue = 0.0
-            for i in range(taps):
-                y = row + (i + 0.5) / taps - middle - down
-                for j in range(taps):
-                    x = column + (j + 0.5) / taps - middle - right
-                    u = min(max(last / 2 + cos * x - sin * y, 0), last)
-                    v = min(max(last / 2 + sin * x + cos * y, 0), last)
-                    left, top = min(int(u), last - 1), min(int(v), last - 1)
-                    for a in range(2):
-                        for b in range(2):
-                            weight = abs((1 - a - v + top) * (1 - b - u + left))
-                            red += weight * source[top + a, left + b, 0]
-                            green += weight * source[top + a, left + b, 1]
-                            blue += weight * source[top + a, left + b, 2]
-            out[row, column, 0] = red / taps**2
-            out[row, column, 1] = green / taps**2
-            out[row, column, 2] = blue / taps**2
+        for y in row + offsets - down:
+            for start in offsets - right:
+                for column in range(len(out)):
+                    x = column + start
+                    u = min(max(last / 2 + cos * x - sin * y, 0), last - 1e-6)
+                    v = min(max(last / 2 + sin * x + cos * y, 0), last - 1e-6)
+                    a, b = np.float32(u - int(u)), np.float32(v - int(v))
+                    corner = np.uint64(int(v)) * line + np.uint64(int(u)) * pixel
+                    for c in range(3):
+                        at = corner + np.uint64(c)
+                        upper = flat[at] + a * (flat[at + pixel] - flat[at])
+                        lower = flat[at + line] + a * (flat[at + line + pixel] - flat[at + line])
+                        out[row, column, c] += upper + b * (lower - upper)
+    out /= taps**2
 
 
 @kernel

@@ -4,7 +4,7 @@ from repscope.variance.decomposition import EXACT_SIZE, Decomposition, Terms
 from repscope.variance.layout import Layout
 from repscope.variance.retrieval import Retrieval
 from repscope.variance.sampling import balanced_sample, one_factor_changes
-from repscope.variance.sketch import NotFinite, Sketch
+from repscope.variance.sketch import NotFinite, Sketch, columns
 from repscope.variance.sums import LevelSums
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "Sketch",
     "Terms",
     "balanced_sample",
+    "columns",
     "one_factor_changes",
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from repscope.variance import interactions, intervals, spectrum
 from repscope.variance.backends import HOST, Array, Host
 from repscope.variance.layout import Layout, sum_of_squares
-from repscope.variance.sketch import NotFinite, Projection, Sketch
+from repscope.variance.sketch import NotFinite, Projection, Sketch, columns
 from repscope.variance.sums import LevelSums, shares_of
 
 EXACT_SIZE = 2**25
@@ -80,17 +80,30 @@ class Decomposition:
         reduced: bool = False,
         on: Host = HOST,
     ) -> None:
-        self.layout, self.channels, self.exact_size, self.seed = layout, channels, exact_size, seed
+        self.layout, self.channels, self.seed = layout, channels, seed
         self._on, self._sums = on, LevelSums(layout, features, reduced, on)
-        self._means = Sketch(len(layout.level_counts), features, exact_size, seed, on)
-        self._responses = Sketch(layout.images, features, exact_size, seed, on)
+        levels = len(layout.level_counts)
+        self._means = Sketch(features, columns(exact_size, features, levels), seed, on)
+        width = columns(exact_size, features, layout.images)
+        self._counted = _rows_to_count(layout.images, features, width, exact_size, seed)
+        # With two factors and no repeats, the residual is all their interaction. Then only the
+        # images that are counted need every column, and the others just what intervals take.
+        self._undivided = layout.factors <= 2 and layout.filled == layout.images
+        self._few: Sketch | None = None
+        if self._counted is not None and self._undivided and not layout.sampled:
+            self._few = Sketch(
+                features, width if self._means.exact else self._means.width, seed, on
+            )
+            width = min(width, intervals.WIDTH)
+        self._responses = Sketch(features, width, seed, on)
+        self._sketches = [self._responses, self._means, *([self._few] if self._few else [])]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._means.close()
-        self._responses.close()
+        for sketch in self._sketches:
+            sketch.close()
 
     def add(self, batch: Array) -> None:
         """Add the next (images, features) responses, as `Host.take` gives them.
@@ -100,22 +113,25 @@ class Decomposition:
         NotFinite
             If one is NaN or infinite. On a device, a later call may be the one to find it.
         """
+        first = self._sums.seen
         means = self._sums.add(batch)
         self._responses.add(batch, self._sums.origin)
-        if len(means):
-            try:
-                self._means.add(means)
-            except NotFinite:
-                self._responses.flush()  # which knows the image
-                raise
+        try:
+            self._means.add(means)
+            if self._few and self._counted is not None:
+                rows = self._counted[slice(*self._counted.searchsorted([first, self._sums.seen]))]
+                self._few.add(batch[self._on.put(rows - first)], self._sums.origin)
+        except NotFinite:
+            self._responses.flush()  # which knows the image
+            raise
 
     def save(self, file: IO[bytes]) -> None:
         """Write what has been added, for `load`."""
-        for part in (self._sums, self._responses, self._means):
+        for part in [self._sums, *self._sketches]:
             part.save(file)
 
     def load(self, file: IO[bytes]) -> None:
-        for part in (self._sums, self._responses, self._means):
+        for part in [self._sums, *self._sketches]:
             part.load(file)
 
     def finish(
@@ -137,23 +153,15 @@ class Decomposition:
         share = shares_of(parts.sum(axis=1), self._sums.rounding(1).item())
         channel_share = self._sums.channel_shares(parts, least)
         total = np.nan if np.isnan(share).any() else parts.sum()
-        fit = self._fit_levels()
-
+        means = self._level_means()
+        fit = layout.fit(self._level_sums(spectrum.narrowed(means)))
         sample_margin, level_margin = self._margins(responses, resample)
-        rows, image_method = self._rows_to_count(responses)
+
+        residuals = layout.residuals(responses)
+        centred, unexplained = self._to_count(responses, residuals, means)
         # With one image for each level of one factor, that factor is the whole.
         is_whole = layout.factors == 1 and layout.filled == layout.images
-        total_dimension = 0
-        if total > 0 and not is_whole:
-            mean = responses.mean(axis=0, dtype=np.float64).astype(np.float32)
-            total_dimension = spectrum.dimension(responses[rows] - mean)
-
-        # With two factors and no repeats, the residual is all their interaction.
-        undivided = layout.factors <= 2 and layout.filled == layout.images
-        if undivided and not (pairwise or layout.sampled):
-            residuals, rows = layout.residuals(responses, rows), slice(None)
-        else:
-            residuals = layout.residuals(responses)
+        total_dimension = spectrum.dimension(centred) if total > 0 and not is_whole else 0
         # The residual's share in a sample is an estimate, which cannot say that there is none.
         left = sum_of_squares(residuals, 1).sum() if layout.sampled else share[-1] * total
         noise = left / (layout.images - layout.rank) if layout.sampled else 0
@@ -164,14 +172,16 @@ class Decomposition:
         involving, between = np.zeros(layout.factors), 1.0
         interaction = np.zeros(math.comb(layout.factors, 2))
         if left > _NEGLIGIBLE * total:
-            dimension[-1] = spectrum.dimension(residuals[rows])
+            dimension[-1] = spectrum.dimension(unexplained)
             involving = interactions.involving(layout, residuals)
             between = interactions.between_cells(layout, residuals)
             if pairwise:
                 interaction = interactions.pairwise(layout, residuals)
 
         factor_method = "sample" if layout.sampled else "exact" if self._means.exact else "sketch"
-        divided_by = "exact" if self._responses.exact or undivided else "sketch"
+        divided_by = "exact" if self._responses.exact or self._undivided else "sketch"
+        image_method = "exact" if self._responses.exact else "sketch"
+        image_method = "subsample" if layout.sampled or self._counted is not None else image_method
         return Terms(
             variance=parts.sum() / (layout.images - layout.sampled),
             share=share,
@@ -190,17 +200,33 @@ class Decomposition:
             level_margin=level_margin,
         )
 
-    def _fit_levels(self) -> np.ndarray:
-        """Each level's least-squares value, in any basis that keeps inner products."""
+    def _level_means(self) -> np.ndarray:
+        """A row for each level that has an image. The sums are freed."""
         counts = self.layout.level_counts
         for sums, count in zip(self._sums.inner, counts[self.layout.first_inner :], strict=True):
             if count:
-                self._means.add(self._on.put((sums[None] / count).astype(np.float32)))
+                self._means.add(self._on.put((sums[None] / int(count)).astype(np.float32)))
         del self._sums
-        means = spectrum.narrowed(self._means.mapped())
+        return self._means.mapped()
+
+    def _level_sums(self, means: np.ndarray) -> np.ndarray:
+        counts = self.layout.level_counts
         table = np.zeros((len(counts), means.shape[1]))
         table[counts > 0] = means
-        return self.layout.fit(table * counts[:, None])
+        return table * counts[:, None]
+
+    def _to_count(
+        self, responses: np.ndarray, residuals: np.ndarray, means: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The images whose dimensions are counted: less the mean, and less the fit."""
+        layout, rows = self.layout, slice(None) if self._counted is None else self._counted
+        if self._few is None:
+            mean = responses.mean(axis=0, dtype=np.float64)
+            return responses[rows] - mean.astype(np.float32), residuals[rows]
+        few = self._few.mapped()
+        sums = self._level_sums(Projection(means.shape[1], few.shape[1], self.seed)(means))
+        mean = sums[: layout.first_inner].sum(axis=0) / layout.images
+        return few - mean.astype(np.float32), layout.less(few, layout.fit(sums), layout.cells[rows])
 
     def _margins(
         self, responses: np.ndarray, resample: int | None
@@ -233,11 +259,12 @@ class Decomposition:
             embeddings.append(coordinates / np.sqrt(np.where(count, count, np.nan))[:, None])
         return dimension, np.concatenate(embeddings), held
 
-    def _rows_to_count(self, responses: np.ndarray) -> tuple[np.ndarray | slice, str]:
-        """The images whose dimension is counted, as eigenvalues cost the cube of their number."""
-        limit = max(math.isqrt(self.exact_size // 32), len(responses) // 8)
-        if self._responses.exact or min(responses.shape) <= limit:
-            method = "exact" if self._responses.exact else "sketch"
-            return slice(None), "subsample" if self.layout.sampled else method
-        rng = np.random.default_rng(self.seed)
-        return np.sort(rng.choice(len(responses), limit, replace=False)), "subsample"
+
+def _rows_to_count(
+    images: int, features: int, width: int, size: int, seed: int
+) -> np.ndarray | None:
+    """The images whose dimension is counted, if not all: eigenvalues cost their number cubed."""
+    limit = max(math.isqrt(size // 32), images // 8)
+    if width == features or min(images, width) <= limit:
+        return None
+    return np.sort(np.random.default_rng(seed).choice(images, limit, replace=False))

@@ -1,8 +1,8 @@
 """The two loops that touch every response, on the CPU.
 
-Both are bound by memory, not arithmetic. So they take the features a block at a time, and run the
-whole batch through a block while it is in the cache. A batch is float32, float64, or bfloat16 as
-its uint16 bits: NumPy has no such type, and converting it first would double the traffic.
+Both are bound by memory, not arithmetic. So the sums take the features a block at a time, and run
+the whole batch through a block while it is in the cache. A batch is float32, float64, or bfloat16
+as its uint16 bits: NumPy has no such type, and converting it first would double the traffic.
 """
 
 import numba
@@ -104,10 +104,9 @@ def fold(
 ) -> None:
     """Add feature j of some rows, less `origin` and times its sign, to column j mod width."""
     width = out.shape[1]
-    for start in range(0, batch.shape[1], width):
-        stop = min(start + width, batch.shape[1])
-        zero, sign = origin[start:stop], signs[start:stop]
-        for i in range(part, batch.shape[0], parts):
-            response, row = batch[i, start:stop], out[i]
+    for i in range(part, batch.shape[0], parts):
+        for start in range(0, batch.shape[1], width):
+            stop = min(start + width, batch.shape[1])
+            response, zero, sign = batch[i, start:stop], origin[start:stop], signs[start:stop]
             for j in range(stop - start):
-                row[j] += (as_float(response[j]) - zero[j]) * np.float32(sign[j])
+                out[i, j] += (as_float(response[j]) - zero[j]) * np.float32(sign[j])

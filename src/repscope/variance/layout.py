@@ -215,10 +215,13 @@ class Layout:
         inner = self._whitener.T @ (self._whitener @ adjusted)
         return np.concatenate([(outer - self.cross @ inner) / counts, inner])
 
-    def residuals(self, matrix: np.ndarray, images: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """What the fit leaves of an (images, features) matrix, for some of its images."""
-        fit = self.fit(self.indicator @ matrix).astype(matrix.dtype)
-        left, cells = matrix[images].copy(), self.cells[images]
+    def residuals(self, matrix: np.ndarray) -> np.ndarray:
+        """What the fit leaves of an (images, features) matrix."""
+        return self.less(matrix, self.fit(self.indicator @ matrix), self.cells)
+
+    def less(self, matrix: np.ndarray, fit: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The responses to some cells, less their levels' values in a `fit`."""
+        left, fit = matrix.copy(), fit.astype(matrix.dtype)
         step = max(2**17 // matrix.shape[1], 1)
         for start in range(0, len(left), step):
             for k, rows in self.rows.items():

@@ -42,22 +42,26 @@ class Projection:
         return out
 
 
-class Sketch:
-    """A (rows, features) matrix that is written a few rows at a time, and read back at the end.
+def columns(size: int, features: int, rows: int, wide: bool = False) -> int:
+    """The width of a sketch: all the features up to `size` values, and then at most twice `size`.
 
-    It is exact up to `size` values, and never takes much more than twice that, unless it is `wide`
-    and keeps its columns however many rows it has. It waits on disk, so that only one layer's is
-    in memory at a time.
+    A `wide` one keeps its columns however many rows it has.
+    """
+    if rows * features <= size:
+        return features
+    most = math.isqrt(2 * size)
+    return min(features, most if wide else min(most, max(2 * size // rows, 64)))
+
+
+class Sketch:
+    """A matrix that is projected and written a few rows at a time, and read back at the end.
+
+    It waits on disk, so that only one layer's is in memory at a time.
     """
 
-    def __init__(
-        self, rows: int, features: int, size: int, seed: int, on: Host = HOST, wide: bool = False
-    ) -> None:
-        width = math.isqrt(2 * size)
-        width = width if wide else min(width, max(2 * size // rows, 64))
-        width = features if rows * features <= size else width
+    def __init__(self, features: int, width: int, seed: int, on: Host = HOST) -> None:
         self._project, self._on = Projection(features, width, seed, on), on
-        self.exact = self._project.exact
+        self.exact, self.width = self._project.exact, self._project.width
         self._waiting: list[Array] = []
         self._added = self._written = 0
         # Without a buffer, a full disk shows at the write and not when the file is closed.
@@ -71,9 +75,11 @@ class Sketch:
         NotFinite
             Now on the host, and at some later call on a device.
         """
+        if not len(rows):
+            return
         self._waiting.append(self._project(rows, origin))
         self._added += len(rows)
-        if (self._added - self._written) * self._project.width > self._on.waiting_values:
+        if (self._added - self._written) * self.width > self._on.waiting_values:
             self.flush()
 
     def flush(self) -> None:
@@ -97,7 +103,7 @@ class Sketch:
     def mapped(self) -> np.ndarray:
         """Every row, left on disk until it is used."""
         self.flush()
-        shape = (self._written, self._project.width)
+        shape = (self._written, self.width)
         if not self._written:
             return np.empty(shape, np.float32)
         return np.asarray(np.memmap(self._file, np.float32, "r", shape=shape))
