@@ -1,5 +1,6 @@
 """Receptive fields: from the graph where its operations are local, else by probing."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ PROBES = 8
 # never reaches zero, so neurons of a flat output need a cut; this one falls at 3.4 sigma.
 FLAT_TAIL = 1e-6
 MAP_TAIL = 1e-14
+BAND_TAIL = 1e-10  # of a squared change in responses, and above float32's rounding
 
 # How much each row and each column of the input matters to one unit, or to them all.
 Influence = Callable[[int | None], tuple[Tensor, Tensor]]
@@ -41,7 +43,7 @@ def structural_window(model: "Model", site: Site, channel: int | None = None) ->
     """The field that kernel sizes and strides give, if they tell the whole story."""
     if not model.trace.faithful:
         return None
-    plans = cone({site.layer.node: site.region(channel)})
+    plans = cone({site.layer.node: site.region(channel)}, tight=True)
     if model.trace.input not in plans or not all(plan.local for plan in plans.values()):
         return None
     return window_of(plans[model.trace.input].computed, model)
@@ -67,7 +69,8 @@ def probed_windows(
     by_perturbation = cache(partial(_perturbations, model, site, probes))
     # A maximum passes its gradient to one place, so a few probes miss most of its field.
     selects = any(
-        "max" in node.name.replace("softmax", "") for node in ancestors([site.layer.node])
+        node.varies and ("max" in node.name.replace("softmax", "") or node.name == "topk")
+        for node in ancestors([site.layer.node])
     )
 
     def bounds(rows: Tensor, columns: Tensor, tail: float) -> Window:
@@ -81,6 +84,8 @@ def probed_windows(
             found = bounds(*by_gradient()(unit), MAP_TAIL if unit is None else FLAT_TAIL)
             if found == everything or not selects:
                 return found
+        if unit is None:
+            return _bisected(model, site, probes)
         return bounds(*by_perturbation()(unit), FLAT_TAIL)
 
     return window
@@ -105,29 +110,53 @@ def _gradients(model: "Model", site: Site, probes: int) -> Influence:
     return influence
 
 
-@devices.measuring()
-def _perturbations(model: "Model", site: Site, probes: int) -> Influence:
-    """Flip and amplify each row and column of the probes in turn, and see what changes."""
+def _perturbing(model: "Model", site: Site, probes: int) -> Callable[[int, slice], Tensor]:
+    """Each unit's squared change, when some rows (axis 2) or columns are flipped and amplified."""
     blank = model.mapping.blank
     frames = model.mapping.probes(2 * probes)
     frames = torch.cat([frames, 2 * blank - frames])
     strong = blank - 4 * (frames - blank)
     before = plain_responses(model, site, frames)
 
-    def change(axis: int, line: int) -> Tensor:
-        flipped = frames.clone()
-        flipped.select(axis, line).copy_(strong.select(axis, line))
+    def change(axis: int, lines: slice) -> Tensor:
+        flipped, index = frames.clone(), (*[slice(None)] * axis, lines)
+        flipped[index] = strong[index]
         return (plain_responses(model, site, flipped) - before).cpu().double().square().nansum(0)
 
+    return change
+
+
+@devices.measuring()
+def _perturbations(model: "Model", site: Site, probes: int) -> Influence:
+    """Change each row and column in turn, which gives every unit's field at once."""
+    change = _perturbing(model, site, probes)
     rows, columns = (
-        torch.stack([change(axis, line) for line in range(frames.shape[axis])]) for axis in (2, 3)
+        torch.stack([change(axis, slice(line, line + 1)) for line in range(size)])
+        for axis, size in zip((2, 3), model.mapping.frame[1:], strict=True)
     )
+    return lambda unit: (rows[:, unit], columns[:, unit])
 
-    def influence(unit: int | None) -> tuple[Tensor, Tensor]:
-        units = slice(None) if unit is None else [unit]
-        return rows[:, units].sum(1), columns[:, units].sum(1)
 
-    return influence
+@devices.measuring()
+def _bisected(model: "Model", site: Site, probes: int) -> Window:
+    """The field of the whole site: what is left of the widest margins that change nothing."""
+    change = _perturbing(model, site, probes)
+    least = BAND_TAIL * change(2, slice(None)).sum()
+    if not least:
+        return model.mapping.window
+
+    def extent(axis: int, size: int) -> tuple[int, int]:
+        def matters(start: int, stop: int) -> bool:
+            return bool(change(axis, slice(start, stop)).sum() > least)
+
+        start = bisect_left(range(size - 1), True, key=lambda n: matters(0, n + 1))
+        beyond = bisect_left(
+            range(size - 1 - start), True, key=lambda n: matters(size - 1 - n, size)
+        )
+        return start, size - beyond - start
+
+    (top, height), (left, width) = map(extent, (2, 3), model.mapping.frame[1:])
+    return Window(top, left, height, width)
 
 
 def _support(power: Tensor, tail: float) -> tuple[int, int]:

@@ -32,6 +32,11 @@ class Node:
         return "" if self.op is None else self.op.__name__.partition(".")[0]
 
     @property
+    def channels(self) -> int | None:
+        """The channel axis. A map whose channels were regrouped still has them on axis 1."""
+        return self.channel_axis or (1 if len(self.shape) > 3 else None)
+
+    @property
     def sources(self) -> list["Node"]:
         return [leaf for leaf in leaves(self.arguments) if isinstance(leaf, Node)]
 

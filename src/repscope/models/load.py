@@ -15,9 +15,10 @@ from repscope.errors import RepscopeError, first_line, unknown
 from repscope.models import preprocessing
 from repscope.models.model import Model
 from repscope.models.random_networks import named_network
-from repscope.models.weights import load_state, read_weights
+from repscope.models.weights import load_state, read_torchscript, read_weights
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
+SAVED = (".pt", ".pth", ".ts", ".jit", ".torchscript")
 
 
 def load(
@@ -33,7 +34,8 @@ def load(
     ----------
     name
         A timm name (`"resnet18"`), `"torchvision:alexnet"`, `"hf:facebook/dinov2-small"`,
-        `"random:deep:7"`, or `"net.py:build"` for a function that returns a `Model` or a module.
+        `"random:deep:7"`, a TorchScript file (`"net.pt"`), or `"net.py:build"` for a function
+        that returns a `Model` or a module.
     weights
         A state dict (PyTorch or safetensors) to use instead of the published weights. No pickled
         code is run.
@@ -52,6 +54,8 @@ def load(
             module, known = _from_file(*name.rsplit(":", 1))
         elif source.endswith(".py"):
             raise RepscopeError(f"Name the function that builds the model, as in {name}:build.")
+        elif name.lower().endswith(SAVED):
+            module, known = read_torchscript(Path(name)), {"name": Path(name).name}
         elif rest and source not in SOURCES:
             raise unknown("model source", source, [*SOURCES, "FILE.py"])
         else:

@@ -1,6 +1,7 @@
 """A network, as repscope measures it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,11 +13,12 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError, first_line, unknown
 from repscope.models import devices
+from repscope.models.batches import likely_sizes, read_in_groups
 from repscope.models.fields import receptive_fields
 from repscope.models.fingerprint import fingerprint
 from repscope.models.inputs import InputMapping
 from repscope.models.layers import Layer, find_layers
-from repscope.models.network import Network, Tap, module_of
+from repscope.models.network import OUTPUT, Network, Tap, module_of
 from repscope.models.readout import Reader, read_out
 from repscope.models.stages import stages
 from repscope.models.trace import BATCHES, trace
@@ -52,6 +54,8 @@ class Model:
         Its name in results and reports.
     channel_axes
         The axis that holds the units, for layers where the operations do not show it.
+    batch_size
+        The only batch size that the model takes, if it has one that repscope does not find.
     unit_ids
         Your own id for each unit of the output, or `{layer: ids}`: whole numbers, or text.
     preprocess
@@ -74,6 +78,7 @@ class Model:
         device: str | torch.device | None = None,
         name: str | None = None,
         channel_axes: Mapping[str, int] | None = None,
+        batch_size: int | None = None,
         unit_ids: Iterable[Any] | Mapping[str, Iterable[Any]] | None = None,
         preprocess: Callable[[Any], Tensor] | None = None,
         readouts: Mapping[str, tuple[str, Reader]] | None = None,
@@ -93,27 +98,45 @@ class Model:
             self.mapping = InputMapping.checked(input_shape, mean, std, blank, value_range)
             takes_numpy = not (gradients or is_module)
             self.network = Network(module, self.device, inputs or {}, takes_numpy)
-            probes = self.as_batch(self.mapping.probes(max(BATCHES)))
-            self._probe_outputs: dict[Tap, Tensor] = {}
-            try:
-                # This pass also fills any cache that the trace should not see.
-                self.network.run(probes[: min(BATCHES)], self._probe_outputs.__setitem__, paths=())
-                self.trace = trace(self.network, probes)
-            except Exception as error:
-                raise RepscopeError(
-                    f"{self.name} failed on a batch of inputs of shape {self.input_shape} "
-                    f"({first_line(error)}). Check input_shape, and that it takes any batch size. "
-                    "For a NumPy function, pass gradients=False."
-                ) from error
+            self._trace(batch_size)
         self._channel_axes = channel_axes or {}
         self._layers = find_layers(self.trace, self.mapping.frame[1:], self._channel_axes)
-        if not self._layers:
-            raise RepscopeError(
-                f"{self.name} must return floating-point responses with a row for each input."
-            )
         for readout, (source, reader) in (readouts or {}).items():
             self._add_readout(readout, source, reader)
         self._name_units(unit_ids if isinstance(unit_ids, Mapping) else {"output": unit_ids})
+
+    def _trace(self, batch_size: int | None) -> None:
+        """Record the forward pass, for any batch size or else for the one that it takes."""
+        if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
+            raise RepscopeError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+        try:
+            self._trace_at(batch_size)
+        except Exception as error:
+            for size in [] if batch_size else likely_sizes(error, self.input_shape):
+                with suppress(Exception):
+                    self._trace_at(size)
+                    if size == 1 or (OUTPUT, 1) not in self.trace.unsteady:
+                        return
+            if isinstance(error, RepscopeError):
+                raise
+            raise RepscopeError(
+                f"{self.name} failed on a batch of inputs of shape {self.input_shape} "
+                f"({first_line(error)}). Check input_shape. If it takes only one batch size, pass "
+                "batch_size. For a NumPy function, pass gradients=False."
+            ) from error
+
+    def _trace_at(self, batch_size: int | None) -> None:
+        self.network.batch_size = batch_size
+        probes = self.as_batch(self.mapping.probes((batch_size or min(BATCHES)) + 1))
+        self._probe_outputs: dict[Tap, Tensor] = {}
+        # This pass also fills any cache that the trace should not see.
+        self.network.run(probes[:-1], self._probe_outputs.__setitem__, paths=())
+        self.trace = trace(self.network, probes)
+        # A model that returns only labels still has layers.
+        if not any(tap in self.trace.batch_axes for tap in self._probe_outputs or self.trace.taps):
+            raise RepscopeError(
+                f"{self.name} must return floating-point responses with a row for each input."
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, options = self.arguments()
@@ -226,12 +249,15 @@ class Model:
         # A pass that squeezes would drop a batch axis of length 1 with the others.
         doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
         taps = {layer.tap for layer in layers}
-        found = self.network.read(torch.cat([batch, batch]) if doubled else batch, taps)
+        if size := self.network.batch_size or (2 if doubled else None):
+            found = read_in_groups(self.network, batch, taps, self.trace.batch_axes, size)
+        else:
+            found = self.network.read(batch, taps)
 
         def value(layer: Layer) -> Tensor:
             if layer.source:
                 return layer.node.op(value(layer.source), layer.axes[1])
-            return found[layer.tap].narrow(layer.axes[0], 0, len(batch))
+            return found[layer.tap]
 
         return list(map(value, layers))
 
@@ -278,6 +304,7 @@ class Model:
             "device": self._named_device,
             "name": self.name,
             "channel_axes": self._channel_axes,
+            "batch_size": self.network.batch_size,
             "unit_ids": self._unit_ids(),
             "preprocess": self.preprocess,
             "readouts": {

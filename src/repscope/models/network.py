@@ -1,6 +1,5 @@
 """The plain forward pass: a private copy of the user's module, and taps on its layers."""
 
-import copy
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -12,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from repscope.errors import RepscopeError, first_line
 from repscope.models.devices import true_float32
+from repscope.models.freezing import frozen_copy
 
 Tap = tuple[str, int]  # a module's path, and which of its calls
 OUTPUT = ""  # the path of the model itself
@@ -34,16 +33,17 @@ class Network:
         takes_numpy: bool,
     ) -> None:
         owner = module_of(function)
-        self.module = None if owner is None else _frozen_copy(owner, device)
+        self.module = None if owner is None else frozen_copy(owner, device)
         if self.module is None:
-            self.function = function
+            self.function = getattr(function, "_torchdynamo_orig_callable", function)
         elif function is owner:
             self.function = self.module
         else:
             self.function = getattr(self.module, function.__name__)
         self.device = device
         self.takes_numpy = takes_numpy
-        self.inputs = tree_map_only(Tensor, lambda value: value.detach().to(device), dict(inputs))
+        self.inputs = tree_map_only(Tensor, lambda side: _own(side, device), dict(inputs))
+        self.batch_size: int | None = None  # the only one that it takes, if it has one
 
     def run(
         self,
@@ -54,15 +54,21 @@ class Network:
         """One forward pass, calling `on_return` as each module in `paths` (or any) returns."""
         calls: Counter[str] = Counter()
 
+        def returned(tap: Tap, tensor: Tensor) -> None:
+            # Code written for one input often drops the batch's axis.
+            dropped = self.batch_size == 1 and 1 not in tensor.shape
+            on_return(tap, tensor[None] if dropped else tensor)
+
         def hook(path: str) -> Callable[..., None]:
             def report(module: nn.Module, arguments: Any, output: Any) -> None:
                 calls[path] += 1
                 for _, tensor in list(_tensors(output))[:1]:
-                    on_return((path, calls[path]), tensor)
+                    returned((path, calls[path]), tensor)
 
             return report
 
-        with ExitStack() as hooks, true_float32():
+        # TorchScript's optimiser would change the operations from one pass to the next.
+        with ExitStack() as hooks, true_float32(), torch.jit.optimized_execution(False):
             for path, module in self.module.named_modules() if self.module is not None else ():
                 hookable = path != OUTPUT and not isinstance(module, torch.jit.ScriptModule)
                 if hookable and (paths is None or path in paths):
@@ -75,7 +81,7 @@ class Network:
             inputs = tree_map_only(Tensor, lambda side: _for_each(side, len(batch)), self.inputs)
             output = self.function(batch.numpy() if self.takes_numpy else batch, **inputs)
         for index, (key, tensor) in enumerate(_tensors(output)):
-            on_return((OUTPUT if index == 0 else f".{key}", 1), tensor)
+            returned((OUTPUT if index == 0 else f".{key}", 1), tensor)
 
     def read(self, batch: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
         """What each tap returns. The pass ends at the last of them."""
@@ -117,28 +123,9 @@ def _called_modules_in_eval_mode() -> Iterator[None]:
             module.training = True
 
 
-def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
-    while isinstance(module, nn.DataParallel) or hasattr(module, "_orig_mod"):
-        module = module.module if isinstance(module, nn.DataParallel) else module._orig_mod  # type: ignore[assignment]
-    # deepcopy refuses computed tensors, such as the ones that weight norm leaves on a module.
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    try:
-        private = copy.deepcopy(module, computed)
-    except (TypeError, RuntimeError) as error:
-        raise RepscopeError(
-            f"The module cannot be copied ({first_line(error)}). Wrap it in a function, as in "
-            "lambda x: module(x), to measure its output."
-        ) from error
-    private.float().to(device).eval()
-    for parameter in private.parameters():
-        if not nn.parameter.is_lazy(parameter):
-            parameter.requires_grad_(False)
-    return private
+def _own(side: Tensor, device: torch.device) -> Tensor:
+    dtype = torch.float32 if side.is_floating_point() else side.dtype
+    return side.detach().to(device, dtype, copy=True)
 
 
 def _for_each(side: Tensor, count: int) -> Tensor:

@@ -4,9 +4,11 @@ Each rule maps a region of an operation's result to the regions of its sources. 
 no rule needs its sources whole, so a cone is always correct and narrows wherever it can.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from repscope.models.graph import Node, ancestors
@@ -71,17 +73,22 @@ class Plan:
     reads: list[Region]
     local: bool = True  # False if a rule was missing
     overhang: list[tuple[int, int]] | None = None  # a sliding window's reach past each edge
+    depends: Region | None = None  # what matters in the first source, if that is less than is read
 
 
-def cone(targets: dict[Node, Region]) -> dict[Node, Plan]:
-    """A plan for each operation that the targets' regions need, each after its sources."""
+def cone(targets: dict[Node, Region], tight: bool = False) -> dict[Node, Plan]:
+    """A plan for each operation that the targets' regions need, each after its sources.
+
+    A `tight` cone holds only what the targets depend on. It gives fields, and cannot be run.
+    """
     needed = dict(targets)
     plans = {}
     for node in reversed(ancestors(targets)):
         if node not in needed:
             continue
         plans[node] = plan = _plan(node, needed[node])
-        for source, region in zip(node.sources, plan.reads, strict=True):
+        reads = [plan.depends, *plan.reads[1:]] if tight and plan.depends else plan.reads
+        for source, region in zip(node.sources, reads, strict=True):
             if not is_empty(region):
                 needed[source] = tuple(map(_union, needed.get(source, region), region))
     return dict(reversed(plans.items()))
@@ -117,6 +124,8 @@ def _local_plan(node: Node, region: Region) -> Plan | None:
     if name == "unsqueeze":
         axis = node.argument("dim") % rank
         return Plan(region, [(*region[:axis], *region[axis + 1 :])])
+    if name in ("flatten", "unflatten"):
+        return _regrouped(node, region)
     if len(sources[0].shape) != rank or any(source.varies for source in sources[1:]):
         return None
     # The rest read one varying tensor, and their weights whole.
@@ -139,7 +148,31 @@ def _local_plan(node: Node, region: Region) -> Plan | None:
     mixed = [axis % rank for axis in mixed]
     computed = tuple(None if axis in mixed else bounds for axis, bounds in enumerate(region))
     # Mixing positions is where a field stops being a matter of kernel sizes.
-    return Plan(computed, [computed, *weights], local=mixed == [sources[0].channel_axis])
+    plan = Plan(computed, [computed, *weights], local=mixed == [sources[0].channels])
+    if name == "narrow" and isinstance(start := node.argument("start"), int):
+        (axis,) = mixed
+        start %= sources[0].shape[axis]
+        first, last = region[axis] or (0, node.shape[axis])
+        plan.depends = (*region[:axis], (start + first, start + last), *region[axis + 1 :])
+    return plan
+
+
+def _regrouped(node: Node, region: Region) -> Plan | None:
+    """A map's channels, split into groups or joined again."""
+    source = node.sources[0]
+    before, after = source.shape[1:-2], node.shape[1:-2]
+    keeps = (source.shape[0], *source.shape[-2:]) == (node.shape[0], *node.shape[-2:])
+    if not (before and after and keeps and source.channels == 1):
+        return None
+    # After a shuffle, each channel keeps the field of the branch that it came from.
+    wanted = tuple(slice(*bounds or (None,)) for bounds in region[1:-2])
+    places = np.unravel_index(np.arange(math.prod(after)).reshape(after)[wanted].ravel(), before)
+    hull = [(int(place.min()), int(place.max()) + 1) for place in places]
+    computed, read, depends = (
+        (region[0], *channels, *region[-2:])
+        for channels in ([None] * len(after), [None] * len(before), hull)
+    )
+    return Plan(computed, [read], depends=depends)
 
 
 def _listed(value: Any) -> list[int]:
@@ -180,9 +213,13 @@ def _sliding(node: Node, region: Region, weights: list[Region]) -> Plan | None:
         start, stop = slide.reach(region[axis] or (0, node.shape[axis]))
         read.append(span((start, stop), size))
         overhang.append((max(-start, 0), max(stop - size, 0)))
-    if is_empty(tuple(read)) or (any(map(any, overhang)) and padding_value(node) is None):
+    if is_empty(tuple(read)):
         return None
     computed = (region[0], None if node.name == "conv2d" else region[1], *region[2:])
+    if any(map(any, overhang)) and padding_value(node) is None:
+        # A mean that leaves the padding out is computed whole, though it sees no further.
+        everything = Plan(whole(node), [whole(node.sources[0])], depends=(*computed[:2], *read))
+        return everything if node.name == "avg_pool2d" else None
     return Plan(computed, [(*computed[:2], *read), *weights], overhang=overhang)
 
 

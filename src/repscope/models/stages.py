@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from repscope.models.graph import Node, ancestors
 from repscope.models.layers import Layer
 
 BLOCKS = 5
+STEM_DEPTH = 0.1
 
 
 def stages(layers: list[Layer]) -> list[Layer]:
@@ -18,15 +20,30 @@ def stages(layers: list[Layer]) -> list[Layer]:
     # Attention maps have rows and columns too. A resolution is one that the trunk passes through.
     trunk = _trunk([layer.node for layer in outputs[:1]])
     grids = {layer.grid for layer in inner if layer.node in trunk or layer.node.name == "conv2d"}
-    by_grid: dict[tuple[int, ...], list[Layer]] = defaultdict(list)
-    for layer in inner:
-        if layer.grid in grids and math.prod(layer.grid) > 1:
-            by_grid[layer.grid].append(layer)
-    if len(by_grid) > 1:
-        return _ends_of_resolutions(by_grid, {layer.name: layer for layer in inner})
-    blocks = _repeated_blocks(inner)
+    nodes, parents = {layer.node for layer in inner}, _parents(inner)
+    maps = [
+        layer
+        for layer in sorted(inner, key=lambda layer: layer.depth)
+        if layer.grid in grids
+        and math.prod(layer.grid) > 1
+        and (layer.name in parents or not _repeats(layer.node, nodes))
+    ]
+    families = _repeated_blocks(inner)
+    blocks = max(families, key=lambda family: family[-1].depth - family[0].depth, default=[])
+    if len({layer.grid for layer in maps}) > 1:
+        ends = _ends_of_resolutions(maps, inner, {family[-1] for family in families})
+        # A transformer's stem may pass through several resolutions before the first block.
+        if len(ends) > 1 and not (len(blocks) >= BLOCKS and ends[-2].depth < STEM_DEPTH):
+            return ends
     distinct = {layer.node: layer for layer in inner or outputs[:1]}
-    return _spaced(blocks if len(blocks) > 1 else list(distinct.values()))
+    return _spaced(blocks or list(distinct.values()))
+
+
+def _repeats(node: Node, others: set[Node]) -> bool:
+    """Whether a layer only lays another out anew, as VGG's last pooling does at most sizes."""
+    if node.name not in ("adaptive_avg_pool2d", "permute") or node.sources[0] not in others:
+        return False
+    return math.prod(node.shape) >= math.prod(node.sources[0].shape)
 
 
 def _trunk(outputs: list[Node]) -> set[Node]:
@@ -46,34 +63,54 @@ def _spaced(layers: list[Layer]) -> list[Layer]:
     return [layers[index] for index in picks]
 
 
-def _repeated_blocks(layers: list[Layer]) -> list[Layer]:
-    """The numbered siblings that span most of the depth, if they all have one shape."""
-    parents = {layer.name.rpartition(".")[0] for layer in layers}
+def _enclosing(layer: Layer) -> list[str]:
+    parts = layer.name.split(".")
+    return [".".join(parts[:n]) for n in range(1, len(parts))]
+
+
+def _parents(layers: list[Layer]) -> set[str]:
+    return {layer.name.rpartition(".")[0] for layer in layers}
+
+
+def _repeated_blocks(layers: list[Layer]) -> list[list[Layer]]:
+    """Each run of numbered siblings that all have one shape."""
+    parents = _parents(layers)
     families: dict[str, list[Layer]] = defaultdict(list)
     for layer in layers:
         parent, _, child = layer.name.rpartition(".")
         if child[-1].isdigit() and layer.name in parents:
             families[parent].append(layer)
-    uniform = [f for f in families.values() if len({layer.shape for layer in f}) == 1]
-    return max(uniform, key=lambda family: family[-1].depth - family[0].depth, default=[])
+    return [f for f in families.values() if len(f) > 1 and len({x.shape for x in f}) == 1]
 
 
 def _ends_of_resolutions(
-    by_grid: dict[tuple[int, ...], list[Layer]], by_name: dict[str, Layer]
+    maps: list[Layer], layers: list[Layer], last_blocks: set[Layer]
 ) -> list[Layer]:
-    grids = list(by_grid)
+    """The end of each resolution on the way down, and on the way up if there is a decoder."""
+    by_name = {layer.name: layer for layer in layers}
+    # A module that holds a run of blocks belongs to their resolution, even if it ends smaller.
+    hosts = {(name, block.grid) for block in last_blocks for name in _enclosing(block)}
+
+    def openings(layer: Layer, following: Layer) -> int:
+        """How many modules around a layer already belong to the next resolution."""
+        around = (
+            by_name.get(name) for name in _enclosing(layer) if (name, layer.grid) not in hosts
+        )
+        return sum(module is not None and module.grid == following.grid for module in around)
+
+    smallest, *larger = sorted({layer.grid for layer in maps}, key=lambda g: (math.prod(g), g))
+    ends = [next(layer for layer in reversed(maps) if layer.grid == smallest)]
+    later = [layer for layer in maps if layer.depth > ends[0].depth]
+    for grid in larger:
+        before = set(ancestors([ends[0].node]))
+        if found := [x for x in reversed(maps) if x.grid == grid and x.node in before]:
+            ends.insert(0, min(found, key=partial(openings, following=ends[0])))
+    decoded = {layer.grid for layer in later if layer.node.name.startswith("conv")}
+    last = {layer.grid: layer for layer in later if layer.grid in decoded}
     chosen: list[Layer] = []
-    for grid, following in zip(grids, [*grids[1:], None], strict=True):
-
-        def openings(layer: Layer, following: tuple[int, ...] | None = following) -> int:
-            """How many modules around a layer already belong to the next resolution."""
-            parts = layer.name.split(".")
-            around = (by_name.get(".".join(parts[:n])) for n in range(1, len(parts)))
-            return sum(module is not None and module.grid == following for module in around)
-
-        end: Node = min(reversed(by_grid[grid]), key=openings).node
+    for end in (*ends, *sorted(last.values(), key=lambda layer: layer.depth)):
         # Nested modules return the same tensor. Name it in the style of the stage before.
         nesting = chosen[-1].name.count(".") if chosen else 0
-        names = [layer for layer in by_grid[grid] if layer.node is end]
+        names = [layer for layer in maps if layer.node is end.node]
         chosen.append(min(names, key=lambda layer: abs(layer.name.count(".") - nesting)))
     return chosen

@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from repscope.models.graph import Node, PerInput, item, leaves, map_leaves
-from repscope.models.network import Network, Tap
+from repscope.models.network import OUTPUT, Network, Tap
+from repscope.models.rewriting import restate
 
 # Sizes that differ between two passes are the batch's. A batch of 1 takes special paths.
 BATCHES = (2, 3)
@@ -34,7 +35,8 @@ class Trace:
     @property
     def activation_bytes(self) -> list[float]:
         """The size of each float32 result, for one input."""
-        return [4 * math.prod(node.shape) / BATCHES[0] for node in self.nodes if node.varies]
+        count = self.input.shape[0]
+        return [4 * math.prod(node.shape) / count for node in self.nodes if node.varies]
 
 
 def agree(fast: Tensor, plain: Tensor, tolerance: float) -> bool:
@@ -47,6 +49,8 @@ def agree(fast: Tensor, plain: Tensor, tolerance: float) -> bool:
 
 def trace(network: Network, probes: Tensor) -> Trace:
     """Record the network on the first inputs of `probes`."""
+    if network.batch_size:
+        return _trace_fixed(network, probes, network.batch_size)
     first, second = (_Recorder(network, probes[:size]) for size in BATCHES)
     batch_axes = {}
     for tap in first.taps.keys() & second.taps.keys():
@@ -59,7 +63,28 @@ def trace(network: Network, probes: Tensor) -> Trace:
         if not agree(second.returned[tap].narrow(axis, 0, BATCHES[0]), first.returned[tap], 1e-3)
     }
     faithful = first.faithful and _free_the_batch(first.nodes, second.nodes)
+    restate(first.nodes)
     return Trace(first.input, first.nodes, first.taps, batch_axes, unsteady, faithful)
+
+
+def _trace_fixed(network: Network, probes: Tensor, size: int) -> Trace:
+    """With one batch size, the batch's axis is the one along which results follow their inputs."""
+    shift, kept = int(size > 1), max(size - 1, 1)
+    first, second = (_Recorder(network, probes[start:][:size]) for start in (0, shift))
+    batch_axes, unsteady = {}, set()
+    for tap in first.taps.keys() & second.taps.keys():
+        ours, theirs = first.returned[tap], second.returned[tap]
+        axes = [axis for axis, length in enumerate(ours.shape) if length == size]
+        is_output = tap[0].partition(".")[0] == OUTPUT
+        if axes and ours.shape == theirs.shape and (first.taps[tap].varies or is_output):
+            follows = [
+                axis
+                for axis in axes
+                if agree(theirs.narrow(axis, 0, kept), ours.narrow(axis, shift, kept), 1e-3)
+            ]
+            batch_axes[tap] = (follows or axes)[0]
+            unsteady |= set() if follows else {tap}
+    return Trace(first.input, first.nodes, first.taps, batch_axes, unsteady, faithful=False)
 
 
 def _free_the_batch(nodes: list[Node], others: list[Node]) -> bool:
@@ -95,8 +120,14 @@ class _Recorder(TorchDispatchMode):
         self._writes: Counter[int] = Counter()
         self.input = Node(varies=True, channel_axis=1)
         self._bind(batch, self.input)
-        with torch.inference_mode(), self:
-            network.run(batch, self._on_return)
+        # PyTorch's fused attention layers have no gradient, and hide their parts.
+        fuses = torch.backends.mha.get_fastpath_enabled()
+        torch.backends.mha.set_fastpath_enabled(False)
+        try:
+            with torch.inference_mode(), self:
+                network.run(batch, self._on_return)
+        finally:
+            torch.backends.mha.set_fastpath_enabled(fuses)
         self._known.clear()
 
     def _on_return(self, tap: Tap, tensor: Tensor) -> None:

@@ -1,8 +1,9 @@
 """Weights files, read without running pickled code."""
 
 import pickle
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch import nn
@@ -34,6 +35,23 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
     if not isinstance(state, dict):
         raise RepscopeError(f"{path} holds a {type(state).__name__}, not a state dict.")
     return state
+
+
+def load_torchscript(file: Path | BinaryIO) -> nn.Module:
+    with warnings.catch_warnings(action="ignore"):  # PyTorch has deprecated the format
+        return torch.jit.load(file, map_location="cpu")
+
+
+def read_torchscript(path: Path) -> nn.Module:
+    if not path.is_file():
+        raise RepscopeError(f"There is no file {path}.")
+    try:
+        return load_torchscript(path)
+    except (RuntimeError, ValueError) as error:
+        raise RepscopeError(
+            f"{path} is not a TorchScript file. If it holds weights, name the architecture and "
+            "pass it as the weights file."
+        ) from error
 
 
 def load_state(module: Any, state: Any, path: Path) -> None:

@@ -1,0 +1,68 @@
+"""A private copy of a module: unwrapped, float32, frozen and in eval mode."""
+
+import copy
+import io
+import warnings
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from repscope.errors import RepscopeError, first_line
+from repscope.models.weights import load_torchscript
+
+PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
+
+
+def frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
+    while isinstance(module, PARALLEL) or hasattr(module, "_orig_mod"):
+        module = module.module if isinstance(module, PARALLEL) else module._orig_mod  # type: ignore[assignment]
+    # deepcopy refuses computed tensors, such as the ones that weight norm leaves on a module.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    try:
+        private = copy.deepcopy(module, computed)
+    except (TypeError, RuntimeError) as error:
+        raise RepscopeError(
+            f"The module cannot be copied ({first_line(error)}). Wrap it in a function, as in "
+            "lambda x: module(x), to measure its output."
+        ) from error
+    _unwrap_parts(private)
+    private.float().to(device)
+    with suppress(NotImplementedError):  # an exported program has only one mode
+        private.eval()
+    for parameter in private.parameters():
+        if not nn.parameter.is_lazy(parameter):
+            parameter.requires_grad_(False)
+    for part in private.modules():
+        if isinstance(part, torch.jit.ScriptModule):
+            vars(part)["__reduce_ex__"] = partial(_pickled, part)  # for a cluster's workers
+        # Tensors that were never registered as buffers do not move with their module.
+        for name, value in vars(part).items():
+            if isinstance(value, Tensor) and value.is_floating_point():
+                vars(part)[name] = value.to(device, torch.float32)
+    return private
+
+
+def _pickled(script: nn.Module, protocol: int) -> tuple[Any, ...]:
+    """TorchScript cannot be pickled, but can be saved."""
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.jit.save(script, file)
+    return load_torchscript, (io.BytesIO(file.getvalue()),)
+
+
+def _unwrap_parts(module: nn.Module) -> None:
+    """Run every part as plain Python on one device, where hooks can read it."""
+    if isinstance(module, nn.DataParallel):
+        module.device_ids = []
+    for name, part in list(module.named_children()):
+        if hasattr(part, "_orig_mod"):
+            setattr(module, name, part._orig_mod)
+        _unwrap_parts(getattr(module, name))
