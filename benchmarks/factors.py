@@ -5,14 +5,17 @@ All three see the same views of the built-in chairs, drawn beforehand, and read 
 hooks compute only the shares. They and the bare pass have steady rates, so they see fewer images.
 
     python benchmarks/factors.py
+    python benchmarks/factors.py --float32   # as on a processor without bfloat16
     python benchmarks/factors.py --memory    # 1,000 styles x 36 views on ResNet-50: ten minutes
 """
 
 import argparse
 import resource
+import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,12 +26,14 @@ import repscope as rs
 from repscope.models.forward import Forward
 
 VIEWS = 36
-# The styles that `factors` and the hooks see, and the target.
+# The styles that `factors` sees, 40 to 60 seconds of them on two cores, and that the hooks see.
 CASES = {
-    "resnet50": (60, 4, "3x the hooks (2x without bfloat16)"),
-    "vit_tiny_patch16_224": (120, 8, "85% of the bare pass"),
-    "resnet18": (60, 8, ""),
+    "resnet18": (240, 6),
+    "resnet50": (75, 2),
+    "vgg16": (42, 2),
+    "vit_tiny_patch16_224": (140, 6),
 }
+BARE_SECONDS = 3
 
 
 def timed(run: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -70,37 +75,49 @@ def with_hooks(module: torch.nn.Module, model: rs.Model, images: np.ndarray) -> 
     return np.array(shares)
 
 
-def bare_rate(model: rs.Model, images: np.ndarray, precision: str) -> float:
-    forward = Forward(model, model.stages(), reduced=precision != "float32")
-    inputs = model.inputs_from(np.concatenate(images[:4])[: forward.batch_size])
+def bare_rate(forward: Forward, inputs: torch.Tensor) -> float:
     forward(inputs)
-    repeats = 300 // len(inputs)
-    return repeats * len(inputs) / timed(lambda: all(map(forward, [inputs] * repeats)))[0]
+    start, images = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - start) < BARE_SECONDS:
+        forward(inputs)
+        images += len(inputs)
+    return images / seconds
 
 
-def speed(names: list[str]) -> None:
-    chairs = rs.stimuli.meshes("chairs", styles=max(CASES[name][0] for name in names))
-    images = np.stack([chairs.row(row) for row in range(len(chairs))])
+def speed(names: list[str], precision: str, part: float) -> None:
+    part *= 0.5 if precision == "float32" else 1  # it runs half as fast
+    counts = {name: [max(round(part * n), 2) for n in CASES[name]] for name in names}
+    chairs = rs.stimuli.meshes("chairs", styles=max(styles for styles, _ in counts.values()))
+    images = np.empty((len(chairs), *chairs.row(0).shape), np.uint8)
+    for row in range(len(chairs)):
+        images[row] = chairs.row(row)
     images = images.reshape(-1, VIEWS, *images.shape[1:])
     print(f"Images a second on {torch.get_num_threads()} threads\n")
     print(
         "| model | images | precision | hooks | bare pass | factors | times the hooks | "
-        "of the bare pass | float32 error | target |\n" + "| --- " * 10 + "|"
+        "of the bare pass (target 85%) | float32 error |\n" + "| --- " * 9 + "|"
     )
-    for name in names:
-        styles, few, target = CASES[name]
+    gains = []
+    for name, (styles, few) in counts.items():
         model, module = rs.load(name), timm.create_model(name, pretrained=True).eval()
+        layers = model.stages()
         seconds, expected = timed(with_hooks, module, model, images[:few])
         hooks = few * VIEWS / seconds
-        exact = rs.factors(model, stored(images[:few]), model.stages(), precision="float32")
+        exact = rs.factors(model, stored(images[:few]), layers, precision="float32")
         error = np.abs(exact.share.values[:, :2] - expected).max()
-        seconds, result = timed(rs.factors, model, stored(images[:styles]), model.stages())
-        ours, bare = styles * VIEWS / seconds, bare_rate(model, images, result.precision)
+        job = partial(rs.factors, model, stored(images[:styles]), layers, precision=precision)
+        seconds, result = timed(job)
+        forward = Forward(model, layers, reduced=result.precision != "float32")
+        inputs = model.inputs_from(images.reshape(-1, *images.shape[2:])[: forward.batch_size])
+        ours, bare = styles * VIEWS / seconds, bare_rate(forward, inputs)
+        gains.append(ours / hooks)
         print(
             f"| {name} | {styles * VIEWS:,} | {result.precision} | {hooks:.0f} | {bare:.0f} | "
-            f"{ours:.0f} | {ours / hooks:.1f} | {ours / bare:.0%} | {error:.0e} | {target} |",
+            f"{ours:.0f} | {ours / hooks:.1f} | {ours / bare:.0%} | {error:.0e} |",
             flush=True,
         )
+    target = 1.5 if precision == "float32" else 3
+    print(f"\nGeometric mean: {statistics.geometric_mean(gains):.1f}x the hooks (target {target}x)")
 
 
 def memory(styles: int) -> None:
@@ -119,13 +136,16 @@ def memory(styles: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--model", action="append", choices=CASES, help="time only this model")
+    parser.add_argument("--float32", action="store_true", help="never use bfloat16")
+    parser.add_argument("--part", type=float, default=1, help="show this part of the styles")
     parser.add_argument("--memory", action="store_true", help="run the memory case instead")
     parser.add_argument("--styles", type=int, default=1000, help="styles in the memory case")
     arguments = parser.parse_args()
     if arguments.memory:
         memory(arguments.styles)
     else:
-        speed(arguments.model or list(CASES))
+        precision = "float32" if arguments.float32 else "auto"
+        speed(arguments.model or list(CASES), precision, arguments.part)
 
 
 if __name__ == "__main__":

@@ -62,12 +62,16 @@ def retrieval(values, cells, identity, factor, held):
     return np.mean(hits), np.mean(chances), len(hits)
 
 
-def streamed(values, cells, batch=7, outer=None, sampled=False, finish=None, **options):
+def streamed(
+    values, cells, batch=7, outer=None, sampled=False, finish=None, replicates=None, **options
+):
     """The product's answer."""
     shape = cells.max(axis=0) + 1
     outer = int(np.argmax(shape)) if outer is None else outer
     order = np.argsort(cells[:, outer], kind="stable")
-    layout = Layout(cells[order], shape, outer, sampled)
+    layout = Layout(
+        cells[order], shape, outer, sampled, replicates if replicates is None else replicates[order]
+    )
     with Decomposition(layout, values.shape[1], **options) as split:
         for start in range(0, len(cells), batch):
             split.add(values[order[start : start + batch]])

@@ -6,7 +6,7 @@ from factors import brute
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from repscope.variance import balanced_sample
+from repscope.variance import balanced_sample, spread_sample
 
 
 def population(shape, features, rng, noise=0.5):
@@ -42,6 +42,26 @@ def test_sampled_shares_are_unbiased_and_their_intervals_cover(shape, features, 
     assert (margins.mean(axis=0) < 2 * 1.96 * errors.std(axis=0)).all()
     # The interval of a share that is zero starts from no lower than zero.
     assert (errors[:, 3] <= margins[:, 3]).mean() >= 0.95
+
+
+def test_a_spread_sample_is_unbiased_covers_and_beats_a_shuffled_one():
+    rng, shape = np.random.default_rng(1), (12, 8, 5, 6)
+    cube, true = population(shape, 3, rng)
+    spread, shuffled = [], []
+    for _ in range(150):
+        cells, replicates = spread_sample(shape, 1001, rng)
+        assert all(np.ptp(np.bincount(column)) <= 1 for column in cells.T)
+        values = cube[tuple(cells.T[:-1])]
+        spread.append(brute.streamed(values, cells, 1001, sampled=True, replicates=replicates))
+        cells = balanced_sample(shape, 1001, rng)
+        shuffled.append(brute.streamed(cube[tuple(cells.T[:-1])], cells, 1001, sampled=True).share)
+    errors = np.delete([terms.share - true for terms in spread], -2, axis=1)
+    margins = np.delete([terms.sample_margin for terms in spread], -2, axis=1)
+    assert (np.abs(errors.mean(axis=0)) < 0.25 * errors.std(axis=0)).all()
+    assert ((np.abs(errors) <= margins).mean(axis=0) >= 0.9).all()
+    assert np.square(errors).sum() < 0.6 * np.square(shuffled - true).sum()
+    units = np.mean([terms.channel_share[0] for terms in spread], axis=0)
+    assert_allclose(units, true, atol=0.005)
 
 
 def test_a_sample_estimates_the_interactions():

@@ -67,6 +67,20 @@ def test_rendered_files_give_the_same_shares_as_the_meshes(model, tmp_path, caps
     assert "Neighbours in" in (tmp_path / "c/report.html").read_text()
 
 
+def test_unlabelled_photographs_are_varied_and_retrieved(model, tmp_path, capsys):
+    (tmp_path / "photos").mkdir()
+    for style in range(3):
+        Image.fromarray(np.uint8(255 * toys.draw(style, 0))).save(f"photos/{style}.png")
+    stimuli = ["--variations", "photos", "--vary", "exposure,shift", "--size", "32"]
+    assert run("factors", *model, *stimuli, "--identity", "style", "--normalize", "-l", "1") == 0
+    assert "(chance) 33.3% 33.3%" in " ".join(capsys.readouterr().out.split())
+    assert rs.settings(stored(tmp_path / "out"))["normalize"]
+    assert "retrieval_chance" in pd.read_csv(next(tmp_path.glob("out/*.csv")))
+    assert "Retrieval by" in (tmp_path / "out/report.html").read_text()
+    assert run("factors", *model, *stimuli, "--preprocess", "-o", "b") == 1
+    assert "no preprocessing of its own" in capsys.readouterr().err
+
+
 def test_a_stored_result_is_reused_only_with_the_same_settings(
     model, tmp_path, capsys, monkeypatch
 ):

@@ -113,7 +113,8 @@ def factors(
     >>> factors(model, design).share.round(3).values + 0
     array([[0.9, 0.1, 0. ]])
     """
-    showing = Showing.of(design, samples, seed)
+    # The mean squares of pairs of factors are unbiased only if their levels meet at random.
+    showing = Showing.of(design, samples, seed, spread=not interactions)
     _check(showing, samples, total_effect_samples, precision, exact_size)
     sites, who = _sites(model, layers, position), _identity(showing, identity)
     resample = _style(showing, style, identity)
@@ -139,7 +140,7 @@ def factors(
     reader = Reader(model, sites, forward, preprocess, normalize)
     outer = _outer_factor(design, sum(reader.sizes))
     showing = showing.take(np.argsort(showing.cells[:, outer], kind="stable"))
-    layout = Layout(showing.cells, design.shape, outer, sampled=samples is not None)
+    layout = Layout(showing.cells, design.shape, outer, samples is not None, showing.replicates)
     # Retrieval turns on near ties, which no check of the shares would vouch for.
     reduce = precision == "auto" and who is None
     reader, check, floors = checked(reader, showing, seed) if reduce else Checked(reader)

@@ -17,7 +17,7 @@ from repscope.errors import RepscopeError
 from repscope.models.model import Model
 from repscope.stimuli.design import MAX_CELLS, Design
 from repscope.variance.backends import sent
-from repscope.variance.sampling import balanced_sample
+from repscope.variance.sampling import balanced_sample, spread_sample
 
 T = TypeVar("T")
 
@@ -30,14 +30,17 @@ _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
 
 @dataclass(frozen=True)
 class Showing:
-    """Images of a design in some order: their cells, and for an observed set their rows."""
+    """Images of a design in some order: their cells, and any rows or sample's replicates."""
 
     design: Design
     cells: np.ndarray
     rows: np.ndarray | None = None
+    replicates: np.ndarray | None = None
 
     @classmethod
-    def of(cls, design: Design, samples: int | None = None, seed: int = 0) -> Self:
+    def of(
+        cls, design: Design, samples: int | None = None, seed: int = 0, spread: bool = True
+    ) -> Self:
         """Every image, or a balanced sample of the grid, in the order that is cheapest to draw."""
         if not isinstance(design, Design):
             raise RepscopeError(f"The stimuli must be a Design, not {type(design).__name__}.")
@@ -54,6 +57,9 @@ class Showing:
             )
         elif not design.is_grid:
             raise RepscopeError("A set with gaps or repeats cannot be sampled: leave out samples.")
+        elif spread:
+            cells, replicates = spread_sample(design.shape, samples, np.random.default_rng(seed))
+            showing = cls(design, cells, None, replicates)
         else:
             showing = cls(
                 design, balanced_sample(design.shape, samples, np.random.default_rng(seed))
@@ -66,7 +72,8 @@ class Showing:
     def take(self, indices: np.ndarray) -> Self:
         """Those of the images, in that order."""
         rows = None if self.rows is None else self.rows[indices]
-        return type(self)(self.design, self.cells[indices], rows)
+        replicates = None if self.replicates is None else self.replicates[indices]
+        return type(self)(self.design, self.cells[indices], rows, replicates)
 
     def image(self, index: int) -> np.ndarray:
         """Draw one."""

@@ -3,7 +3,7 @@
 from repscope.variance.decomposition import EXACT_SIZE, Decomposition, Terms
 from repscope.variance.layout import Layout
 from repscope.variance.retrieval import Retrieval
-from repscope.variance.sampling import balanced_sample, one_factor_changes
+from repscope.variance.sampling import balanced_sample, one_factor_changes, spread_sample
 from repscope.variance.sketch import NotFinite, Sketch, columns
 from repscope.variance.sums import LevelSums
 
@@ -19,4 +19,5 @@ __all__ = [
     "balanced_sample",
     "columns",
     "one_factor_changes",
+    "spread_sample",
 ]

@@ -155,7 +155,12 @@ class Decomposition:
         total = np.nan if np.isnan(share).any() else parts.sum()
         means = self._level_means()
         fit = layout.fit(self._level_sums(spectrum.narrowed(means)))
-        sample_margin, level_margin = self._margins(responses, resample)
+        chance, sample_margin, level_margin = self._margins(responses, resample)
+        if chance is not None:
+            # The sums could only assume how much chance there is. The replicates measure it.
+            assumed = share[-1] * (np.array(layout.shape) - 1) / (layout.images - 1)
+            share[:-2] += assumed - chance
+            share[-1] -= (assumed - chance).sum()
 
         residuals = layout.residuals(responses)
         centred, unexplained = self._to_count(responses, residuals, means)
@@ -165,7 +170,10 @@ class Decomposition:
         # The residual's share in a sample is an estimate, which cannot say that there is none.
         left = sum_of_squares(residuals, 1).sum() if layout.sampled else share[-1] * total
         noise = left / (layout.images - layout.rank) if layout.sampled else 0
-        dimension, embedding, component_share = self._components(fit, total, noise)
+        noises = np.full(layout.factors, float(noise))
+        if chance is not None:
+            noises = np.fmin(noises, chance * total / np.maximum(np.array(layout.shape) - 1, 1))
+        dimension, embedding, component_share = self._components(fit, total, noises)
         if sample_margin is not None and layout.factors > 1:
             # An effect that the sample cannot tell from none has only the directions of chance.
             dimension[:-2][share[:-2] < sample_margin[:-2]] = np.nan
@@ -230,21 +238,21 @@ class Decomposition:
 
     def _margins(
         self, responses: np.ndarray, resample: int | None
-    ) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """The shares' margins over samples and over one factor's levels, where they apply."""
-        layout = self.layout
-        if not layout.sampled and resample is None:
-            return None, None
-        narrow = Projection(responses.shape[1], intervals.WIDTH, self.seed + 1)(responses)
-        return (
-            intervals.over_samples(layout, narrow) if layout.sampled else None,
-            None
-            if resample is None
-            else intervals.over_levels(layout, narrow, resample, self.seed),
-        )
+    ) -> tuple[np.ndarray | None, np.ndarray | None, np.ndarray | None]:
+        """Where they apply: the factors' shares by chance, and margins over samples and levels."""
+        layout, chance, over_samples, over_levels = self.layout, None, None, None
+        if layout.sampled or resample is not None:
+            responses = Projection(responses.shape[1], intervals.WIDTH, self.seed + 1)(responses)
+        if layout.replicates is not None:
+            chance, over_samples = intervals.over_replicates(layout, responses)
+        elif layout.sampled:
+            over_samples = intervals.over_samples(layout, responses)
+        if resample is not None:
+            over_levels = intervals.over_levels(layout, responses, resample, self.seed)
+        return chance, over_samples, over_levels
 
     def _components(
-        self, fit: np.ndarray, total: float, noise: float
+        self, fit: np.ndarray, total: float, noises: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each term's dimension, and the factors' embeddings with their components' shares."""
         layout = self.layout
@@ -255,7 +263,7 @@ class Decomposition:
             effect = layout.effect(k, fit)
             coordinates = np.zeros((len(count), spectrum.COMPONENTS))
             if np.vdot(effect, effect) > _NEGLIGIBLE * total:
-                dimension[k], coordinates, held[k] = spectrum.embed(effect, noise)
+                dimension[k], coordinates, held[k] = spectrum.embed(effect, noises[k])
             embeddings.append(coordinates / np.sqrt(np.where(count, count, np.nan))[:, None])
         return dimension, np.concatenate(embeddings), held
 

@@ -52,6 +52,33 @@ def over_samples(layout: Layout, responses: np.ndarray) -> np.ndarray:
     return _half_width(variance, freedom)
 
 
+def over_replicates(layout: Layout, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a `spread_sample`: the share that chance gives each factor's means, and the margins."""
+    assert layout.replicates is not None
+    count = layout.replicates.max() + 1
+    totals, effects = np.zeros(count), []
+    for replicate in range(count):
+        rows = layout.replicates == replicate
+        centred = responses[rows] - responses[rows].mean(axis=0, dtype=np.float64)
+        totals[replicate] = sum_of_squares(centred, 1).mean()
+        own = layout.indicator[:, rows]
+        effects.append((own @ centred / own.sum(axis=1)[:, None]).astype(np.float32))
+    chance, shares = np.zeros(layout.factors), np.zeros((count, layout.factors + 2))
+    totals = np.where(totals.any(), totals, np.nan)
+    for k, levels in layout.rows.items():
+        stacked = np.array([effect[levels].ravel() for effect in effects], np.float64)
+        products = stacked @ stacked.T / layout.shape[k]
+        # Independent replicates agree in the effect alone, so their products hold no chance.
+        apart = products - np.diag(products.diagonal())
+        chance[k] = (products.mean() - apart.sum() / (count * (count - 1))) / totals.mean()
+        without = (apart.sum() - 2 * apart.sum(axis=1)) / ((count - 1) * (count - 2))
+        shares[:, k] = (
+            without * (count - 1) / np.maximum(totals.sum() - totals, 1e-9 * totals.sum())
+        )
+    shares[:, -1] = 1 - shares.sum(axis=1)
+    return chance, _half_width(shares.var(axis=0) * (count - 1), count - 1)
+
+
 def over_levels(layout: Layout, responses: np.ndarray, factor: int, seed: int) -> np.ndarray:
     """How far each term's share would move with another draw of one factor's levels."""
     levels = np.flatnonzero(layout.counts[factor])

@@ -38,6 +38,8 @@ class Layout:
         By default, the factor with the most levels.
     sampled
         Whether the cells are a `balanced_sample` that stands for the whole grid.
+    replicates
+        If they are a `spread_sample`, each image's replicate.
     """
 
     def __init__(
@@ -46,7 +48,9 @@ class Layout:
         shape: Sequence[int],
         outer: int | None = None,
         sampled: bool = False,
+        replicates: np.ndarray | None = None,
     ) -> None:
+        self.replicates = replicates
         self.cells, self.shape, self.sampled = cells, tuple(shape), sampled
         self.images, self.factors = cells.shape
         self.outer = int(np.argmax(shape)) if outer is None else outer
@@ -191,8 +195,11 @@ class Layout:
             for k in self.inner:
                 rows = slice(self.inner_rows[k][0], self.inner_rows[k][-1] + 1)
                 own[k] = 1 / np.maximum(self.counts[k], 1) @ squared[rows] - centre
-        if self.sampled:
-            # Mean squares: by chance alone, the means of a few images differ.
+        # Mean squares: by chance alone, the means of a few images differ.
+        if self.replicates is not None:  # the other factors are spread evenly, and add no chance
+            freedom = np.array(self.shape) - 1
+            own -= np.outer(freedom, total - own.sum(axis=0)) / (self.images - 1 - freedom.sum())
+        elif self.sampled:
             for k in range(self.factors):
                 within = max(self.images - 1 - self.freedom(k), 1)
                 own[k] = total - (total - own[k]) * (self.images - 1) / within
