@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from cells import bank
-from neurons import BRIEF, pasted, small_cnn
+from neurons import BRIEF, basis, pasted, small_cnn
 from PIL import Image
 from torch import nn
 
@@ -50,11 +50,9 @@ def test_no_choice_picks_the_wrong_unit(ids, units, cause):
 def test_a_read_out_that_picks_one_channel_equals_that_channel():
     model = rs.Model(small_cnn(), (3, 20, 24), mean=0.5, std=0.25)
     picked = model.with_readout("picked", "4", np.eye(8)[:1])
-    channel, readout = (
-        rs.tuning(picked, layer, [0], energy=5.0, effort=BRIEF) for layer in ("4", "picked")
-    )
+    channel, readout = (rs.tuning(picked, layer, [0], effort=BRIEF) for layer in ("4", "picked"))
     assert readout.evaluator == "cone" and channel.status.item() == "ok"
-    for name in ("window", "optimal", "response", "natural_response", "invariance_curve"):
+    for name in ("window", "energy", "optimal", "response", "natural_response", "invariance_curve"):
         assert readout[name].data == pytest.approx(channel[name].data, abs=1e-3)
 
 
@@ -89,6 +87,21 @@ def test_a_feature_that_fires_at_one_place_of_one_image_is_found(
     assert result.natural_top[0].data == pytest.approx(weights[0].numpy(), abs=1e-5)
     assert result.natural_max == pytest.approx(81) and result.response == pytest.approx(108, 1e-3)
     assert result.natural_ratio == pytest.approx(12 / 9, 1e-3)
+
+
+def test_a_feature_that_dies_when_its_image_is_rescaled_is_carried_to_the_energy():
+    pattern, *others = torch.tensor(basis(64)[:7]).float().view(7, 1, 8, 8)
+    images = 6 * torch.stack(others)
+    images[4] += 5 * pattern
+
+    def feature(x):
+        match = (x * pattern).sum((1, 2, 3))
+        return match * (match > 4)
+
+    model, energy = rs.Model(feature, (1, 8, 8)), 4.4
+    assert feature(images[4:5]) > 0 == feature(images[4:5] * energy / images[4].norm())
+    result = rs.optimal(model, images=images, energy=energy, effort="quick")
+    assert result.response.item() == pytest.approx(energy, rel=1e-3)
 
 
 def test_top_images_and_the_most_active_units_match_brute_force():

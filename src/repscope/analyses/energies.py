@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from repscope.analyses.apertures import Aperture, Apertures
 from repscope.analyses.choosing import spaced
 from repscope.analyses.landscapes import UnitLandscape
 from repscope.errors import RepscopeError
+from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import InputMapping, Window
 from repscope.results import settings
 from repscope.search.ascent import Ascent
@@ -41,11 +43,20 @@ def displayable_contrast(conditions: "Conditions") -> float:
     """The energy per value at which a typical optimum of this layer just fits the display.
 
     It comes from short searches of fixed units, whatever the units, seed and effort asked for.
+    A read-out takes that of the layer under it, as its own units may all be silent on noise.
     """
-    evaluator, mapping = conditions.evaluator, conditions.model.mapping
+    evaluator, mapping, layer = (
+        conditions.evaluator,
+        conditions.model.mapping,
+        conditions.site.layer,
+    )
+    while layer.source:
+        layer = layer.source
+    if layer is not conditions.site.layer:
+        evaluator = Evaluator(conditions.model, replace(conditions.site, layer=layer))
     device, effort = conditions.model.device, EFFORTS["quick"].longer(0.4)
     by_size: dict[tuple[int, ...], dict[int, Window]] = defaultdict(dict)
-    for number in spaced(conditions.site.layer.shape[0], CALIBRATION_UNITS):
+    for number in spaced(layer.shape[0], CALIBRATION_UNITS):
         window = evaluator.window(number)
         by_size[window[2:]][number] = window
     black, white = torch.from_numpy(mapping.displayable)[:, :, None, None]

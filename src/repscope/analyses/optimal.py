@@ -173,7 +173,9 @@ class Optimal:
         """Each unit's optimal point, from the best noise images and the best natural one."""
         starts = self._starts.from_noise(field.landscape, field.apertures, targets)
         if field.natural:
-            starts[:, -1] = field.natural.start(field.landscape, targets, starts[:, -1])
+            starts[:, -1] = self._starts.from_natural(
+                field.landscape, field.natural, targets, field.baseline[targets], starts[:, 0]
+            )
         return field.optimiser.optimum(starts, targets)
 
     @measuring()

@@ -21,7 +21,7 @@ TOP = 4  # the natural images kept for each unit
 
 
 class Peaks(NamedTuple):
-    """Each unit's best whole images (rank, unit), where in them it responded most, and its mean."""
+    """Each unit's best whole images (rank, unit), its position in them, and its mean at the site."""
 
     images: Tensor
     positions: Tensor
@@ -39,6 +39,8 @@ class Screening:
         self._best_patches: Callable[[Window], Tensor] = cache(self._rank_patches)
         is_map = len(self._site.layer.grid) == 2 and len(self._mapping.shape) == 3
         self._moves = is_map and not isinstance(self._site.position, str)
+        place = (self._site.position, self._site.layer.grid) if self._moves else ((0,), (1,))
+        self._own = int(np.ravel_multi_index(*place))  # the site's, among the positions read
 
     def screen(self, window: Window) -> Window:
         """A window around a unit's own, that it shares with the rest of the layer."""
@@ -60,12 +62,15 @@ class Screening:
         return torch.cat(stimuli), names
 
     def most_active(self, count: int) -> list[int]:
-        """The units whose peak response to an image is, on average, furthest above the blank's."""
+        """The units whose mean response is furthest above the blank's.
+
+        At the site alone: a transformer has features that fire in every image, but in one corner.
+        """
         if not self._natural.whole_names:
             raise RepscopeError(
                 "Choosing the most active units needs your images: a folder, or whole inputs."
             )
-        blank = self._responses(self._mapping.blank[None]).amax(2)[0]
+        blank = self._responses(self._mapping.blank[None])[0, :, self._own]
         gains = (self._peaks.mean - blank).nan_to_num(-torch.inf)
         return gains.argsort(descending=True, stable=True)[:count].tolist()
 
@@ -88,10 +93,12 @@ class Screening:
         values, total = torch.empty(0, units), torch.zeros(units, dtype=torch.float64)
         images = positions = torch.empty(0, units, dtype=torch.long)
         for batch in self._whole_batches():
-            peaks, places = self._responses(batch).nan_to_num(-3e38).max(2)
+            responses = self._responses(batch).nan_to_num(-3e38)
+            peaks, places = responses.max(2)
+            total += responses[..., self._own].double().sum(0)
             numbers = torch.arange(seen, seen := seen + len(batch))[:, None].expand_as(places)
             values, order = torch.cat([values, peaks]).sort(dim=0, descending=True, stable=True)
-            values, order, total = values[:TOP], order[:TOP], total + peaks.double().sum(0)
+            values, order = values[:TOP], order[:TOP]
             images = torch.cat([images, numbers]).gather(0, order)
             positions = torch.cat([positions, places]).gather(0, order)
         return Peaks(images, positions, total / seen)

@@ -13,6 +13,7 @@ from repscope.analyses.conditions import Conditions
 from repscope.analyses.landscapes import Landscape
 from repscope.analyses.screening import TOP, inside
 from repscope.models.inputs import Window
+from repscope.search.carrying import carry
 from repscope.search.problem import best
 from repscope.search.sphere import Sphere, length, unit
 from repscope.search.starts import noise_images
@@ -25,14 +26,6 @@ class Favourites(NamedTuple):
     inputs: Tensor
     responses: Tensor
     sources: np.ndarray
-
-    def start(self, landscape: Landscape, targets: Tensor, otherwise: Tensor) -> Tensor:
-        """The one that drives each unit most at the energy of the search."""
-        points = landscape.space_of(targets).points(self.stimuli)
-        points = torch.where(length(points) > 0, unit(points), otherwise[:, None])
-        runners = targets.repeat_interleave(points.shape[1])
-        held = landscape.held(Sphere(), runners).enter(points.flatten(0, 1))
-        return best(held.view_as(points), landscape.value(held, runners).view(len(targets), -1))[0]
 
 
 class Noise(NamedTuple):
@@ -63,6 +56,33 @@ class Starts:
         if stuck.any():
             raise conditions.evaluator.no_gradient(f"unit {int(targets[stuck][0])}'s is zero")
         return starts
+
+    def from_natural(
+        self,
+        landscape: Landscape,
+        natural: Favourites,
+        targets: Tensor,
+        baseline: Tensor,
+        noise: Tensor,
+    ) -> Tensor:
+        """The favourite that drives each unit most at the search's energy.
+
+        `noise` is each unit's best start from noise.
+        """
+        points = landscape.space_of(targets).points(natural.stimuli)
+        starts = torch.where(length(points) > 0, unit(points), noise[:, None])
+        # The search's long first steps would lose a unit that only photographs are known to fire.
+        is_sparse = (landscape.value(noise, targets) == baseline) & (
+            natural.responses[:, 0] > baseline
+        )
+        if is_sparse.any() and self._conditions.model.gradients:
+            lengths = length(landscape.stimuli(starts[:, 0], targets).flatten(1))
+            found = starts[:, 0] * length(natural.stimuli[:, 0].flatten(1)) / lengths
+            rows = (each[is_sparse] for each in (found, targets, baseline))
+            starts[is_sparse, 0] = carry(landscape, *rows, self._conditions.effort.polish_steps)
+        runners = targets.repeat_interleave(starts.shape[1])
+        held = landscape.held(Sphere(), runners).enter(starts.flatten(0, 1))
+        return best(held.view_as(starts), landscape.value(held, runners).view(len(targets), -1))[0]
 
     def _show_noise(self, screen: Window, energy: float) -> Noise:
         conditions, space = self._conditions, self._conditions.space_in(screen)
