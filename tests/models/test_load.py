@@ -1,4 +1,5 @@
 import pickle
+import socket
 
 import numpy as np
 import pytest
@@ -86,6 +87,22 @@ def test_weights_that_do_not_fit_are_refused(net, tmp_path):
 def test_wrong_names_get_a_hint(net, name, message):
     with pytest.raises(rs.RepscopeError, match=message):
         rs.load(name.format(net=net))
+
+
+@pytest.mark.parametrize(
+    "name", ["test_resnet.r160_in1k", "torchvision:squeezenet1_1", "hf:facebook/dinov2-small"]
+)
+def test_without_a_network_one_attempt_ends_in_a_clear_message(name, tmp_path, monkeypatch):
+    def unreachable(*arguments, **options):
+        raise socket.gaierror("no network")
+
+    monkeypatch.setattr(socket, "create_connection", unreachable)
+    monkeypatch.setattr(socket, "getaddrinfo", unreachable)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("time.sleep", lambda seconds: pytest.fail("it waited to try again"))
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    with pytest.raises(rs.RepscopeError, match=r"network.*--weights.*--untrained"):
+        rs.load(name)
 
 
 def test_torchvision():

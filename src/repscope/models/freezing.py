@@ -6,6 +6,7 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
@@ -16,23 +17,19 @@ from repscope.models.weights import load_torchscript
 PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 
 
+_handed_over: WeakSet[nn.Module] = WeakSet()
+
+
+def hand_over(module: nn.Module) -> None:
+    """Nothing else holds this module, so the next model made of it need not double its memory."""
+    _handed_over.add(module)
+
+
 def frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
     while isinstance(module, PARALLEL) or hasattr(module, "_orig_mod"):
         module = module.module if isinstance(module, PARALLEL) else module._orig_mod  # type: ignore[assignment]
-    # deepcopy refuses computed tensors, such as the ones that weight norm leaves on a module.
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    try:
-        private = copy.deepcopy(module, computed)
-    except (TypeError, RuntimeError) as error:
-        raise RepscopeError(
-            f"The module cannot be copied ({first_line(error)}). Wrap it in a function, as in "
-            "lambda x: module(x), to measure its output."
-        ) from error
+    private = module if module in _handed_over else _copy(module)
+    _handed_over.discard(module)
     _unwrap_parts(private)
     private.float().to(device)
     with suppress(NotImplementedError):  # an exported program has only one mode
@@ -48,6 +45,23 @@ def frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
             if isinstance(value, Tensor) and value.is_floating_point():
                 vars(part)[name] = value.to(device, torch.float32)
     return private
+
+
+def _copy(module: nn.Module) -> nn.Module:
+    # deepcopy refuses computed tensors, such as the ones that weight norm leaves on a module.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    try:
+        return copy.deepcopy(module, computed)
+    except (TypeError, RuntimeError) as error:
+        raise RepscopeError(
+            f"The module cannot be copied ({first_line(error)}). Wrap it in a function, as in "
+            "lambda x: module(x), to measure its output."
+        ) from error
 
 
 def _pickled(script: nn.Module, protocol: int) -> tuple[Any, ...]:

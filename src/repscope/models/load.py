@@ -13,6 +13,8 @@ import torch
 
 from repscope.errors import RepscopeError, first_line, unknown
 from repscope.models import preprocessing
+from repscope.models.freezing import hand_over
+from repscope.models.hub import fetched
 from repscope.models.model import Model
 from repscope.models.random_networks import named_network
 from repscope.models.weights import load_state, read_torchscript, read_weights
@@ -48,7 +50,7 @@ def load(
     state = None if weights is None else read_weights(Path(weights))
     published = pretrained and weights is None
     options = {key: value for key, value in options.items() if value is not None}
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         torch.default_generator.manual_seed(0)
         if name.rpartition(":")[0].endswith(".py"):
             module, known = _from_file(*name.rsplit(":", 1))
@@ -61,6 +63,7 @@ def load(
         else:
             build = SOURCES[source if rest else "timm"]
             module, known = build(rest or name, published, options.get("input_shape"))
+            hand_over(module)
     if isinstance(module, Model):
         if not options and state is None:
             return module
@@ -78,16 +81,6 @@ def load(
     return model
 
 
-def _fetched(name: str, fetch: Callable[[], Any]) -> Any:
-    try:
-        return fetch()
-    except Exception as error:  # each hub client has its own family of errors
-        raise RepscopeError(
-            f"Could not load {name} ({first_line(error)}). Check the name and the network "
-            "connection, or name a weights file."
-        ) from error
-
-
 def _from_timm(name: str, published: bool, shape: tuple[int, ...] | None) -> Built:
     import timm
 
@@ -97,7 +90,8 @@ def _from_timm(name: str, published: bool, shape: tuple[int, ...] | None) -> Bui
     config = timm.models.get_pretrained_cfg(name)
     fixed = config is not None and config.fixed_input_size
     size: dict[str, Any] = {"img_size": shape[-2:]} if shape and fixed else {}
-    module = _fetched(name, lambda: timm.create_model(name, pretrained=published, **size))
+    repository = (config.hf_hub_id or "").partition("@")[0] if config and published else None
+    module = fetched(name, lambda: timm.create_model(name, published, **size), repository)
     data = timm.data.resolve_model_data_config(module)
     return module, _takes(
         preprocessing.of_timm(data), data["mean"], data["std"], data["input_size"][0]
@@ -116,7 +110,7 @@ def _from_torchvision(name: str, published: bool, shape: tuple[int, ...] | None)
     if name not in models.list_models(models):
         extra = {"weights_backbone": None}
     chosen = weights if published else None
-    module = _fetched(name, lambda: models.get_model(name, weights=chosen, **extra))
+    module = fetched(name, lambda: models.get_model(name, weights=chosen, **extra))
     transforms = weights.transforms()
     if not hasattr(transforms, "mean"):
         raise RepscopeError(f"torchvision's {name} does not take a batch of images.")
@@ -139,7 +133,7 @@ def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None
         module = auto.from_pretrained(name, **safe) if published else auto.from_config(config)
         return module, transformers.AutoImageProcessor.from_pretrained(name, **safe)
 
-    module, processor = _fetched(name, fetch)
+    module, processor = fetched(name, fetch, None if Path(name).is_dir() else name)
     normalises = getattr(processor, "do_normalize", False)
     mean, std = (processor.image_mean, processor.image_std) if normalises else (0.0, 1.0)
     takes = _takes(preprocessing.of_hugging_face(processor), mean, std)

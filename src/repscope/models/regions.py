@@ -217,10 +217,19 @@ def _sliding(node: Node, region: Region, weights: list[Region]) -> Plan | None:
         return None
     computed = (region[0], None if node.name == "conv2d" else region[1], *region[2:])
     if any(map(any, overhang)) and padding_value(node) is None:
-        # A mean that leaves the padding out is computed whole, though it sees no further.
-        everything = Plan(whole(node), [whole(node.sources[0])], depends=(*computed[:2], *read))
-        return everything if node.name == "avg_pool2d" else None
+        # Where the padding is not a constant, all is computed, though little of it matters.
+        if node.argument("mode") == "circular":
+            return None
+        if node.argument("mode") == "reflect":
+            read = list(map(_mirrored, read, overhang, node.sources[0].shape[2:]))
+        return Plan(whole(node), [whole(node.sources[0])], depends=(*computed[:2], *read))
     return Plan(computed, [(*computed[:2], *read), *weights], overhang=overhang)
+
+
+def _mirrored(bounds: Span, overhang: tuple[int, int], size: int) -> Span:
+    """Bounds that also hold the values reflected past each edge."""
+    (start, stop), (before, after) = bounds or (0, size), overhang
+    return min(start, size - 1 - after), max(stop, before + 1)
 
 
 def slides(node: Node) -> list[Slide]:

@@ -1,7 +1,7 @@
 """The few layers that summarise a network across depth."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 import numpy as np
@@ -31,7 +31,7 @@ def stages(layers: list[Layer]) -> list[Layer]:
     families = _repeated_blocks(inner)
     blocks = max(families, key=lambda family: family[-1].depth - family[0].depth, default=[])
     if len({layer.grid for layer in maps}) > 1:
-        ends = _ends_of_resolutions(maps, inner, {family[-1] for family in families})
+        ends = _ends_of_resolutions(maps, inner, families)
         # A transformer's stem may pass through several resolutions before the first block.
         if len(ends) > 1 and not (len(blocks) >= BLOCKS and ends[-2].depth < STEM_DEPTH):
             return ends
@@ -84,12 +84,14 @@ def _repeated_blocks(layers: list[Layer]) -> list[list[Layer]]:
 
 
 def _ends_of_resolutions(
-    maps: list[Layer], layers: list[Layer], last_blocks: set[Layer]
+    maps: list[Layer], layers: list[Layer], families: list[list[Layer]]
 ) -> list[Layer]:
     """The end of each resolution on the way down, and on the way up if there is a decoder."""
     by_name = {layer.name: layer for layer in layers}
-    # A module that holds a run of blocks belongs to their resolution, even if it ends smaller.
-    hosts = {(name, block.grid) for block in last_blocks for name in _enclosing(block)}
+    # A module that holds a list of blocks belongs to their resolution, even if it ends smaller.
+    children = Counter(layer.name.rpartition(".")[0] for layer in layers)
+    lists = [f[0] for f in families if len(f) == children[f[0].name.rpartition(".")[0]]]
+    hosts = {(name, block.grid) for block in lists for name in _enclosing(block)}
 
     def openings(layer: Layer, following: Layer) -> int:
         """How many modules around a layer already belong to the next resolution."""
