@@ -13,7 +13,7 @@ import repscope as rs
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
-# A stage's search stalls while a file is there, so that the signal lands in the middle of a run.
+# A layer's search stalls while a file is there, so that the signal lands in the middle of a run.
 NETWORK = """
 import os, time
 from pathlib import Path
@@ -40,7 +40,7 @@ def build():
 def test_the_same_command_goes_on(tmp_path, command, stop, status):
     (tmp_path / "net.py").write_text(NETWORK)
     model, out, stall = f"{tmp_path}/net.py:build", tmp_path / "out", tmp_path / "stall"
-    arguments = ["profile", model, "-l", "1", "-l", "2", "--units", "1", "--effort", "quick"]
+    arguments = ["tuning", model, "-l", "1", "-l", "2", "--units", "0", "--effort", "quick"]
     arguments += ["-o", str(out)]
     with subprocess.Popen(
         [sys.executable, "-m", "repscope", *arguments],
@@ -61,6 +61,6 @@ def test_the_same_command_goes_on(tmp_path, command, stop, status):
 
     assert command(*arguments)[0] == 0
     assert first.stat().st_mtime_ns == written
-    whole = rs.profile(rs.load(model), layers=["1", "2"], units=1, effort="quick")
+    whole = [rs.tuning(rs.load(model), layer, units=[0], effort="quick") for layer in "12"]
     for file, expected in zip(sorted(out.glob("*.nc")), whole, strict=True):
         xr.testing.assert_allclose(rs.open(file).optimal, expected.optimal, atol=1e-3)
