@@ -19,7 +19,7 @@ LEVELS = [
     ["measures", "stats", "variance"],
     ["stimuli"],
     ["models"],
-    ["errors"],
+    ["errors", "jit"],
 ]
 KNOW_NO_NETWORKS = {"search", "measures", "stats", "variance", "stimuli"}
 LEVEL = {name: index for index, names in enumerate(LEVELS) for name in names}
