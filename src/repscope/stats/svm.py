@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from repscope.errors import RepscopeError
-from repscope.stimuli.rendering.jit import kernel
+from repscope.jit import kernel
 
 # A fit ends when no training row's margin is further than this from its optimality condition.
 TOLERANCE = 1e-3

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from repscope.jit import kernel
 from repscope.stimuli.images import read_image
-from repscope.stimuli.rendering.jit import kernel
 
 DAYLIGHT = 6500.0
 

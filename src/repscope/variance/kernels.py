@@ -8,7 +8,7 @@ as its uint16 bits: NumPy has no such type, and converting it first would double
 import numba
 import numpy as np
 
-from repscope.stimuli.rendering.jit import kernel
+from repscope.jit import kernel
 
 BLOCK = 512
 

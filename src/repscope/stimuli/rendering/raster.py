@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from repscope.jit import kernel
 from repscope.stimuli.rendering.camera import Camera
-from repscope.stimuli.rendering.jit import kernel
 
 # Of two faces in one plane the first wins everywhere, instead of rounding errors choosing.
 _CLEARLY_NEARER = 1 + 1e-6

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from repscope.jit import kernel
 from repscope.stimuli.geometry.textures import CLAMP, LEVELS, MIRROR, Atlas
-from repscope.stimuli.rendering.jit import kernel
 from repscope.stimuli.rendering.raster import project
 
 _Triple = tuple[float, float, float]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from repscope.jit import kernel
 from repscope.stimuli.geometry.mesh import Mesh
 from repscope.stimuli.rendering.camera import DISTANCE, Camera
-from repscope.stimuli.rendering.jit import kernel
 from repscope.stimuli.rendering.raster import rasterise
 from repscope.stimuli.rendering.surface import sample_colors
 

@@ -1,4 +1,4 @@
-"""How the renderer's kernels are compiled."""
+"""How Numba's kernels are compiled."""
 
 from collections.abc import Callable
 from typing import Any
