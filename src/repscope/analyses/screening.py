@@ -21,7 +21,7 @@ TOP = 4  # the natural images kept for each unit
 
 
 class Peaks(NamedTuple):
-    """Each unit's best whole images (rank, unit), its position in them, and its mean at the site."""
+    """Each unit's best images (rank, unit), its position in them, and its mean at the site."""
 
     images: Tensor
     positions: Tensor

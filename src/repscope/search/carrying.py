@@ -7,7 +7,7 @@ from repscope.search.problem import Landscape
 from repscope.search.sphere import length, reject, unit
 
 FIRST_STEP, LONGEST_STEP = 0.02, 0.3
-KEPT = 0.9  # of its gain: a step that changes the length may lose the rest
+KEPT = 0.7  # of its gain: a step that changes the length may lose the rest
 
 
 def carry(
@@ -16,20 +16,28 @@ def carry(
     """Unit points near some of any length, whose values are above their `floors`.
 
     A sparse unit that fires for a photograph can fall silent, and have no gradient, once that is
-    scaled or moved a little. So each step climbs as it scales, and one that loses much is undone.
+    scaled or moved a little. So it climbs and scales in turn, and a step that loses much is undone.
     """
     directions, radii = unit(points), length(points)
-    gains = (landscape.value(points, targets) - floors)[:, None]
-    strides = torch.full_like(radii, FIRST_STEP)
+
+    def gain(directions: Tensor, radii: Tensor) -> Tensor:
+        return (landscape.value(radii * directions, targets) - floors)[:, None]
+
+    gains = gain(directions, radii)
+    turns = paces = torch.full_like(radii, FIRST_STEP)
     for _ in range(steps):
         gradient = landscape.gradient(radii * directions, targets, 1, False)
-        moved = unit(directions + strides * unit(reject(gradient, directions)))
-        scaled = radii * (-radii.log()).clamp(-2 * strides, 2 * strides).exp()
-        found = (landscape.value(scaled * moved, targets) - floors)[:, None]
-        holds = found > gains * torch.where((radii - scaled).abs() > 1e-6, KEPT, 1.0)
-        directions, radii, gains = (
-            torch.where(holds, new, old)
-            for new, old in ((moved, directions), (scaled, radii), (found, gains))
-        )
-        strides = torch.where(holds, 1.5 * strides, strides / 2).clamp_max(LONGEST_STEP)
+        moved = unit(directions + turns * unit(reject(gradient, directions)))
+        holds = (found := gain(moved, radii)) > gains
+        directions, gains = moved.where(holds, directions), found.where(holds, gains)
+        turns = _next(turns, holds)
+
+        scaled = radii * (-radii.log()).clamp(-paces, paces).exp()
+        holds = (found := gain(directions, scaled)) > KEPT * gains
+        radii, gains = scaled.where(holds, radii), found.where(holds, gains)
+        paces = _next(paces, holds).clamp_min(FIRST_STEP)
     return directions
+
+
+def _next(steps: Tensor, held: Tensor) -> Tensor:
+    return torch.where(held, 1.5 * steps, steps / 2).clamp_max(LONGEST_STEP)
