@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from repscope.measures import MEASURES
@@ -12,9 +13,10 @@ from repscope.report import pictures
 from repscope.results.stimuli import departures
 
 # Each size in pixels and JPEG quality, from the best. Pictures shrink before any are left out.
-GRADES = ((256, 85), (224, 72), (160, 72), (128, 68), (96, 68))
+GRADES = ((256, 93), (256, 82), (224, 72), (160, 72), (128, 68), (96, 68))
 COVER_SIDES = (256, 128, 96, 64, 48, 32)
 WINDOW_SIDE = 72
+ALWAYS = 8  # items that have all their pictures, whatever the allowance
 INVERSIONS, SET_MEMBERS = 3, 4
 
 
@@ -46,13 +48,11 @@ class Album:
 
     def _covers(self, allowance: float) -> dict[int, str]:
         def cover(row: int, side: int) -> str:
-            return self._url(self.centres[row][:, *self.boxes[row]], (side, 85))
+            return self._url(self.centres[row][:, *self.boxes[row]], (side, 90))
 
         probes = self.rows[:: len(self.rows) // 4 + 1]
         for side in COVER_SIDES:
-            if sum(len(cover(row, side)) for row in probes) * len(self.rows) <= allowance * len(
-                probes
-            ):
+            if all(len(cover(row, side)) * len(self.rows) <= allowance for row in probes):
                 break
         return {row: cover(row, side) for row in self.rows}
 
@@ -61,10 +61,10 @@ class Album:
         for done, row in enumerate(self._most_telling_first()):
             fair_share = allowance / (len(self.rows) - done)
             album = self._album(row, grades[0])
-            while (size := len(json.dumps(album))) > 1.25 * fair_share and grades[1:]:
+            while (size := len(json.dumps(album))) > fair_share and grades[1:]:
                 del grades[0]
                 album = self._album(row, grades[0])
-            if size > allowance:
+            if size > allowance and done >= ALWAYS:
                 break
             albums[row], allowance = album, allowance - size
         return albums
@@ -72,11 +72,9 @@ class Album:
     def _most_telling_first(self) -> list[int]:
         """The rows that a sort by some measure would put at either end, and then the rest."""
         names = MEASURES.get(self.result.attrs["analysis"], ("response",))
-        frame = self.result[[name for name in names if name in self.result]].to_pandas()
-        values = frame.reset_index(drop=True).select_dtypes("number").iloc[self.rows]
-        values = values[values.columns.intersection(list(names))]
-        from_an_end = np.minimum(values.rank(method="first"), values.rank(ascending=False))
-        return from_an_end.min(axis=1).sort_values(kind="stable").index.tolist()
+        values = pd.DataFrame({n: self.result[n].data for n in names if n in self.result})
+        ends = [values.iloc[self.rows].rank(method="first", ascending=up) for up in (True, False)]
+        return pd.concat(ends, axis=1).min(axis=1).sort_values(kind="stable").index.tolist()
 
     def _url(self, stimulus: np.ndarray, grade: tuple[int, int], contrast: float = 0) -> str:
         pixels = pictures.rgb(stimulus, self.gains, contrast or pictures.contrast_of(stimulus))

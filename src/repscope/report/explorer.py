@@ -33,7 +33,7 @@ def plain(values: ArrayLike) -> Any:
     known = np.isfinite(array)
     numbers = np.where(known, array, 0).astype(float)
     scale = 10 ** (4 - np.floor(np.log10(np.where(np.abs(numbers) > 1e-17, np.abs(numbers), 1))))
-    return np.where(known, np.round(numbers * scale) / scale, None).tolist()  # type: ignore[call-overload]
+    return np.ma.masked_array(np.round(numbers * scale) / scale, ~known).tolist()
 
 
 def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:

@@ -21,9 +21,7 @@ def embedded(figure: "Figure", name: str, caption: str) -> Markup:
     return Markup(
         '<figure><div class="wide" tabindex="0"><img src="data:image/webp;base64,{}" alt="{}" '
         'width="{}" height="{}" style="min-width: {}px"></div><figcaption>{}</figcaption></figure>'
-    ).format(
-        base64.b64encode(buffer.getvalue()).decode(), name, width, height, width * 2 // 3, caption
-    )
+    ).format(base64.b64encode(buffer.getvalue()).decode(), name, width, height, width // 2, caption)
 
 
 def tabulated(frame: pd.DataFrame) -> Markup:

@@ -96,7 +96,7 @@ def main_directions(optimum: np.ndarray, stimuli: np.ndarray) -> list[tuple[np.n
     return [(each * (share > 1e-4), float(share)) for each, share in zip(directions, shares)]  # noqa: B905
 
 
-def data_url(pixels: np.ndarray, side: int, quality: int = 82) -> str:
+def data_url(pixels: np.ndarray, side: int, quality: int) -> str:
     """A picture for the page, shrunk to at most `side` pixels. A small one is kept exactly."""
     image = Image.fromarray(pixels)
     longest = max(image.size)
@@ -104,7 +104,7 @@ def data_url(pixels: np.ndarray, side: int, quality: int = 82) -> str:
     image = image.resize([max(n, longest // 5) for n in image.size], Image.Resampling.NEAREST)
     image.thumbnail((side, side), Image.Resampling.BICUBIC)
     buffer = io.BytesIO()
-    if longest <= LOSSLESS_SIDE:
+    if longest <= (LOSSLESS_SIDE if quality >= 90 else LOSSLESS_SIDE // 2):
         kind = "png"
         image.save(buffer, kind, compress_level=1)
     else:

@@ -104,9 +104,7 @@ def _explained(axes: Axes, unit: xr.Dataset) -> None:
     bars = axes.barh(
         [*shares.index, "together", "by chance"], widths, color=[*colours, "k", CONTROL]
     )
-    axes.bar_label(
-        bars, [f"{width:.0%}" if width >= 0.01 else "<1%" for width in widths], padding=2
-    )
-    axes.set(xlim=(0, 1.15), xticks=[0, 0.5, 1], xlabel="of the invariant set explained")
+    axes.bar_label(bars, [f"{width:.1%}" for width in widths], padding=2)
+    axes.set(xlim=(0, 1.25), xticks=[0, 0.5, 1], xlabel="of the invariant set explained")
     axes.invert_yaxis()
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -11,7 +11,8 @@ import xarray as xr
 
 from repscope.results import settings
 
-LONGEST = 500  # characters of a value
+LONGEST = 1000  # characters of a value
+NOT_SETTINGS = ("analysis", "command", "format_version", "job", "settings", "summary", "versions")
 
 
 @dataclass
@@ -34,12 +35,16 @@ def provenance(stored: Mapping[str, xr.Dataset]) -> Provenance:
     """`stored` has each result under its file's name."""
     by_analysis, versions, models = defaultdict(list), [], []
     for file, result in stored.items():
-        made = settings(result) | result.attrs
+        asked = settings(result)
+        # An attribute says what was used, such as the precision, unless it only names a setting.
+        made = asked | {n: v for n, v in result.attrs.items() if not isinstance(asked.get(n), dict)}
         if isinstance(made.get("model"), dict):
             models.append(_lines(made["model"]))
             made["model"] = made["model"]["name"]
+        if "energy" in result:
+            made["energy"] = result["energy"].to_series().dropna().unique().tolist()
         versions.append(json.loads(made["versions"]) | {"format": str(made["format_version"])})
-        for name in ("analysis", "command", "format_version", "settings", "summary", "versions"):
+        for name in NOT_SETTINGS:
             made.pop(name, None)
         by_analysis[result.attrs["analysis"]].append(_lines({"file": file} | made))
     commands = (result.attrs["command"] for result in stored.values() if "command" in result.attrs)

@@ -79,10 +79,10 @@ def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:
                 else [result]
             )
         ]
-    # It pads the units that one of its parts lacks.
-    listed = [
-        r.dropna(r["energy"].dims[0], subset=["energy"]) if "energy" in r else r for r in listed
-    ]
+    # It pads the units that one of its parts lacks. Dropping them copies all the others.
+    for index, result in enumerate(listed):
+        if "energy" in result and result["energy"].isnull().any():
+            listed[index] = result.dropna(result["energy"].dims[0], subset=["energy"])
     return sorted(listed, key=place_in_order)
 
 

@@ -47,7 +47,7 @@ function number(value) {
 
 function percent(share) {
   if (!known(share)) return "–";
-  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share > 1e-6 && share < 0.001) return `${(100 * share).toPrecision(share < 1e-4 ? 1 : 2)}%`;
   return signed(`${(100 * share).toFixed(Math.abs(share) < 0.0995 ? 1 : 0)}%`);
 }
 

@@ -36,10 +36,10 @@ function viewer(layer, row, isUnit, view, moved) {
     const size = `${down} × ${across}`;
     refill(pictures,
       tile(views?.stimulus, `${name}, at an angle of ${radians(angle)}`, down < height ? `Close-up, ${size}` : `Stimulus, ${size}`),
-      moved && tile(views?.change, angle ? "What the path added" : "Nothing is added yet", "What was added"),
+      moved && tile(views?.change, "What the path added", angle ? "What was added" : "Nothing added"),
       views?.window && html("figure", { class: "tile" },
         html("div", { class: "window", style: { aspectRatio: `${width} / ${height}` } }, picture(views.window, "The whole window"), outline()),
-        html("figcaption", {}, `Window, ${height} × ${width}`)));
+        html("figcaption", {}, `Whole ${height}×${width}`)));
     refill(readout, html("strong", { class: kind }, name), parts.slice(1).map((part) => html("span", {}, part)));
     slider.setAttribute("aria-valuetext", parts.join(", "));
     if (moved) { view.place = place; moved(angle, response); }
@@ -108,7 +108,7 @@ function setPanels(layer, row, isUnit) {
     tile(url, `${alt} ${index + 1}`, known(share) ? percent(share) : "")));
   if (isUnit) {
     return album.invariant_set && panel("set", "Its invariant set",
-      `${kept.length} stimuli searched at 0.1π keep ${number(Math.min(...kept))} to ${number(Math.max(...kept))} of the response. These are the main directions in which they leave the optimum, each with its share.`,
+      `${kept.length} stimuli searched at 0.1π keep ${distinct([Math.min(...kept), Math.max(...kept)].map(number)).join(" to ")} of the response. These are the main directions in which they leave the optimum, each with its share.`,
       tiles(album.invariant_set, "Invariant direction"));
   }
   return [["invariant", "least"], ["selective", "most"]].map(([kind, how]) => album[`${kind}_set`] &&
@@ -141,7 +141,7 @@ function itemView(layer, row, kind, view) {
     html("h3", {}, `${capital(kind.item)} ${itemName(layer, row)}`, status !== "ok" && [" ", html("span", { class: "badge" }, status)]),
     html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations`),
     status !== "ok" && notice(STATUS[isUnit ? status : "unmatched"]),
-    status !== "silent" && !layer.albums[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, and rs.report.figure draws them.`),
+    status !== "silent" && !layer.albums[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
     html("div", { class: "panels" }, inversionsPanel(layer, row)),
     html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row)),
     html("div", { class: "panels" }, explainedPanel(layer, row), scenesPanel(layer, row), gainPanel(layer, row)),
