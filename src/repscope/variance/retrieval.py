@@ -13,7 +13,7 @@ from scipy import special
 from repscope.variance.layout import Layout, sum_of_squares
 from repscope.variance.sketch import Sketch
 
-MAX_PRODUCTS = 2**39
+MAX_PRODUCTS = 2**37
 """Past this many multiplications for a factor, only some of the images serve as queries."""
 
 _LEAST_QUERIES = 2000
