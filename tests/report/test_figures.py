@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 import xarray as xr
 
 import repscope as rs
-from repscope.report import pictures
+from repscope.report import markup, pictures
 from repscope.report.provenance import provenance
 
 
@@ -66,6 +67,13 @@ def test_what_results_share_is_said_once(stored):
     made = provenance({name: stored[name] for name in ("early", "late")}).analyses["tuning"]
     assert made.common["seed"] == "0" and "seed" not in made.differing
     assert list(made.differing["layer"]) == [stored[n].layer.item() for n in ("early", "late")]
+
+
+def test_a_table_keeps_text_as_text_and_never_rounds_a_p_value_to_zero():
+    frame = pd.DataFrame({"<b>{}": ["<i>{0}", None], "pvalue": [3e-11, 0], "mean": [-1e-17, 0.25]})
+    cells = re.findall(r"<t[dh](?: [^>]*)?>(.*?)</t[dh]>", markup.tabulated(frame))
+    assert cells[::3] == ["&lt;b&gt;{}", "&lt;i&gt;{0}", "-"]
+    assert cells[4:6] + cells[7:] == ["3e-11", "0.000", "&lt; 1e-12", "0.250"]
 
 
 def test_figures_are_saved_as_files(stored, tmp_path):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DPI = 150
+P_VALUES = ("pvalue", "holm", "smallest_pvalue")
 
 
 def embedded(figure: "Figure", name: str, caption: str) -> Markup:
@@ -34,9 +35,8 @@ def tabulated(frame: pd.DataFrame) -> Markup:
         return Markup("<tr>{}</tr>").format(Markup("").join(filled))
 
     head = row("th", (str(name).replace("_", " ") for name in frame))
-    body = Markup("\n").join(
-        row("td", map(_cell, cells)) for cells in frame.itertuples(index=False)
-    )
+    lines = (map(_cell, cells, frame.columns) for cells in frame.itertuples(index=False))
+    body = Markup("\n").join(row("td", line) for line in lines)
     return Markup(
         '<div class="wide" tabindex="0"><table><thead>{}</thead><tbody>{}</tbody></table></div>'
     ).format(head, body)
@@ -47,10 +47,12 @@ def _is_text(column: pd.Series) -> bool:
     return any(isinstance(cell, str) and cell[:1].isalpha() for cell in column)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, column: str) -> str:
     if pd.isna(value):
         return "-"
     if not isinstance(value, float):
         return str(value)
-    # A small p-value is not zero, but rounding error is.
+    if column in P_VALUES:
+        return f"{value:.2g}" if value >= 1e-12 else "< 1e-12"
+    # A small number is not zero, but rounding error is.
     return f"{value:.1e}" if 1e-9 < abs(value) < 0.001 else f"{round(value, 3) + 0:.3f}"
