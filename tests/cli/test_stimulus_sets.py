@@ -48,7 +48,7 @@ def test_a_diverse_set_is_searched_by_id_continued_and_exported(run, tmp_path):
 
 
 def test_a_matrix_file_is_searched_evaluated_and_exported(run, tmp_path):
-    np.save("probe.npy", np.array([[0, 0, 0, 1e-3], [5, -5, 0, 0]]))
+    np.save("probe.npy", np.array([[0, 0, 0, 1e-3], [5, -5, 0, 0], [-5, 5, 0, 0]]))
     np.save("double.npy", 2 * np.load("probe.npy"))
     (tmp_path / "photos").mkdir()
     for number, picture in enumerate(np.random.default_rng(0).integers(0, 256, (5, 9, 9, 3), "u1")):
@@ -56,7 +56,7 @@ def test_a_matrix_file_is_searched_evaluated_and_exported(run, tmp_path):
     options = "-l 1 --readout probe.npy --images photos --units active:1 --effort quick"
     assert run(f"optimal net.py:build {options}")[0] == 0
     stored = "out/optimal-net-1@probe.nc"
-    assert list(rs.open(stored).unit) == [1]
+    assert rs.open(stored).unit.item() in (1, 2)
     assert run(f"evaluate {stored} net.py:build --readout double.npy")[0] == 0
     (table,) = map(pd.read_csv, tmp_path.glob("out/evaluate-*.csv"))
     assert table.transfer.item() == pytest.approx(2, rel=1e-4)

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -57,7 +56,7 @@ class Displayed:
         made, self._mapping = settings(result), mapping_of(result)
         if not self._mapping.takes_pictures:
             raise RepscopeError(f"An input of shape {self._mapping.shape} is not an image.")
-        if not isinstance(gamma, Real) or not 0 < gamma < math.inf:
+        if not isinstance(gamma, int | float | np.floating) or not 0 < gamma < math.inf:
             raise RepscopeError(f"gamma must be a positive number, such as 2.2, not {gamma!r}.")
         _check_same(checked_model(model), made["model"], but="fingerprint")
         layer, position = model.layer(made["layer"]), made["position"] or None

@@ -1,6 +1,5 @@
 """How different can stimuli be that all drive a unit nearly as well as its optimum?"""
 
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -69,9 +68,9 @@ class Diverse(Optimal):
         count: int = COUNT,
         keep: str = "all",
     ) -> None:
-        if not isinstance(share, Real) or not 0 < share < 1:
+        if not isinstance(share, float | np.floating) or not 0 < share < 1:
             raise RepscopeError(f"share must lie between 0 and 1, such as 0.85, not {share!r}.")
-        if not isinstance(count, Integral) or count < 2:
+        if not isinstance(count, int | np.integer) or count < 2:
             raise RepscopeError(f"count must be a whole number, 2 or more, not {count!r}.")
         if not conditions.model.gradients:
             raise RepscopeError("diverse needs gradients. For a black box, use tuning's paths.")
@@ -95,8 +94,10 @@ class Diverse(Optimal):
         gain, found = responses - baseline, Found.nothing(centres, self.count)
         if (ok := self._driven(field, targets, centres, responses)).any():
             noise = self.conditions.draws.normal("diverse", targets, self.count, centres.shape[1])
-            rows = (each[ok] for each in (centres, noise, targets, baseline + self.share * gain))
-            found.points[ok] = points = spread(landscape, *rows, gain[ok], self._steps)
+            floors = baseline + self.share * gain
+            found.points[ok] = points = spread(
+                landscape, centres[ok], noise[ok], targets[ok], floors[ok], gain[ok], self._steps
+            )
             values = landscape.value(
                 points.flatten(0, 1), targets[ok].repeat_interleave(self.count)
             )

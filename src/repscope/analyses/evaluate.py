@@ -109,7 +109,11 @@ def evaluate(
     before = {f"source_{name}": result[name] for name in measured if name in result}
     labels = {"model": model.name, "layer": target.name, "depth": target.depth}
     labels |= {"source_model": made["model"]["name"], "source_layer": made["layer"]}
-    record = {"model": model.record(), "layer": target.name, "position": place.position}
+    record: dict[str, Any] = {
+        "model": model.record(),
+        "layer": target.name,
+        "position": place.position,
+    }
     record |= {"units": numbers, "source": made, "algorithm": ALGORITHM}
     return stamp(measured.assign(before).assign_coords(labels), "evaluate", record)
 

@@ -39,8 +39,9 @@ class Screening:
         self._best_patches: Callable[[Window], Tensor] = cache(self._rank_patches)
         is_map = len(self._site.layer.grid) == 2 and len(self._mapping.shape) == 3
         self._moves = is_map and not isinstance(self._site.position, str)
-        place = (self._site.position, self._site.layer.grid) if self._moves else ((0,), (1,))
-        self._own = int(np.ravel_multi_index(*place))  # the site's, among the positions read
+        self._own = 0  # the site's, among the positions read
+        if self._moves:
+            self._own = int(np.dot(self._site.position, (self._site.layer.grid[1], 1)))
 
     def screen(self, window: Window) -> Window:
         """A window around a unit's own, that it shares with the rest of the layer."""

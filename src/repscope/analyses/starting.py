@@ -78,8 +78,8 @@ class Starts:
         if is_sparse.any() and self._conditions.model.gradients:
             lengths = length(landscape.stimuli(starts[:, 0], targets).flatten(1))
             found = starts[:, 0] * length(natural.stimuli[:, 0].flatten(1)) / lengths
-            rows = (each[is_sparse] for each in (found, targets, baseline))
-            starts[is_sparse, 0] = carry(landscape, *rows, self._conditions.effort.polish_steps)
+            rows, steps = is_sparse.nonzero()[:, 0], self._conditions.effort.polish_steps
+            starts[rows, 0] = carry(landscape, found[rows], targets[rows], baseline[rows], steps)
         runners = targets.repeat_interleave(starts.shape[1])
         held = landscape.held(Sphere(), runners).enter(starts.flatten(0, 1))
         return best(held.view_as(starts), landscape.value(held, runners).view(len(targets), -1))[0]

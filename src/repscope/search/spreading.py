@@ -64,7 +64,7 @@ def spread(
 
 def _gradient(landscape: Landscape, points: Tensor, targets: Tensor) -> Tensor:
     parts = zip(*(each.split(landscape.batch_size) for each in (points, targets)), strict=True)
-    return torch.cat([landscape.gradient(*part, 1, False) for part in parts])
+    return torch.cat([landscape.gradient(part, own, 1, False) for part, own in parts])
 
 
 def _repulsion(points: Tensor) -> Tensor:

@@ -74,8 +74,8 @@ def export(
         parts = []
         for lines, images in displayed.batches(progress):
             files = [_name(line) for line in lines.to_dict("records")]
-            for file, image in zip(files, images, strict=True):
-                _save(image, root / file)
+            for name, image in zip(files, images, strict=True):
+                _save(image, root / name)
             lines.insert(list(lines).index("angle") + 1, "file", files)
             parts.append(lines)
         ends = {"black": display.black.flatten(), "white": display.white.flatten()}
