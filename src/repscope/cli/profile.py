@@ -120,12 +120,16 @@ def profile(
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             outcome = study.run(folder, where, bar)
-        width = min(shutil.get_terminal_size().columns, 100)
-        paragraphs = as_text(study.findings(folder)).split("\n\n")
-        print(
-            *(textwrap.fill(text, width, break_on_hyphens=False) for text in paragraphs), sep="\n\n"
-        )
+        print(_wrapped(as_text(study.findings(folder))))
     outcome.check()
+
+
+def _wrapped(text: str) -> str:
+    """Lines that fit the terminal, and never part a number from its margin or its p."""
+    width, tie = min(shutil.get_terminal_size().columns, 100), "\N{NO-BREAK SPACE}"
+    lines = re.sub(r" ([±=<]) ", rf"{tie}\1{tie}", text).splitlines()
+    filled = (textwrap.fill(line, width, break_on_hyphens=False) for line in lines)
+    return "\n".join(filled).replace(tie, " ")
 
 
 def _design(given: dict[str, Any]) -> "Design | None":

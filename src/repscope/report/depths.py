@@ -1,7 +1,7 @@
 """Several models on the same axes: measures and shares against depth, and against training."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
 
@@ -11,10 +11,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from repscope.analyses.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
-from repscope.analyses.courses import Stage, courses, latest
+from repscope.analyses.courses import courses, latest
 from repscope.analyses.shares import by_stimuli, shares
 from repscope.analyses.training import over_training
 from repscope.report.findings.words import label
@@ -25,7 +25,8 @@ from repscope.stats.permutation import stars
 # Two panels across, so that the text can still be read on a phone.
 WIDTH, ROW = 5.8, 2.05
 MARKERS = "osD^vP<X>"
-MOST_POINTS = 100
+MOST_POINTS, MOST_NAMED = 100, 8
+Place = tuple[str, str]  # a model and a layer
 BASELINES = {
     ("tuning", "selectivity"): (0.0, "linear unit"),
     ("tuning", "invariance"): (0.0, "linear unit"),
@@ -52,18 +53,20 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     tests = model_tests(listed) if len(looks) > 1 else depth_tests(listed)
     tests = tests[tests["significant"]]
     figure, panels = _panels(len(keys), looks if len(looks) > 1 else {})
+    every = [s for models in found.values() for course in models.values() for s in course]
+    places = _depth_axes(panels, {(stage.model, stage.layer): stage.depth for stage in every})
     for (analysis, measure), axes in zip(keys, panels, strict=True):
         for model, stages in found[analysis].items():
-            _course(axes, stages, measure, looks[model])
+            # Models of one architecture would hide each other.
+            aside = 0.03 * ((list(looks).index(model) + 0.5) / len(looks) - 0.5)
+            x = [places[model, stage.layer] + aside for stage in stages]
+            _course(axes, x, [stage.values(measure) for stage in stages], looks[model])
         _baseline(axes, *BASELINES[analysis, measure])
         own = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
         whole = own if len(looks) == 1 else own[own["layer_a"] == ALL_STAGES]
         axes.set_title(f"{label(analysis, measure)} {stars(whole['holm'].min())}".strip())
         if len(looks) > 1:
             _stars(axes, own)
-        _depth_axis(
-            axes, [[(s.layer, s.depth) for s in c] for c in found[analysis].values()], looks
-        )
     return figure
 
 
@@ -78,13 +81,20 @@ def shares_across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     models = {str(result["model"].item()): result for result in groups[0]}
     terms, looks = groups[0][0]["term"].to_numpy().tolist(), _looks(models)
     figure, panels = _panels(len(terms), looks if len(looks) > 1 else {})
+    layers = [(model, result["depth"].to_series()) for model, result in models.items()]
+    places = _depth_axes(panels, {(m, name): x for m, own in layers for name, x in own.items()})
     for term, axes in zip(terms, panels, strict=True):
-        found = {model: shares(result, term) for model, result in models.items()}
-        for model, course in found.items():
-            _line(axes, course["depth"], course["share"], course, looks[model])
+        for model, result in models.items():
+            course = shares(result, term)
+            _line(
+                axes,
+                [places[model, layer] for layer in course.index],
+                course["share"],
+                course,
+                looks[model],
+            )
         axes.set_title(term)
         _percent_axis(axes)
-        _depth_axis(axes, [list(course["depth"].items()) for course in found.values()], looks)
     figure.supylabel("share of the variance", fontsize="medium")
     return figure
 
@@ -103,16 +113,12 @@ def across_steps(results: Iterable[xr.Dataset]) -> Figure | None:
     for ((analysis, measure), rows), axes in zip(by_measure, panels, strict=True):
         for name, line in rows.groupby(names):
             _line(axes, line["step"], line["value"], line, looks[name])
-        axes.set(title=label(str(analysis), str(measure)), xlabel="step")
+        axes.set_title(label(str(analysis), str(measure)))
         if (analysis, measure) in BASELINES:
             _baseline(axes, *BASELINES[str(analysis), str(measure)])
         if analysis == "factors":
             _percent_axis(axes)
-        # Checkpoints at 1, 10, 100 and so on would pile up at the left.
-        if steps[0] >= 0 and np.ptp(steps) > 8 * (np.median(steps) - steps[0]):
-            axes.set_xscale("symlog", linthresh=steps[steps > 0][0])
-        else:
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        _step_axis(axes, steps)
     return figure
 
 
@@ -138,17 +144,16 @@ def _line(axes: Axes, x: Any, y: Any, ends: pd.DataFrame, look: dict[str, Any]) 
     axes.errorbar(x, y, errors, ms=4, lw=1.4, elinewidth=1, **look)
 
 
-def _course(axes: Axes, stages: Sequence[Stage], measure: str, look: dict[str, Any]) -> None:
-    samples = [stage.values(measure) for stage in stages]
-    for stage, values in zip(stages, samples, strict=True):
+def _course(axes: Axes, x: list[float], samples: list[pd.Series], look: dict[str, Any]) -> None:
+    for place, values in zip(x, samples, strict=True):
         shown = values.iloc[:: math.ceil(len(values) / MOST_POINTS) or 1]
-        places = stage.depth + 0.025 * np.linspace(-1, 1, len(shown) + 2)[1:-1]
-        axes.plot(places, shown, ".", color=look["color"], ms=3.5, alpha=0.3, mew=0)
+        spread = 0.025 * np.linspace(-1, 1, len(shown) + 2)[1:-1]
+        axes.plot(place + spread, shown, ".", color=look["color"], ms=4.5, alpha=0.4, mew=0)
     means, margins = np.array([mean_and_margin(values.to_numpy()) for values in samples]).T
     ends = pd.DataFrame({"low": means - margins, "high": means + margins})
     # The interval of two references can dwarf all else, so it does not set the axis.
     limits = axes.dataLim.frozen()
-    _line(axes, [stage.depth for stage in stages], means, ends, look)
+    _line(axes, x, means, ends, look)
     axes.dataLim.set(limits)
 
 
@@ -180,17 +185,38 @@ def _stars(axes: Axes, tests: pd.DataFrame) -> None:
 
 def _percent_axis(axes: Axes) -> None:
     low, high = axes.get_ylim()
-    axes.set_ylim(min(low, 0), max(high, 0.05))
+    axes.set_ylim(min(low, 0), max(1.05 * high, 0.05))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _depth_axis(axes: Axes, models: list[list[tuple[Any, float]]], looks: dict[str, Any]) -> None:
-    """One model's layers by name, where the names have room. Otherwise relative depth."""
-    axes.set_xlim(-0.05, 1.05)
-    names, depths = zip(*models[0], strict=True) if models[0] else ((), ())
-    if len(looks) == 1 and names and np.diff(depths).min(initial=1) > 0.08:
-        short = [name if len(name) <= 14 else f"…{name[-13:]}" for name in names]
-        axes.set_xticks(depths, short, rotation=30, ha="right", rotation_mode="anchor")
-    else:
+def _depth_axes(panels: list[Axes], depths: dict[Place, float]) -> dict[Place, float]:
+    """Label the axes, and place each layer: by name for one model, and else by relative depth."""
+    if len({model for model, _ in depths}) == 1 and len(depths) <= MOST_NAMED:
+        ordered = sorted(depths, key=depths.__getitem__)
+        places = {place: (rank + 0.5) / len(ordered) for rank, place in enumerate(ordered)}
+        names = [name if len(name) <= 14 else f"…{name[-13:]}" for _, name in ordered]
+        for axes in panels:
+            axes.set_xticks(
+                [*places.values()], names, rotation=30, ha="right", rotation_mode="anchor"
+            )
+            axes.set_xlim(0, 1)
+        return places
+    deepest = max(0.1, *depths.values())
+    for axes in panels:
+        axes.set_xlim(-0.05 * deepest, 1.07 * deepest)
+    for axes in panels[-2:]:
         axes.set_xlabel("relative depth")
+    return depths
+
+
+def _step_axis(axes: Axes, steps: np.ndarray) -> None:
+    axes.set_xlabel("step")
+    # Checkpoints at 1, 10, 100 and so on would pile up at the left.
+    if steps[0] >= 0 and np.ptp(steps) > 8 * (np.median(steps) - steps[0]):
+        first = 10 ** np.floor(np.log10(steps[steps > 0][0]))
+        axes.set_xscale("symlog", linthresh=first)
+        axes.set_xlim(0.7 * steps[0] or -0.15 * first, 1.4 * steps[-1])
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if steps[-1] >= 1e4 else "{x:g}")

@@ -24,6 +24,7 @@ from repscope.studies.profile_models import Subject
 # CMA-ES needs 100 evaluations for each value of a stimulus, and work in proportion for each.
 LARGEST_BLACK_BOX = 10_000
 _TIMED_ROWS = 4
+_SECONDS_A_VALUE = 1e-8  # of the search's own arithmetic
 
 
 def search_jobs(
@@ -149,7 +150,8 @@ def _seconds(conditions: Conditions, window: Window) -> float:
     shape = (_TIMED_ROWS, conditions.model.mapping.frame[0], window.height, window.width)
     stimuli = torch.ones(shape, device=conditions.model.device)
     forward = seconds_of(lambda: conditions.evaluator.responses(stimuli, window, rough=True).cpu())
-    return forward / _TIMED_ROWS * (2.5 if conditions.model.gradients else 1)
+    step = _SECONDS_A_VALUE * conditions.size(window)
+    return step + forward / _TIMED_ROWS * (2.5 if conditions.model.gradients else 1)
 
 
 def seconds_of(work: Callable[[], Any]) -> float:
