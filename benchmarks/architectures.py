@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +75,7 @@ TOKENS = {
     **{"image_size": 64, "patch_size": 16, "hidden_size": 48, "intermediate_size": 96},
     **{"num_hidden_layers": 6, "num_attention_heads": 3},
 }
+SMALL_VIT = partial(torchvision.models.VisionTransformer, 64, 16, 6, 3, 48, 96)
 NO_AUXILIARY = {"aux_logits": False, "init_weights": False, "transform_input": True}
 CASES = dict(
     [
@@ -91,7 +93,7 @@ CASES = dict(
         from_torchvision("regnet_x_400mf"),
         from_torchvision("convnext_tiny"),
         from_torchvision("swin_t", channels_last=True),
-        from_torchvision("vit_b_32", 96, {"image_size": 96}, extra_tokens=1),
+        ("VisionTransformer", Case("torchvision", SMALL_VIT, extra_tokens=1)),
         from_torchvision("lraspp_mobilenet_v3_large", 64, {"weights_backbone": None}),
         from_torchvision("deeplabv3_mobilenet_v3_large", 64, {"weights_backbone": None}),
         from_timm("resnet10t"),
@@ -150,9 +152,9 @@ def lively(case: Case) -> nn.Module:
             if parameter.min() == parameter.max():
                 is_shift = "bias" in name or parameter.squeeze().ndim > 1
                 parameter.uniform_(*((-0.1, 0.1) if is_shift else (0.3, 0.7)))
-        coarse = torch.randn(8, 3, 8, 8) * torch.linspace(0.2, 2, 8)[:, None, None, None]
-        images = nn.functional.interpolate(coarse, case.size, mode="bilinear")
-        module(images + torch.randn_like(images) / 2)
+        # Batch norm learns its statistics from smooth and rough images, faint and strong.
+        smooth = nn.functional.interpolate(torch.randn(8, 3, 8, 8), case.size, mode="bilinear")
+        module(smooth + torch.randn_like(smooth) * torch.linspace(0, 4, 8)[:, None, None, None])
     return module.eval().requires_grad_(False)
 
 

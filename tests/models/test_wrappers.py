@@ -175,3 +175,25 @@ def test_pytorchs_own_transformer_is_replayed():
     block = seeded(lambda: nn.TransformerEncoderLayer(64, 2, 8, batch_first=True))
     module = nn.Sequential(nn.Flatten(2), block, nn.Flatten()).eval()
     check(rs.Model(module, SHAPE), module)
+
+
+@pytest.mark.parametrize(
+    ("rows", "filling", "method"),
+    [
+        (lambda y: 1, lambda y: 2, "graph"),
+        (len, lambda y: 2, "module"),
+        (len, lambda y: y[:, 3:5], "module"),
+    ],
+)
+def test_a_mask_filled_in_by_slices_is_replayed_only_if_it_is_constant(rows, filling, method):
+    def masked(y):
+        mask = y.new_ones(rows(y), 8)
+        mask[:, :2] = filling(y)
+        return y * mask
+
+    check(rs.Model(Fixed(masked), SHAPE), Fixed(masked), method)
+
+
+def test_a_constant_made_in_the_forward_pass_is_replayed():
+    module = Fixed(lambda y: y * torch.tensor([2.0] * 8))
+    check(rs.Model(module, SHAPE), module)

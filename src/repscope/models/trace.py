@@ -19,6 +19,8 @@ from repscope.models.rewriting import restate
 
 # Sizes that differ between two passes are the batch's. A batch of 1 takes special paths.
 BATCHES = (2, 3)
+# These take only a type and a device from the tensor that they are called on.
+FACTORIES = ("new_empty", "new_full", "new_ones", "new_zeros")
 
 
 @dataclass
@@ -98,6 +100,8 @@ def _free_the_batch(nodes: list[Node], others: list[Node]) -> bool:
     for node, other in zip(nodes, others, strict=True):
         freed = []
         for ours, theirs in zip(leaves(node.arguments), leaves(other.arguments), strict=True):
+            if isinstance(ours, Node) and ours.value is not None and ours.shape != theirs.shape:
+                return False
             if isinstance(ours, Node) or ours == theirs:
                 freed.append(ours)
             elif isinstance(ours, int) and ours * BATCHES[1] == theirs * BATCHES[0]:
@@ -119,6 +123,7 @@ class _Recorder(TorchDispatchMode):
         self._known: dict[int, tuple[Tensor, Node, int]] = {}
         self._writes: Counter[int] = Counter()
         self.input = Node(varies=True, channel_axis=1)
+        self._informed = {_storage(batch)}  # the storages that hold anything of the input's values
         self._bind(batch, self.input)
         # PyTorch's fused attention layers have no gradient, and hide their parts.
         fuses = torch.backends.mha.get_fastpath_enabled()
@@ -129,6 +134,10 @@ class _Recorder(TorchDispatchMode):
         finally:
             torch.backends.mha.set_fastpath_enabled(fuses)
         self._known.clear()
+        # A constant that was made in inference mode could not take part in a backward pass.
+        for source in (source for node in self.nodes for source in node.sources):
+            if source.value is not None and source.value.is_inference():
+                source.value = source.value.clone()
 
     def _on_return(self, tap: Tap, tensor: Tensor) -> None:
         self.taps[tap], self.returned[tap] = self._node(tensor), tensor
@@ -167,6 +176,8 @@ class _Recorder(TorchDispatchMode):
     def _add(self, node: Node, result: Tensor, operands: list[Any]) -> None:
         tensors = [(a, self._known[id(a)][1]) for a in operands if isinstance(a, Tensor)]
         node.channel_axis = _channel_axis(node, result, tensors)
+        if node.name not in FACTORIES and any(_storage(t) in self._informed for t, _ in tensors):
+            self._informed.add(_storage(result))
         self.nodes.append(node)
         self._bind(result, node)
 
@@ -178,8 +189,14 @@ class _Recorder(TorchDispatchMode):
         if id(tensor) not in self._known:
             self._bind(tensor, Node(value=tensor))
         _, node, writes = self._known[id(tensor)]
-        if writes != self._writes[_storage(tensor)]:
-            self.faithful = False  # changed through another view, which the graph cannot show
+        if writes == self._writes[_storage(tensor)]:
+            return node
+        # It changed through another view, which the graph cannot show.
+        if _storage(tensor) in self._informed:
+            self.faithful = False
+        else:  # a mask filled in slice by slice, as Swin's is, can be kept as a constant
+            self._bind(tensor, node := Node())
+            node.value = tensor.clone()
         return node
 
 
