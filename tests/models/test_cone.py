@@ -87,7 +87,7 @@ def test_the_cone_gives_the_modules_responses_and_gradients(first_seed):
         stimuli = window.of(frames.detach())
         found = evaluator.responses(stimuli, window)[:, unit]
         assert torch.allclose(found, expected, atol=1e-4), (seed, module)
-        gradient = evaluator.gradient(stimuli, window, lambda r, x, u=unit: r[:, u], rough=False)
+        _, gradient = evaluator.gradient(stimuli, window, lambda r, x, u=unit: r[:, u])
         assert torch.allclose(gradient, window.of(slope), atol=1e-4), (seed, module)
         assert window.of(slope).count_nonzero() == slope.count_nonzero(), (seed, module)
     assert cones >= 25

@@ -70,7 +70,7 @@ def test_the_cone_equals_the_module_on_random_networks(parts, down, across):
     window = evaluator.window(1)
     stimuli = window.of(frames.detach())
     assert torch.allclose(evaluator.responses(stimuli, window)[:, 1], expected, atol=1e-4)
-    gradient = evaluator.gradient(stimuli, window, lambda r, x: r[:, 1], rough=False)
+    _, gradient = evaluator.gradient(stimuli, window, lambda r, x: r[:, 1])
     assert torch.allclose(gradient, window.of(slope), atol=1e-3)
 
 

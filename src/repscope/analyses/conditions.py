@@ -21,12 +21,13 @@ from repscope.analyses.energies import (
     patch_energy,
     size_name,
 )
-from repscope.analyses.landscapes import Landscape
+from repscope.analyses.landscapes import Landscape, UnitLandscape
 from repscope.analyses.masks import Mask, Masks
 from repscope.analyses.natural import Images, NaturalPatches
 from repscope.analyses.presenting import checked_model
 from repscope.analyses.screening import Screening
 from repscope.errors import RepscopeError, unknown
+from repscope.models import devices
 from repscope.models.devices import measuring
 from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import Window
@@ -35,7 +36,7 @@ from repscope.models.model import Model
 from repscope.results import stamp
 from repscope.search.ascent import Ascent
 from repscope.search.effort import Effort, effort_of
-from repscope.search.evolution import BUDGET, RING_SHARE, Evolution
+from repscope.search.evolution import BUDGET, RING_SHARE, RUNS, Evolution
 from repscope.search.problem import Draws, Optimiser
 from repscope.search.spaces import PixelSpace, make_space
 
@@ -144,10 +145,11 @@ class Conditions:
         return Evolution(landscape, self._budget(landscape.window), self.evaluator.is_noisy)
 
     @measuring()
-    def batches(self, items: list[int], rows_each: int) -> list[Tensor]:
+    def batches(self, items: list[int], window: Window, stimuli_each: int) -> list[Tensor]:
         """Items in even groups that just fill a batch, so that finished ones are stored early."""
+        fitting = devices.room(self.model.device) // (4 * stimuli_each * self.size(window))
         # Without gradients an item is slow, and a generation already fills a batch.
-        at_once = math.ceil(self.evaluator.batch_size / rows_each) if self.model.gradients else 1
+        at_once = max(min(self.evaluator.batch_size, fitting), 1) if self.model.gradients else 1
         targets = torch.tensor(items, device=self.model.device)
         return list(targets.tensor_split(math.ceil(len(items) / at_once)))
 
@@ -155,9 +157,10 @@ class Conditions:
         """About how many evaluations reach an optimum, an angle of both paths, and one sample."""
         if not self.model.gradients:
             budget = self._budget(window)
-            return budget, 2 * RING_SHARE * budget, RING_SHARE * budget
+            return budget, 2 * RUNS * RING_SHARE * budget, RING_SHARE * budget
         effort = self.effort
-        return effort.steps, effort.invariant_steps + effort.selective_steps, effort.sample_steps
+        angle = effort.path_runs * (effort.invariant_steps + effort.selective_steps)
+        return effort.steps, angle, effort.sample_steps
 
     def repeats(self, window: Window) -> int:
         """The evaluations behind each reported response."""
@@ -251,7 +254,10 @@ class Conditions:
         """The landscape of some targets whose apertures have one size."""
         model, (first, *_) = self.model, apertures.values()
         places = Apertures([*apertures.values()], [*apertures], model.mapping, model.device)
+        evaluator = self.evaluator
+        if kind is UnitLandscape:
+            evaluator = evaluator.focused([*apertures])
         return kind(
-            self.evaluator, first.window, self.space_in(first.window), first.energy, meter.count,
+            evaluator, first.window, self.space_in(first.window), first.energy, meter.count,
             self.repeats(first.window), apertures=places, in_range=self.in_range, **own,
         )  # fmt: skip

@@ -1,7 +1,6 @@
 """A model's responses, as functions on the unit sphere for a search to climb."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -16,10 +15,12 @@ from repscope.models.evaluator import Evaluator, Score
 from repscope.models.inputs import Window
 from repscope.search.limits import Held
 from repscope.search.masked import MaskedSpace
+from repscope.search.problem import EXACT, FINE, ROUGH, Slope
 from repscope.search.spaces import PixelSpace
 from repscope.search.sphere import Sphere, unit
 
 STANDARD_ERRORS = 4
+ROUNDED = 8  # the stimuli on which rounding is measured
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Landscape(ABC):
     energy: float
     on_evaluate: Callable[[int], None] = field(default=lambda count: None)
     repeats: int = 1  # evaluations behind each value of a noisy model
-    counts: Counter[int] = field(default_factory=Counter)
+    shown: list[Tensor] = field(default_factory=list)  # the targets of each evaluation
     apertures: Apertures | None = None
     in_range: bool = False
 
@@ -63,8 +64,11 @@ class Landscape(ABC):
         return self.evaluator.batch_size
 
     @property
-    def has_rough(self) -> bool:
-        return self.evaluator.precision != "float32"
+    def streams(self) -> int:
+        return self.evaluator.streams
+
+    def rounding(self, roughness: Tensor) -> Tensor:
+        return torch.zeros_like(roughness)
 
     def space_of(self, targets: Tensor | None = None) -> PixelSpace:
         """The space, behind each target's mask."""
@@ -142,50 +146,63 @@ class Landscape(ABC):
         samples = self.sample(points.repeat(self.repeats, 1), targets.repeat(self.repeats))
         return STANDARD_ERRORS * samples.view(self.repeats, -1).std(0) * (2 / self.repeats) ** 0.5
 
-    def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
+    def slope(
+        self,
+        points: Tensor,
+        targets: Tensor,
+        sign: int = 1,
+        roughness: int = EXACT,
+        wake: bool = True,
+    ) -> Slope:
         self._count(targets)
-        places, space = self._places, self.space_of(targets)
-        stimuli, window = places.paste(self.stimuli(points, targets), targets), places.frame
+        climb = partial(self._gradient, sign=sign, roughness=roughness)
+        values, gradient, size = self.evaluator.batching.map(climb, points, targets)
+        silent = size == 0
+        woken = wake and bool(silent.any()) and self.waking(targets, sign) is not None
+        if woken:
+            rows = (points[silent], targets[silent])
+            gradient[silent] = self.evaluator.batching.map(partial(climb, leaky=True), *rows)[1]
+        return Slope(values, gradient, woken)
 
-        to_summit = sign > 0 and self.peaks_at_zero
-
-        def climbed(responses: Tensor, shown: Tensor) -> Tensor:
-            scores = self.score(responses, shown, targets)
-            return -(-scores).log() if to_summit else sign * scores
-
-        drive = self.climbs_drive(sign)
-        gradient = self.evaluator.gradient(stimuli, window, climbed, rough, drive)
+    def _gradient(
+        self, points: Tensor, targets: Tensor, sign: int, roughness: int, leaky: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The values, the way up, and the largest part of the gradient on the pixels."""
+        places, to_zero = self._places, sign > 0 and self.peaks_at_zero
+        stimuli = places.paste(self.stimuli(points, targets), targets)
+        score = (leaky and self.waking(targets, sign)) or partial(self.score, targets=targets)
+        drive = self.climbs_drive(sign) and not leaky
+        values, gradient = self.evaluator.gradient(
+            stimuli, places.frame, score, roughness, drive, leaky
+        )
         gradient = places.cut(gradient, targets).contiguous().nan_to_num_(0, 0, 0)
-        size = gradient.flatten(1).abs().amax(1)
-        if (silent := size == 0).any() and (wake := self.waking(targets[silent], sign)):
-            woken = self.evaluator.gradient(stimuli[silent], window, wake, rough, leaky=True)
-            gradient[silent] = places.cut(woken, targets[silent]).nan_to_num(0, 0, 0)
-            size = gradient.flatten(1).abs().amax(1)
-        if to_summit:
-            return space.pull_back(gradient.mul_(self.energy))
-        # Only the direction counts, and a tiny or huge gradient's square would not fit a float.
-        return space.pull_back(gradient.div_(size.clamp_min(1e-37).view(-1, 1, 1, 1)))
+        flat = gradient.flatten(1)
+        size = torch.maximum(flat.amax(1), -flat.amin(1))
+        # Where only the direction counts, a tiny or huge gradient's square must fit a float.
+        divisor = -values / self.energy if to_zero else size
+        flat *= (1 if leaky else sign) / divisor.clamp_min(1e-20 if to_zero else 1e-37)[:, None]
+        return values, self.space_of(targets).pull_back(gradient), size
 
     def lacks_gradient(self, points: Tensor, targets: Tensor) -> Tensor:
         """Where a model that should have a gradient has none, even with its rectifiers open."""
         if not self.evaluator.model.gradients:
             return torch.zeros_like(targets, dtype=torch.bool)
-        return ~self.gradient(points, targets, 1, rough=True).any(1)
+        return ~self.slope(points, targets, 1, ROUGH).gradient.any(1)
 
     def evaluations(self, targets: Tensor) -> list[int]:
         """How many stimuli have been shown for each target."""
-        return [self.counts[target] for target in targets.tolist()]
+        return torch.cat(self.shown).bincount(minlength=int(targets.max()) + 1)[targets].tolist()
 
     def _count(self, targets: Tensor) -> None:
-        self.counts.update(targets.tolist())
+        self.shown.append(targets)
         self.on_evaluate(len(targets))
 
     def _scores(self, points: Tensor, targets: Tensor, show: Callable[..., Tensor]) -> Tensor:
-        scores = []
-        for part, own in zip(*(t.split(self.batch_size) for t in (points, targets)), strict=True):
-            stimuli = self.stimuli(part, own)
-            scores.append(self.score(show(stimuli, own), stimuli, own))
-        return torch.cat(scores)
+        def scores(points: Tensor, targets: Tensor) -> Tensor:
+            stimuli = self.stimuli(points, targets)
+            return self.score(show(stimuli, targets), stimuli, targets)
+
+        return self.evaluator.batching.map(scores, points, targets)
 
 
 class UnitLandscape(Landscape):
@@ -204,12 +221,34 @@ class PopulationLandscape(Landscape):
 
     peaks_at_zero = True
     units: Tensor | slice
-    goals: dict[int, Tensor] = field(default_factory=dict)
+    references: Tensor = field(default_factory=Tensor)  # the targets, rising
+    goals: Tensor = field(default_factory=Tensor)  # their responses
     scale: float = 1.0  # the distance that counts as 1
     smoothness: float = 0.0
+    errors: Tensor = field(default_factory=lambda: torch.zeros(3))  # of each roughness
+
+    def aim(self, references: Tensor, centres: Tensor) -> None:
+        """Make the responses to these points the goals of these targets, which must be rising."""
+        stimuli = self.stimuli(centres)
+        self.references, self.goals = references, self.responses(stimuli)[:, self.units]
+
+    def measure_scale(self, points: Tensor) -> None:
+        """Count distances in the median one between these points, and measure their rounding."""
+        stimuli = self.stimuli(points)
+        responses = self.responses(stimuli)[:, self.units]
+        distances = torch.pdist(responses.cpu())
+        # Sparse units give many pairs the same response, and those say nothing of the scale.
+        self.scale = float(distances[distances != 0].median())
+        few = stimuli[:ROUNDED]
+        rounded = [self.evaluator.responses(few, self.window, r) for r in (EXACT, FINE, ROUGH)]
+        shifts = (torch.stack(rounded) - rounded[0])[..., self.units].norm(dim=2)
+        self.errors = shifts.mean(1) / self.scale
+
+    def rounding(self, roughness: Tensor) -> Tensor:
+        return self.errors[roughness]
 
     def score(self, responses: Tensor, stimuli: Tensor, targets: Tensor) -> Tensor:
-        goals = torch.stack([self.goals[target] for target in targets.tolist()])
+        goals = self.goals[torch.searchsorted(self.references, targets)]
         distance = torch.linalg.vector_norm(responses[:, self.units] - goals, dim=1) / self.scale
         return -distance - (self.smoothness * _roughness(stimuli) if self.smoothness else 0)
 

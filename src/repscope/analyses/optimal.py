@@ -113,7 +113,7 @@ class Optimal:
     """The search for optimal stimuli, a few units at a time."""
 
     analysis, dimension = "optimal", "unit"
-    rows_each = 1  # in the narrowest part of the search
+    stimuli_each = 20  # about how many a unit holds at once
 
     def __init__(self, conditions: Conditions, units: Units = None, keep: str = "all") -> None:
         if conditions.site.position == "all":
@@ -133,7 +133,8 @@ class Optimal:
         todo = [number for number in self.items if number not in skip]
         meter = Meter(progress, len(todo))
         for apertures in self._by_size(todo):
-            for targets in self.conditions.batches(list(apertures), self.rows_each):
+            window = next(iter(apertures.values())).window
+            for targets in self.conditions.batches(list(apertures), window, self.stimuli_each):
                 field = self._field({n: apertures[n] for n in targets.tolist()}, targets, meter)
                 meter.start(len(targets), self._evaluations_each(field.landscape.window))
                 variables = self._measure(field, targets)

@@ -26,7 +26,6 @@ from repscope.models.model import Model
 from repscope.search.paths import (
     ANGLES,
     INVARIANT,
-    RUNS,
     SELECTIVE,
     SET_SIZE,
     Around,
@@ -129,8 +128,8 @@ class Population:
         if todo:
             landscape = self._landscape(meter)
             climb, angle, sample = conditions.run_lengths(self.window)
-            each = INVERSIONS * climb + RUNS * len(self.angles) * angle + 2 * SET_SIZE * sample
-            for targets in conditions.batches(todo, RUNS):
+            each = INVERSIONS * climb + len(self.angles) * angle + 2 * SET_SIZE * sample
+            for targets in conditions.batches(todo, self.window, stimuli_each=150):
                 meter.start(len(targets), each)
                 variables = self._measure(landscape, targets)
                 yield conditions.result(
@@ -150,10 +149,7 @@ class Population:
             if conditions.natural
             else noise_images(SCALE_PATCHES, landscape.space.shape, 0)
         )
-        stimuli = landscape.stimuli(landscape.nearest(unrelated.to(device)))
-        distances = torch.pdist(landscape.responses(stimuli)[:, landscape.units].cpu())
-        # Sparse units give many pairs the same response, and those say nothing of the scale.
-        landscape.scale = float(distances[distances != 0].median())
+        landscape.measure_scale(landscape.nearest(unrelated.to(device)))
         if not 0 < landscape.scale < math.inf:
             raise RepscopeError(
                 f"Layer {conditions.site.layer.name!r} gives NaN, or the same response to every "
@@ -181,8 +177,7 @@ class Population:
     def _measure(self, landscape: PopulationLandscape, targets: Tensor) -> Variables:
         conditions, numbers = self.conditions, targets.tolist()
         centres = landscape.nearest(self.references[numbers].to(targets.device))
-        goals = landscape.responses(landscape.stimuli(centres))[:, landscape.units]
-        landscape.goals = dict(zip(numbers, goals, strict=True))
+        landscape.aim(targets, centres)
 
         around = Around(conditions.optimiser(landscape), conditions.draws, centres, targets)
         signs = {"invariant": INVARIANT, "selective": SELECTIVE}

@@ -16,6 +16,7 @@ from repscope.models.fields import structural_window
 from repscope.models.forward import Forward
 from repscope.models.inputs import Window
 from repscope.models.layers import site
+from repscope.search.problem import ROUGH
 
 TOP = 4  # the natural images kept for each unit
 
@@ -78,7 +79,7 @@ class Screening:
     def _rank_patches(self, screen: Window) -> Tensor:
         """The numbers (rank, unit) of each unit's best patches, no two from one image."""
         batches = self._natural.batches(screen, self._patches)
-        parts = [self._evaluator.responses(batch, screen, rough=True).cpu() for batch in batches]
+        parts = [self._evaluator.responses(batch, screen, ROUGH).cpu() for batch in batches]
         responses = torch.cat(parts).nan_to_num(-3e38)
         images = torch.from_numpy(self._natural.sources(screen, self._patches))
         ranks = []

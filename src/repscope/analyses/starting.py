@@ -14,7 +14,7 @@ from repscope.analyses.landscapes import Landscape
 from repscope.analyses.screening import TOP, inside
 from repscope.models.inputs import Window
 from repscope.search.carrying import carry
-from repscope.search.problem import best
+from repscope.search.problem import ROUGH, best
 from repscope.search.sphere import Sphere, length, unit
 from repscope.search.starts import noise_images
 
@@ -88,7 +88,7 @@ class Starts:
         conditions, space = self._conditions, self._conditions.space_in(screen)
         images = noise_images(conditions.effort.noise, space.shape, conditions.seed)
         stimuli = space.stimuli(energy * unit(space.points(images.to(conditions.model.device))))
-        ranked = conditions.evaluator.responses(stimuli, screen, rough=True).nan_to_num(-torch.inf)
+        ranked = conditions.evaluator.responses(stimuli, screen, ROUGH).nan_to_num(-torch.inf)
         ranks = ranked.argsort(dim=0, descending=True, stable=True)[: conditions.effort.starts]
         return Noise(stimuli, ranks.clone(), ranked.amax(0) > ranked.amin(0))
 

@@ -32,6 +32,12 @@ def gains_from_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def gains_from_bytes(device: torch.device) -> bool:
+    """Whether the processor sums products of bytes in one instruction, without saturating."""
+    offered = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(offered.get("avx512_vnni") or offered.get("avx_vnni"))
+
+
 def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0) -> int:
     """How many inputs to run at once, when each keeps `bytes_each` of activations."""
     if device.type == "cpu":
@@ -43,6 +49,11 @@ def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0)
     else:
         budget = 1e9
     return int(min(max(budget / max(bytes_each, 1), 2), 4096))
+
+
+def room(device: torch.device) -> int:
+    """The bytes that a search may fill with the stimuli that it has found."""
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 1 << 30
 
 
 @cache

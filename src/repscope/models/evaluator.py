@@ -1,8 +1,9 @@
 """Responses and gradients at one site of a model, as fast as they can be trusted."""
 
+import copy
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from functools import cached_property, partial
+from contextlib import nullcontext
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,24 +12,16 @@ from torch.nn import functional as F
 
 from repscope.errors import RepscopeError, first_line
 from repscope.models import devices
-from repscope.models.fields import plain_responses, probed_windows, structural_window, window_of
-from repscope.models.folding import fold
-from repscope.models.forward import TOLERANCE, worth_reducing
-from repscope.models.graph import Node
+from repscope.models.batching import Batching
+from repscope.models.fields import probed_windows, structural_window
+from repscope.models.forward import WORTH_REDUCING
 from repscope.models.inputs import Window
 from repscope.models.layers import Site
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model
-from repscope.models.program import Program
+from repscope.models.readers import Reader, backward, fast_readers
+from repscope.models.thinning import worth_thinning
 from repscope.models.trace import agree
-
-# Where one of these ends a unit, its largest input gives its largest response.
-ACTIVATIONS = {
-    *("elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish", "relu"),
-    *("relu6", "sigmoid", "silu", "softplus", "tanh"),
-}
-# Rounding moves a few rectifiers across their kinks, so gradients agree less than responses.
-GRADIENT_TOLERANCE = {torch.float32: 0.03, torch.bfloat16: 0.5}
 
 Score = Callable[[Tensor, Tensor], Tensor]
 
@@ -43,46 +36,81 @@ class Evaluator:
     @devices.measuring()
     def __init__(self, model: Model, site: Site) -> None:
         self.model, self.site = model, site
-        self.is_noisy = not model.gradients and self._varies()
-        self._plain = self._plain_slopes()
-        self.ends_in_rectifier = False
+        plain = Reader(model, site)
+        # Enough probes for a sparse spiking neuron to fire.
+        twice = (plain(model.mapping.probes(32)) for _ in range(2))
+        self.is_noisy = not model.gradients and not agree(next(twice), next(twice), 1e-5)
+        try:
+            known = plain.slopes(None)
+        except RuntimeError as error:
+            raise self.no_gradient(first_line(error)) from error
         replays = model.trace.faithful and not self.is_noisy
-        self._exact = self._checked(torch.float32) if replays else None
-        self._rough = self._exact
-        if self._exact and worth_reducing(model, self._exact):
-            self._rough = self._checked(torch.bfloat16) or self._exact
-        self._frame = window_of(self._exact.region, model) if self._exact else model.mapping.window
+        self._readers = (fast_readers(model, site, known) if replays else []) or [plain] * 3
+        self._exact = self._readers[0]
+        self._frame = self._exact.frame
         self._blank = self._frame.of(model.mapping.blank).to(model.device)
         self._blank_is_zero = not self._blank.any()
+
+    @devices.measuring()
+    def focused(self, units: list[int]) -> "Evaluator":
+        """The same, but that its gradients and rough responses may serve only these units."""
+        layer, chosen = self.site.layer, torch.tensor(units, device=self.model.device)
+        if not (
+            self._exact.program and self._is_flat and worth_thinning(layer.node, layer.shape[0])
+        ):
+            return self
+        thin = fast_readers(self.model, self.site, self._exact.slopes(chosen), chosen)
+        if not thin or thin[0].frame != self._frame:
+            return self
+        focused = copy.copy(self)
+        focused._readers = thin
+        return focused
 
     @property
     def method(self) -> str:
         """How responses are computed: from the `cone`, the whole `graph` or the plain `module`."""
-        if self._exact is None:
+        if self._exact.program is None:
             return "module"
         return "graph" if self._frame == self.model.mapping.window else "cone"
 
     @property
     def precision(self) -> str:
-        """The precision of rough responses and gradients."""
-        return str(self._rough.dtype if self._rough else torch.float32).removeprefix("torch.")
+        """The precision of the roughest responses and gradients."""
+        return self._readers[-1].precision
+
+    @property
+    def ends_in_rectifier(self) -> bool:
+        program = self._exact.program
+        return bool(program and program.targets[0].name in ("hardtanh", "relu", "relu6"))
+
+    @property
+    def streams(self) -> int:
+        """How many threads may evaluate at once. The plain module's hooks allow only one."""
+        program = self._exact.program
+        is_heavy = program and program.multiplications > WORTH_REDUCING
+        return torch.get_num_threads() if is_heavy and self.model.device.type == "cpu" else 1
 
     @cached_property
+    def batching(self) -> Batching:
+        device, program = self.model.device, self._readers[-1].program
+        if program:
+            return Batching(program.batch_size(device, backward=True))
+        return Batching(devices.batch_size(device, sum(self.model.trace.activation_bytes)))
+
+    @property
     def batch_size(self) -> int:
-        if self._rough:
-            return self._rough.batch_size(self.model.device, backward=True)
-        return devices.batch_size(self.model.device, sum(self.model.trace.activation_bytes))
+        """How many stimuli keep every stream busy."""
+        return self.streams * self.batching.size
 
     def window(self, unit: int | None = None) -> Window:
         """The receptive field of one unit, or of the whole site."""
         if self.is_noisy:
             return self.model.mapping.window
-        known = self._exact and structural_window(self.model, self.site, unit)
+        known = self._exact.program and structural_window(self.model, self.site, unit)
         if known:
             return known
         # The channels of a map share a field. The neurons of a flat layer may look anywhere.
-        is_flat = all(size == 1 for size in self.site.layer.shape[1:])
-        return self._probe(unit) if is_flat and unit is not None else self._site_window
+        return self._probe(unit) if self._is_flat and unit is not None else self._site_window
 
     def shared_window(self, units: list[int] | None) -> Window:
         """The smallest window that holds the fields of some units, or of all."""
@@ -91,6 +119,10 @@ class Evaluator:
         top, left = tops.min(), lefts.min()
         edges = (top, left, (tops + heights).max() - top, (lefts + widths).max() - left)
         return Window(*map(int, edges))
+
+    @property
+    def _is_flat(self) -> bool:
+        return all(size == 1 for size in self.site.layer.shape[1:])
 
     @cached_property
     def _probe(self) -> Callable[[int | None], Window]:
@@ -101,32 +133,35 @@ class Evaluator:
         return probed_windows(self.model, self.site)(None)
 
     @torch.no_grad()
-    def responses(self, stimuli: Tensor, window: Window, rough: bool = False) -> Tensor:
-        """Responses (stimulus, unit): exact float32, or `rough` ones that only guide a search."""
-        program = self._rough if rough else self._exact
-        parts = stimuli.to(self.model.device).split(self.batch_size)
-        return torch.cat([self._run(program, self._paste(part, window)) for part in parts])
+    def responses(self, stimuli: Tensor, window: Window, roughness: int = 0) -> Tensor:
+        """Responses (stimulus, unit). A `roughness` of 1 or 2 is faster, to guide a search."""
+        read = self._readers[roughness] if roughness else self._exact
+        stimuli = stimuli.to(self.model.device)
+        return self.batching.map(lambda part: read(self._paste(part, window)), stimuli)
 
     def gradient(
         self,
         stimuli: Tensor,
         window: Window,
         score: Score,
-        rough: bool = True,
+        roughness: int = 0,
         drive: bool = False,
         leaky: bool = False,
-    ) -> Tensor:
-        """The gradient of `score(responses, stimuli)`, a number for each stimulus.
+    ) -> tuple[Tensor, Tensor]:
+        """`score(responses, stimuli)`, a number for each stimulus, and its gradient.
 
         Two stand-ins give a silent unit a slope: `drive` passes the gradient straight through
         the last activation, and `leaky` opens every rectifier.
         """
-        program = self._rough if rough else self._exact
+        read = self._readers[roughness]
+        if leaky and read.precision == "int8":  # whose rectifiers cannot be opened
+            read = self._readers[roughness - 1]
         with torch.enable_grad():
             stimuli = stimuli.detach().requires_grad_()
             with Leaky() if leaky else nullcontext():
-                responses = self._run(program, self._paste(stimuli, window), drive)
-            return _backward(score(responses, stimuli), stimuli)
+                responses = read(self._paste(stimuli, window), drive)
+            scores = score(responses, stimuli)
+            return scores.detach(), backward(scores, stimuli)
 
     def _paste(self, stimuli: Tensor, window: Window) -> Tensor:
         if window != self._frame:
@@ -135,71 +170,8 @@ class Evaluator:
             stimuli = F.pad(stimuli, (left, self._frame.width - left - window.width, top, bottom))
         return stimuli if self._blank_is_zero else stimuli + self._blank
 
-    def _run(self, program: Program | None, frames: Tensor, drive: bool = False) -> Tensor:
-        if program is None:
-            return plain_responses(self.model, self.site, frames)
-        is_image = len(self.model.input_shape) == 3
-        outputs = program(frames if is_image else self.model.as_batch(frames))
-        responses = self.site.vector(outputs[0])
-        if not drive:
-            return responses
-        before = self.site.vector(outputs[1])
-        return responses.detach() + (before - before.detach())
-
-    def _before_activation(self, node: Node) -> Node:
-        # The mean of rectified values is not a function of the mean of their inputs.
-        while self.site.position != "mean" and node.name in ACTIVATIONS:
-            node = node.sources[0]
-        return node
-
-    def _varies(self) -> bool:
-        # Enough probes for a sparse spiking neuron to fire.
-        probes = self.model.mapping.probes(32)
-        return not agree(self._run(None, probes), self._run(None, probes), 1e-5)
-
-    def _slopes(self, run: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
-        """Responses to the probes, and the gradient of a fixed mix of them."""
-        with torch.enable_grad():
-            probes = self.model.mapping.probes(2).to(self.model.device)
-            responses = run(probes.requires_grad_(self.model.gradients))
-            if not self.model.gradients:
-                return responses.detach(), probes.new_zeros(1)
-            mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
-            return responses.detach(), _backward(responses * mix.to(responses), probes)
-
-    def _plain_slopes(self) -> tuple[Tensor, Tensor]:
-        try:
-            return self._slopes(partial(self._run, None))
-        except RuntimeError as error:
-            raise self.no_gradient(first_line(error)) from error
-
     def no_gradient(self, cause: str) -> RepscopeError:
         return RepscopeError(
             f"Layer {self.site.layer.name!r} of {self.model.name} has no gradient ({cause}). "
             "Pass gradients=False to search it with CMA-ES."
         )
-
-    def _checked(self, dtype: torch.dtype) -> Program | None:
-        """The site's program, if its responses and gradients match the plain module's."""
-        plain, plain_gradient = self._plain
-        # Whatever stops a replay, the module itself still works.
-        with suppress(Exception):
-            # Folded first, which moves a rectifier past the pooling that follows it.
-            folded = fold([self.model.trace.input, self.site.layer.node])
-            end = folded[self.site.layer.node]
-            self.ends_in_rectifier = end.name in ("hardtanh", "relu", "relu6")
-            targets = [(node, self.site.region()) for node in (end, self._before_activation(end))]
-            program = Program(folded[self.model.trace.input], targets, dtype)
-            window = window_of(program.region, self.model)
-            fast, gradient = self._slopes(lambda frames: self._run(program, window.of(frames)))
-            if agree(fast, plain, TOLERANCE[dtype]) and agree(
-                gradient.nan_to_num(0), plain_gradient, GRADIENT_TOLERANCE[dtype]
-            ):
-                return program
-        return None
-
-
-def _backward(scores: Tensor, stimuli: Tensor) -> Tensor:
-    if not scores.requires_grad:
-        return torch.zeros_like(stimuli)
-    return torch.autograd.grad(scores.sum(), stimuli, materialize_grads=True)[0]

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,14 @@ import torch
 from torch import Tensor
 
 from repscope.models import devices, kernels
+from repscope.models.bytewise import find_trunk
 from repscope.models.folding import fold
 from repscope.models.graph import Node, PerInput, map_leaves
 from repscope.models.regions import Plan, Region, cone, crop, is_empty, whole
+from repscope.models.trace import agree
+
+# The error allowed against the plain module, relative to the responses' size.
+TOLERANCE = {"float32": 1e-4, "bfloat16": 0.3, "int8": 0.15}
 
 
 @dataclass
@@ -33,15 +39,22 @@ class _Step:
 
 
 class Program:
-    """Computes regions of some nodes from `region` of the input, for a batch of any size."""
+    """Computes regions of some nodes from `region` of the input, for a batch of any size.
+
+    With `in_bytes`, as much of its start as can be is run in eight bits, and the rest in `dtype`.
+    """
 
     def __init__(
-        self, input: Node, targets: list[tuple[Node, Region]], dtype: torch.dtype = torch.float32
+        self,
+        input: Node,
+        targets: list[tuple[Node, Region]],
+        dtype: torch.dtype = torch.float32,
+        in_bytes: bool = False,
     ) -> None:
         folded = fold([input, *(node for node, _ in targets)])
         plans = cone({folded[node]: region for node, region in targets})
         self.dtype = dtype
-        self._input = folded[input]
+        self._input, self.targets = folded[input], [folded[node] for node, _ in targets]
         self._outputs = [
             _Read(folded[node], plans[folded[node]].computed, region) for node, region in targets
         ]
@@ -49,21 +62,40 @@ class Program:
         read = plans[self._input].computed
         self.region: Region = (None, None, *read[2:]) if len(read) == 4 else whole(input)
         plans[self._input].computed = self.region
-        self._steps = self._compile(plans)
+        trunk = self._trunk = find_trunk(plans, self.targets)
+        self.precision = "int8" if in_bytes else str(dtype).removeprefix("torch.")
+        self._steps = self._compile(plans, trunk if in_bytes else [])
+        if in_bytes:
+            # Only now, as Numba takes a while to import.
+            from repscope.models.trunk import Trunk
+
+            everything = {"x": _Read(self._input, (), ())}
+            self._steps.insert(0, _Step(trunk[-1], Trunk(trunk, plans), everything, []))
 
         sizes = {node: _size(node, plan.computed) for node, plan in plans.items()}
         self._weight_bytes = dtype.itemsize * sum(n for node, n in sizes.items() if not node.varies)
         # Sizes were recorded for two inputs.
         self._activations = [dtype.itemsize * n / 2 for node, n in sizes.items() if node.varies]
-        self.multiplications = sum(
-            size / 2 * math.prod(node.argument("weight").shape[1:])
+        self._multiplications = {
+            node: size / 2 * math.prod(node.argument("weight").shape[1:])
             for node, size in sizes.items()
             if node.name in ("conv2d", "linear")
-        )
+        }
+        self.multiplications = sum(self._multiplications.values())
+
+    def share_in_bytes(self) -> float:
+        """The share of the multiplications that could be done in eight bits."""
+        return sum(self._multiplications.get(n, 0) for n in self._trunk) / self.multiplications
+
+    def agrees(self, own: Tensor, plain: Tensor) -> bool:
+        """Whether its responses are as near the plain module's as its precision allows."""
+        return agree(own, plain, TOLERANCE[self.precision])
 
     def batch_size(self, device: torch.device, backward: bool) -> int:
         """A backward pass keeps every activation, and a forward pass only a few at a time."""
         kept = sum(self._activations) if backward else 3 * max(self._activations)
+        if self.precision == "int8":
+            return devices.batch_size(device, kept / 2, self._weight_bytes / 4)
         return devices.batch_size(device, kept, self._weight_bytes)
 
     def __call__(self, batch: Tensor) -> list[Tensor]:
@@ -87,13 +119,13 @@ class Program:
         layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
         return tensor.to(self.dtype, memory_format=layout)
 
-    def _compile(self, plans: dict[Node, Plan]) -> list[_Step]:
-        uses = Counter(output.node for output in self._outputs)
+    def _compile(self, plans: dict[Node, Plan], skipped: list[Node]) -> list[_Step]:
+        uses = Counter(self.targets)
         uses.update(source for node in plans for source in node.sources)
         remaining = uses.copy()
         steps = []
         for node, plan in plans.items():
-            if node.op is None:
+            if node.op is None or node in skipped:
                 continue
             arguments = self._bind(node, plan, plans)
             reusable = [source for source in node.sources if uses[source] == 1]
@@ -122,6 +154,14 @@ class Program:
             name: [v for v in value if v is not unread] if isinstance(value, list) else value
             for name, value in map_leaves(bind, node.arguments).items()
         }
+
+
+def verified(build: Callable[[], Program], matches: Callable[[Program], bool]) -> Program | None:
+    """A program, if it can be built and matches. Whatever stops that, the module still works."""
+    with suppress(Exception):
+        if matches(program := build()):
+            return program
+    return None
 
 
 def _size(node: Node, region: Region) -> int:

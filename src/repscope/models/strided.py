@@ -1,17 +1,16 @@
 """One layer as a feature vector, read at every so many rows and columns."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from repscope.models.fields import window_of
-from repscope.models.forward import TOLERANCE, Forward, agree
+from repscope.models.forward import Forward
 from repscope.models.layers import Layer
 from repscope.models.model import Model
-from repscope.models.program import Program
+from repscope.models.program import Program, verified
 from repscope.models.regions import whole
 
 
@@ -64,8 +63,7 @@ class Features:
             shape=(*node.shape[:2], *(math.ceil(size / stride) for size in node.shape[2:])),
         )
         probes = self._model.mapping.probes(1)
-        # Whatever stops a replay, the whole layer still works.
-        with suppress(Exception):
-            program = Program(self._model.trace.input, [(thinned, whole(thinned))], dtype)
-            if agree(self._pooled(program, probes), self(probes).float(), TOLERANCE[dtype]):
-                self._program = program
+        self._program = verified(
+            lambda: Program(self._model.trace.input, [(thinned, whole(thinned))], dtype),
+            lambda fast: fast.agrees(self._pooled(fast, probes), self(probes).float()),
+        )

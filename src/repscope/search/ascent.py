@@ -6,25 +6,34 @@ to leave a poor peak, and the last settle on a ridge, where a line search would 
 
 import math
 from dataclasses import dataclass
+from threading import Event
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from repscope.search.effort import Effort
-from repscope.search.problem import Landscape, best, better_of
-from repscope.search.sphere import Ring, Sphere, dot, length
+from repscope.search.problem import EXACT, ROUGH, Landscape, best, better_of
+from repscope.search.runs import FAINT, Runs
+from repscope.search.sphere import Ring, Sphere, length
+from repscope.search.streams import in_streams
 
-MOMENTUM = 0.3
-# The first step of each kind of run, in radians.
-RACE_STEP, CLIMB_STEP, POLISH_STEP = 0.6, 1.0, 0.1
-PATH_STEP, SAMPLE_STEP = 1.0, 1.5
 FAR = 0.2 * math.pi
-# A slope below this share of the gradient is rounding error, and ends a run.
-FLAT = 1e-5
-# And below this share, bfloat16's rounding hides it.
-FAINT = 0.03
 # A start with less slope than this is on a plateau.
 PLATEAU = 1e-3
+
+
+class Kind(NamedTuple):
+    """A kind of run. Its steps fall from `first`, in radians, to zero, by the power `decay`."""
+
+    first: float
+    decay: float = 2
+    fine_below: float = 0  # rough gradients put a peak about this far from its place
+
+
+RACE, SAMPLE = Kind(0.6, decay=1), Kind(1.5)
+CLIMB, POLISH = Kind(1.0, fine_below=0.015), Kind(0.1, fine_below=math.inf)
+KEEPING, LOSING = Kind(0.7, fine_below=0.1), Kind(0.7)  # the response, along a path
 
 
 @dataclass(frozen=True)
@@ -32,23 +41,22 @@ class Ascent:
     landscape: Landscape
     effort: Effort
 
+    @property
+    def path_runs(self) -> int:
+        return self.effort.path_runs
+
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         count, size = starts.shape[1:]
-        runners = targets.repeat_interleave(count)
-        sphere, steps = self.landscape.held(Sphere(), runners), self.effort.race_steps
-        starts = sphere.enter(starts.flatten(0, 1))
-        ends = self._ascend(sphere, starts, runners, 1, steps, RACE_STEP, decay=1)
-        # A sparse unit's natural start can be better than anywhere that long steps lead.
-        ends, values = better_of(self.landscape, sphere, ends, starts, runners, 1)
+        runners, steps = targets.repeat_interleave(count), self.effort.race_steps
+        ends, values = self._improve(Sphere(), starts.flatten(0, 1), runners, 1, steps, RACE)
         winners, _ = best(ends.view(-1, count, size), values.view(-1, count))
         return self.climb(winners, targets)
 
     def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
-        return self._improve(Sphere(), starts, targets, 1, self.effort.steps, CLIMB_STEP)[0]
+        return self._improve(Sphere(), starts, targets, 1, self.effort.steps, CLIMB)[0]
 
     def polish(self, points: Tensor, targets: Tensor) -> Tensor:
-        steps = self.effort.polish_steps
-        return self._improve(Sphere(), points, targets, 1, steps, POLISH_STEP, exact=True)[0]
+        return self._improve(Sphere(), points, targets, 1, self.effort.polish_steps, POLISH)[0]
 
     def on_ring(
         self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
@@ -56,118 +64,46 @@ class Ascent:
         if sign > 0:
             directions = self._off_plateau(ring, directions, targets)
         if not is_path:
-            steps = self.effort.sample_steps
-            return self._improve(ring, directions, targets, sign, steps, SAMPLE_STEP)
+            return self._improve(ring, directions, targets, sign, self.effort.sample_steps, SAMPLE)
+        if sign < 0:
+            return self._improve(ring, directions, targets, -1, self.effort.selective_steps, LOSING)
         # Far from the centre, keeping the response is like finding a new optimum.
-        reach = min(max(ring.angle / FAR, 0.25), 1)
-        steps = (
-            math.ceil(reach * self.effort.invariant_steps)
-            if sign > 0
-            else self.effort.selective_steps
-        )
-        return self._improve(ring, directions, targets, sign, steps, PATH_STEP)
+        steps = math.ceil(min(max(ring.angle / FAR, 0.25), 1) * self.effort.invariant_steps)
+        return self._improve(ring, directions, targets, 1, steps, KEEPING)
 
     def _off_plateau(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
         """A unit that is linear only near its optimum shows the way up at a right angle to it."""
-        size, held = self.landscape.batch_size, self.landscape.held(ring, targets)
+        held = self.landscape.held(ring, targets)
         directions = held.enter(directions)
-        parts = zip(ring.point(directions).split(size), targets.split(size), strict=True)
-        gradient = torch.cat([self.landscape.gradient(*part, 1, False) for part in parts])
-        flat = (length(held.tangent(directions, gradient)) <= PLATEAU * length(gradient))[:, 0]
-        if not flat.any():
-            return directions
-        wide, steps = Ring(ring.axis[flat], math.pi / 2), self.effort.race_steps
-        ends, _ = self._improve(wide, directions[flat], targets[flat], 1, steps, PATH_STEP)
-        return directions.index_put((flat,), ends)
+        rows = torch.arange(len(targets), device=targets.device)
+        for roughness, least in ((ROUGH, 2 * FAINT), (EXACT, PLATEAU)):
+            points = ring[rows].point(directions[rows])
+            gradient = self.landscape.slope(points, targets[rows], 1, roughness).gradient
+            uphill = held[rows].tangent(directions[rows], gradient)
+            rows = rows[(length(uphill) <= least * length(gradient))[:, 0]]
+            if not len(rows):
+                return directions
+        wide, steps = Ring(ring.axis[rows], math.pi / 2), self.effort.race_steps
+        ends, _ = self._improve(wide, directions[rows], targets[rows], 1, steps, Kind(1.0))
+        return directions.index_put((rows,), ends)
 
     def _improve(
-        self,
-        sphere: Sphere,
-        starts: Tensor,
-        targets: Tensor,
-        sign: int,
-        steps: int,
-        first_step: float,
-        exact: bool = False,
+        self, sphere: Sphere, starts: Tensor, targets: Tensor, sign: int, steps: int, kind: Kind
     ) -> tuple[Tensor, Tensor]:
-        sphere = self.landscape.held(sphere, targets)
+        """Each run's end, or its start if that was better, and the value there."""
+        landscape, count = self.landscape, len(starts)
+        sphere = landscape.held(sphere, targets)
         starts = sphere.enter(starts)
-        ends = self._ascend(sphere, starts, targets, sign, steps, first_step, exact=exact)
-        return better_of(self.landscape, sphere, ends, starts, targets, sign)
+        strides = [kind.first * (1 - step / steps) ** kind.decay for step in range(steps)]
 
-    def _ascend(
-        self,
-        sphere: Sphere,
-        starts: Tensor,
-        targets: Tensor,
-        sign: int,
-        steps: int,
-        first_step: float,
-        decay: float = 2,
-        exact: bool = False,
-    ) -> Tensor:
-        schedule = [first_step * (1 - step / steps) ** decay for step in range(steps)]
-        size = math.ceil(len(starts) / math.ceil(len(starts) / self.landscape.batch_size))
-        batches = [slice(first, first + size) for first in range(0, len(starts), size)]
-        return torch.cat(
-            [self._run(sphere[b], starts[b], targets[b], sign, schedule, exact) for b in batches]
-        )
+        def run(rows: slice, stop: Event) -> tuple[Tensor, Tensor]:
+            runs = Runs(landscape, sphere[rows], starts[rows], targets[rows], sign)
+            ends = runs.follow(strides, kind.fine_below, stop)
+            return better_of(landscape, sphere[rows], ends, starts[rows], targets[rows], sign)
 
-    def _run(
-        self,
-        sphere: Sphere,
-        direction: Tensor,
-        targets: Tensor,
-        sign: int,
-        schedule: list[float],
-        exact: bool,
-    ) -> Tensor:
-        ends = direction.clone()
-        rows = torch.arange(len(direction), device=direction.device)
-        velocity, previous = torch.zeros_like(direction), direction
-        rough = torch.full_like(rows, self.landscape.has_rough and not exact, dtype=torch.bool)
-        for index, step in enumerate(schedule):
-            gradient = self._gradient(sphere.point(direction), targets, sign, rough)
-            slope = sphere.tangent(direction, gradient)
-            steepness, size = length(slope), length(gradient)
-            rough &= (steepness > FAINT * size)[:, 0]
-            flat = (steepness <= FLAT * size)[:, 0]
-            velocity = sphere.tangent(
-                direction, _deflected(slope.div_(steepness + 1e-30), velocity)
-            )
-            stride = torch.full_like(size, step)
-            if sign > 0 and self.landscape.peaks_at_zero:
-                # Polyak's step: no further than the slope says that the top is.
-                to_top = 1 / (sphere.radius * steepness * length(velocity).square())
-                stride = torch.minimum(stride, to_top)
-            moved = sphere.step(direction, stride, velocity)
-            if flat.any():
-                # A climb that has stepped into silence goes back, to try a shorter step.
-                lost = (size[:, 0] == 0) & (sign > 0 and index > 0)
-                moved[lost], velocity[lost], direction = previous[lost], 0, direction.clone()
-                direction[lost] = previous[lost]
-                done = flat & ~lost
-                ends[rows[done]] = direction[done]
-                state = (rows, direction, moved, velocity, targets, rough)
-                rows, direction, moved, velocity, targets, rough = (part[~done] for part in state)
-                sphere = sphere[~done]
-            previous, direction = direction, moved
-            if not len(rows):
-                break
-        ends[rows] = sphere.direction(direction)
-        return ends
-
-    def _gradient(self, points: Tensor, targets: Tensor, sign: int, rough: Tensor) -> Tensor:
-        count = int(rough.sum())
-        if count in (0, len(rough)):
-            return self.landscape.gradient(points, targets, sign, count > 0)
-        gradient = torch.empty_like(points)
-        for rows, is_rough in ((rough, True), (~rough, False)):
-            gradient[rows] = self.landscape.gradient(points[rows], targets[rows], sign, is_rough)
-        return gradient
-
-
-def _deflected(slope: Tensor, velocity: Tensor) -> Tensor:
-    """The next velocity. What the slope would undo of the last is dropped, to stop a zigzag."""
-    undone = (-dot(slope, velocity) / length(velocity).square().clamp_min(1e-12)).clamp_min(0)
-    return slope.addcmul_(velocity, MOMENTUM + undone)
+        # Even batches, and as many for each stream.
+        batches = landscape.streams * math.ceil(count / landscape.batch_size)
+        edges = sorted({count * part // batches for part in range(batches + 1)})
+        parts = in_streams(run, list(map(slice, edges, edges[1:])), landscape.streams)
+        ends, values = map(torch.cat, zip(*parts, strict=True))
+        return ends, values

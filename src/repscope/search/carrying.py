@@ -26,7 +26,7 @@ def carry(
     gains = gain(directions, radii)
     turns = paces = torch.full_like(radii, FIRST_STEP)
     for _ in range(steps):
-        gradient = landscape.gradient(radii * directions, targets, 1, False)
+        gradient = landscape.slope(radii * directions, targets).gradient
         moved = unit(directions + turns * unit(reject(gradient, directions)))
         holds = (found := gain(moved, radii)) > gains
         directions, gains = moved.where(holds, directions), found.where(holds, gains)

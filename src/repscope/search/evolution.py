@@ -33,6 +33,7 @@ class Evolution:
     landscape: Landscape
     budget: int  # evaluations in one run to an optimum
     is_noisy: bool
+    path_runs: int = RUNS
 
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         # The last start may be a natural patch, which is all that drives some units.
@@ -95,6 +96,10 @@ class _Run:
     def __init__(self, start: Tensor, spread: float, is_noisy: bool) -> None:
         import cma
 
+        class TwoPoint(cma.sigma_adaptation.CMAAdaptSigmaTPA):
+            def check_consistency(self, strategy: Any) -> None:
+                """Left out: it draws on NumPy's global generator, and warns at a reset mean."""
+
         # Seeded by the start, which already depends on the seed and the target alone.
         rng = np.random.default_rng(zlib.crc32(start.numpy().tobytes()))
         # At this radius, a step size is about an angle in radians.
@@ -104,7 +109,7 @@ class _Run:
         options: dict[str, Any] = {
             "CMA_diagonal": True,
             # Within these budgets the default rule, which is slower, leaves runs far from done.
-            "AdaptSigma": cma.sigma_adaptation.CMAAdaptSigmaTPA,
+            "AdaptSigma": TwoPoint,
             "randn": lambda *shape: rng.standard_normal(shape),
             "seed": np.nan,  # leaves NumPy's global generator alone
             "verbose": -10,

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.search.problem import Draws, Optimiser, best
+from repscope.search.problem import Draws, Optimiser, best, better_of
 from repscope.search.sphere import Ring
 
 PAPER_ANGLES = tuple(math.pi * tenths / 10 for tenths in range(1, 6))
 # Deep units of a trained network have lost their whole response by the paper's first angle.
 ANGLES = (0.025 * math.pi, 0.05 * math.pi, *PAPER_ANGLES)
-RUNS = 2
+HINTS = 6  # the known points nearest to a ring, of which the best may start its search
 SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
 NUDGE = 0.05  # the angle at which the slope at a centre is measured
 NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain is always real
@@ -44,6 +44,12 @@ class Found(NamedTuple):
         rows, size = centres.shape
         return cls(*(centres.new_full(s, torch.nan) for s in ((rows, count, size), (rows, count))))
 
+    def of(self, rows: Tensor) -> "Found":
+        return Found(self.points[rows], self.values[rows])
+
+    def put(self, rows: Tensor, other: "Found") -> None:
+        self.points[rows], self.values[rows] = other
+
 
 @dataclass(frozen=True)
 class Around:
@@ -54,28 +60,52 @@ class Around:
     centres: Tensor
     targets: Tensor
 
-    def path(self, sign: int, angles: Sequence[float], ceiling: Tensor | None = None) -> Found:
+    def path(
+        self,
+        sign: int,
+        angles: Sequence[float],
+        ceiling: Tensor | None = None,
+        hints: Found | None = None,
+    ) -> Found:
         """The highest or lowest point at each angle, each search starting from the one before.
 
-        A path that passes its `ceiling` ends there, and the rest of it is NaN.
+        A search starts from one of the `hints` instead, where that is better. A path that passes
+        its `ceiling` ends there, and the rest of it is NaN.
         """
-        axes, targets, directions = self._fan(f"path {sign}", RUNS)
+        runs, landscape = self.optimiser.path_runs, self.optimiser.landscape
+        directions = self._fan(f"path {sign}", runs)[2].unflatten(0, (-1, runs))
         path = Found.nothing(self.centres, len(angles))
-        rows = torch.arange(len(self.centres), device=axes.device)
+        rows = torch.arange(len(self.centres), device=directions.device)
+        hinted = hints and self._hinted(sign, angles, hints)
         for index, angle in enumerate(angles):
-            ring = Ring(axes, angle)
-            directions, values = self.optimiser.on_ring(ring, directions, targets, sign, True)
-            runs = ring.point(directions).unflatten(0, (-1, RUNS))
-            points = best(runs, sign * values.view(-1, RUNS))[0]
-            # Afresh: under noise, the better run's own value is partly luck.
-            values = self.optimiser.landscape.value(points, self.targets[rows])
+            centres, targets = self.centres[rows], self.targets[rows]
+            if hinted:
+                held, own = landscape.held(Ring(centres, angle), targets), directions[:, -1]
+                # With a little of its own, as a hint may be the centre itself.
+                other = held.direction(hinted[index][rows] + 1e-4 * own)
+                own[:] = better_of(landscape, held, held.enter(own), other, targets, sign)[0]
+            ring = Ring(centres.repeat_interleave(runs, 0), angle)
+            starts, runners = directions.flatten(0, 1), targets.repeat_interleave(runs)
+            ends, values = self.optimiser.on_ring(ring, starts, runners, sign, True)
+            directions = ends.unflatten(0, (-1, runs))
+            points = best(ring.point(ends).view_as(directions), sign * values.view(-1, runs))[0]
+            # Afresh: under noise, the best run's own value is partly luck.
+            values = landscape.value(points, targets)
             path.points[rows, index], path.values[rows, index] = points, values
             if ceiling is not None and (passed := values > ceiling[rows]).any():
                 if passed.all():
                     break
-                rows, stay = rows[~passed], (~passed).repeat_interleave(RUNS)
-                axes, targets, directions = axes[stay], targets[stay], directions[stay]
+                rows, directions = rows[~passed], directions[~passed]
         return path
+
+    def _hinted(self, sign: int, angles: Sequence[float], hints: Found) -> list[Tensor]:
+        """For each angle, the best of the hints that lie nearest to it."""
+        away = (hints.points @ self.centres[..., None])[..., 0].clamp(-1, 1).acos()
+        rows = torch.arange(len(away), device=away.device)[:, None]
+        nearest = ((away - angle).abs().argsort(1)[:, :HINTS] for angle in angles)
+        return [
+            best(hints.points[rows, near], sign * hints.values[rows, near])[0] for near in nearest
+        ]
 
     def solutions(self, sign: int) -> Found:
         """Independent searches at one small angle. Their spread shows how many answers it has."""
@@ -87,10 +117,13 @@ class Around:
         # one of them. So a run stays at its start if the slope at the centre explains its gain.
         at_start = value(ring.point(starts), targets)
         drop = value(self.centres, self.targets).repeat_interleave(SET_SIZE) - at_start
-        forth, back = (self._at(Ring(axes, NUDGE), way * ends, targets) for way in (1, -1))
-        explained = ((forth - back) * math.sin(SET_ANGLE) / math.sin(NUDGE)).abs() / 2
-        limit = torch.minimum(1.5 * explained + 5e-7 * found.abs(), NEGLIGIBLE * drop.abs())
-        gained = (found - at_start).abs() > limit
+        gains = (found - at_start).abs()
+        gained = gains > NEGLIGIBLE * drop.abs()
+        if (rows := ~gained).any():
+            nudged = Ring(axes[rows], NUDGE)
+            forth, back = (self._at(nudged, way * ends[rows], targets[rows]) for way in (1, -1))
+            explained = ((forth - back) * math.sin(SET_ANGLE) / math.sin(NUDGE)).abs() / 2
+            gained[rows] = gains[rows] > 1.5 * explained + 5e-7 * found[rows].abs()
         points = ring.point(torch.where(gained[:, None], ends, starts))
         values = torch.where(gained, found, at_start)
         return Found(points.unflatten(0, (-1, SET_SIZE)), values.view(-1, SET_SIZE))

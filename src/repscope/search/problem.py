@@ -2,13 +2,22 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from repscope.search.sphere import Ring, Sphere
+
+# How rough a gradient may be: float32, bfloat16 or eight bits, where the hardware gains by them.
+EXACT, FINE, ROUGH = range(3)
+
+
+class Slope(NamedTuple):
+    values: Tensor
+    gradient: Tensor
+    woken: bool  # whether any row was silent, and got a stand-in's gradient
 
 
 class Landscape(Protocol):
@@ -18,12 +27,15 @@ class Landscape(Protocol):
     def batch_size(self) -> int: ...
 
     @property
-    def has_rough(self) -> bool:
-        """Whether rough gradients are less precise than exact ones."""
+    def streams(self) -> int:
+        """How many threads may share a batch."""
 
     @property
     def peaks_at_zero(self) -> bool:
         """Whether values are minus a distance, so that each says how far there is to climb."""
+
+    def rounding(self, roughness: Tensor) -> Tensor:
+        """For such values, about how far each roughness moves one."""
 
     def held(self, sphere: Sphere, targets: Tensor) -> Sphere:
         """The part of a sphere or ring that each row may visit."""
@@ -34,16 +46,28 @@ class Landscape(Protocol):
     def value(self, points: Tensor, targets: Tensor) -> Tensor:
         """The same, or for a noisy function the mean of many fresh ones."""
 
-    def gradient(self, points: Tensor, targets: Tensor, sign: int, rough: bool) -> Tensor:
-        """The way up `sign` times the value, at any length.
+    def slope(
+        self,
+        points: Tensor,
+        targets: Tensor,
+        sign: int = 1,
+        roughness: int = EXACT,
+        wake: bool = True,
+    ) -> Slope:
+        """The values, and the way up `sign` times them, at any length.
 
         A climb to zero gets the gradient of -log(-value), which is longer as the top nears.
+        Without `wake`, nothing is read back from the device, and a silent row's gradient is zero.
         """
 
 
 class Optimiser(Protocol):
     @property
     def landscape(self) -> Landscape: ...
+
+    @property
+    def path_runs(self) -> int:
+        """The independent runs along a path. At each angle, the best one counts."""
 
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         """The best point for each target, from starts (target, start, size)."""

@@ -20,6 +20,11 @@ def unit(vectors: Tensor) -> Tensor:
     return vectors / length(vectors).clamp_min(1e-30)
 
 
+def angle_between(a: Tensor, b: Tensor) -> Tensor:
+    """The angle between unit vectors. Unlike acos of their product, it is precise near 0."""
+    return 2 * torch.atan2(length(a - b), length(a + b))[..., 0]
+
+
 def reject(vectors: Tensor, axes: Tensor) -> Tensor:
     """What is left of the vectors at right angles to unit `axes`."""
     return torch.addcmul(vectors, dot(vectors, axes), axes, value=-1)

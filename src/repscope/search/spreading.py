@@ -43,7 +43,7 @@ def spread(
         stride = FIRST_STEP * (1 - step / steps) ** 2 + LAST_STEP
         over = height(points)
         safe = torch.where(over >= 0, points, safe)
-        up = unit(sphere.tangent(points, _gradient(landscape, points, runners)))
+        up = unit(sphere.tangent(points, landscape.slope(points, runners).gradient))
         push = sphere.tangent(points, _repulsion(points.unflatten(0, (-1, count))).flatten(0, 1))
         level = reject(push, up)
         sideways = reject(sphere.tangent(points, unit(level) + MOMENTUM * sideways), up)
@@ -60,11 +60,6 @@ def spread(
         holds = height(middle) >= 0
         safe, points = torch.where(holds, middle, safe), torch.where(holds, points, middle)
     return safe.unflatten(0, (-1, count))
-
-
-def _gradient(landscape: Landscape, points: Tensor, targets: Tensor) -> Tensor:
-    parts = zip(*(each.split(landscape.batch_size) for each in (points, targets)), strict=True)
-    return torch.cat([landscape.gradient(part, own, 1, False) for part, own in parts])
 
 
 def _repulsion(points: Tensor) -> Tensor:

@@ -15,7 +15,8 @@ from repscope.analyses.tuning import Tuning
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
 from repscope.models.model import Model
-from repscope.search.paths import ANGLES, RUNS, SET_SIZE
+from repscope.search.paths import ANGLES, SET_SIZE
+from repscope.search.problem import ROUGH
 from repscope.studies.folder import result_name
 from repscope.studies.jobs import ChunkedJob
 from repscope.studies.profile_energies import Calibrated, Energies
@@ -141,7 +142,7 @@ def _evaluations(conditions: Conditions, analysis: str, window: Window) -> float
     """About how many one unit or reference takes."""
     climb, angle, sample = conditions.run_lengths(window)
     climbs, sets = (2, 1) if analysis == "tuning" else (INVERSIONS, 2)
-    return climbs * climb + RUNS * len(ANGLES) * angle + sets * SET_SIZE * sample
+    return climbs * climb + len(ANGLES) * angle + sets * SET_SIZE * sample
 
 
 @measuring()
@@ -149,7 +150,7 @@ def _seconds(conditions: Conditions, window: Window) -> float:
     """About how long one evaluation takes. It orders the jobs, and weighs them in the bar."""
     shape = (_TIMED_ROWS, conditions.model.mapping.frame[0], window.height, window.width)
     stimuli = torch.ones(shape, device=conditions.model.device)
-    forward = seconds_of(lambda: conditions.evaluator.responses(stimuli, window, rough=True).cpu())
+    forward = seconds_of(lambda: conditions.evaluator.responses(stimuli, window, ROUGH).cpu())
     step = _SECONDS_A_VALUE * conditions.size(window)
     return step + forward / _TIMED_ROWS * (2.5 if conditions.model.gradients else 1)
 
