@@ -88,7 +88,7 @@ class Tally(ExitStack):
         reduced = reader.forward.precision == "bfloat16" and not reader.normalize
         needed = sum(LevelSums.bytes_needed(layout, size, reduced) for size in reader.sizes)
         if needed > psutil.virtual_memory().available:
-            largest = reader.sites[np.argmax(reader.sizes)].layer.name
+            largest = reader.sites[int(np.argmax(reader.sizes))].layer.name
             raise RepscopeError(
                 f"The sums for these levels need {needed / 1e9:.1f} GB, more than is free: use "
                 f"fewer levels, or fewer layers at once ({largest} is the largest)."

@@ -116,7 +116,7 @@ def _linear_square(image: Image.Image, finest: int) -> np.ndarray:
         table[np.asarray(band)] for band in image.crop((left, top, left + own, top + own)).split()
     )
     resized = [Image.fromarray(b).resize((side, side), Image.Resampling.BICUBIC) for b in bands]
-    return np.stack(resized, axis=2).clip(0, 1)
+    return np.dstack([np.asarray(band) for band in resized]).clip(0, 1)
 
 
 @kernel

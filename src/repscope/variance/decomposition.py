@@ -127,12 +127,14 @@ class Decomposition:
 
     def save(self, file: IO[bytes]) -> None:
         """Write what has been added, for `load`."""
-        for part in [self._sums, *self._sketches]:
-            part.save(file)
+        self._sums.save(file)
+        for sketch in self._sketches:
+            sketch.save(file)
 
     def load(self, file: IO[bytes]) -> None:
-        for part in [self._sums, *self._sketches]:
-            part.load(file)
+        self._sums.load(file)
+        for sketch in self._sketches:
+            sketch.load(file)
 
     def finish(
         self, pairwise: bool = False, resample: int | None = None, least: np.ndarray | float = 0
