@@ -95,7 +95,7 @@ def test_shares_change_only_beyond_their_intervals():
     sampled, exact = (
         said(scenes(margin=m, **shares))["Scene factors in net"] for m in (0.03, None)
     )
-    assert "style rises from 10 ± 3% at s0 to 50 ± 3% at s2" in sampled
+    assert "style rises from 10 ± 3% at s0 to 50 ± 3% at s2, mostly after s1 (20%)" in sampled
     assert "scale rises from 10 ± 3% at s0 to 40 ± 3% at s1, then falls" in sampled
     assert "For light, no change" in sampled
     assert "light rises from 10% at s0 to 13% at s2" in exact and "are exact" in exact

@@ -58,6 +58,7 @@ def test_matched_stages_share_their_energy():
     assert first == [float(rs.optimal(wide, s, [0], effort=BRIEF).energy[0]) for s in wide.stages()]
     assert set(second) == set(first) and (second[0], second[-1]) == (first[0], first[-1])
     assert "differ in" not in rs.compare(found[1], found[-1], permutations=10).summary
+    assert "windows hold 9 to 25 pixels" in rs.compare(found[0], found[2], permutations=10).summary
     assert (wide.name, narrow.name) == ("net", "net")
 
 

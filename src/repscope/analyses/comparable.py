@@ -5,6 +5,7 @@ import pandas as pd
 from repscope.errors import RepscopeError
 
 ENERGY_TOLERANCE = 1e-3  # relative: an energy copied from a printed table is still the same
+ALIKE = 2.0  # windows are, up to this ratio of their areas
 
 
 def same_networks(a: pd.DataFrame, b: pd.DataFrame) -> bool:
@@ -48,7 +49,14 @@ def check_comparable(a: pd.DataFrame, b: pd.DataFrame, allow_mismatch: bool) -> 
             f"These results differ in {problem}, on which the measures depend: measure one like "
             "the other (like=, --like), or allow it (allow_mismatch=True, --allow-mismatch)."
         )
-    return mismatch_note(both)
+    smallest, largest = both["window"].min(), both["window"].max()
+    if same_networks(a, b) or not largest > ALIKE * smallest:
+        return mismatch_note(both)
+    return [
+        *mismatch_note(both),
+        f"The windows hold {smallest:,.0f} to {largest:,.0f} pixels, so one energy is not one "
+        "contrast.",
+    ]
 
 
 def mismatch_note(labels: pd.DataFrame) -> list[str]:

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy.stats import rankdata
 
-from repscope.analyses.comparable import ENERGY_TOLERANCE
+from repscope.analyses.comparable import ALIKE, ENERGY_TOLERANCE
 from repscope.analyses.courses import Stage, courses, latest, matched
 from repscope.stats.association import association_test
 from repscope.stats.permutation import STAR_LEVELS, Draws, PermutationTest, holm
@@ -27,8 +27,6 @@ DRAWS = Draws(19_999)
 NEGLIGIBLE = 0.005
 # With more models than this, each is compared with the first alone.
 MOST_PAIRED = 4
-# Windows are alike up to this ratio of their areas.
-ALIKE = 2.0
 ALL_STAGES = "all stages"
 
 _OUTCOME = (

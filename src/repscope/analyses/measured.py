@@ -32,7 +32,8 @@ class Measured:
         A column for each measure. NaN where an item has no trustworthy value.
     labels
         ``network``, ``layer``, ``kind`` (unit, reference or row), ``item``, ``status``, and where
-        known ``fingerprint``, ``depth``, ``energy``, ``space``, ``angles`` and ``effort``.
+        known ``fingerprint``, ``depth``, ``energy``, ``space``, ``angles``, ``effort`` and the
+        pixels of the ``window``.
     kinds
         The kind of item that each measure belongs to.
     """
@@ -153,6 +154,9 @@ def _result(result: xr.Dataset) -> Measured:
     space = [*map(str, made["space"].values()), *["in range"] * made.get("in_range", False)]
     labels["space"] = " ".join(space)
     labels["angles"] = ", ".join(f"{angle:.3f}" for angle in made["angles"])
+    if "window" in result:
+        sides = np.nanmedian(result["window"].to_numpy().reshape(-1, 4)[:, 2:], axis=0)
+        labels["window"] = sides.prod()
     labels["effort"] = str([made.get("effort"), made.get("budget")])
     return part
 
@@ -189,6 +193,7 @@ def _table(table: pd.DataFrame) -> Measured:
     labels["status"] = frame["status"].map(str) if analysis and "status" in frame else "ok"
     for label in ("energy", "depth"):
         labels[label] = frame[label].astype(float) if ours and label in frame else np.nan
+    labels["window"] = np.nan
     for label in ("fingerprint", "space", "angles", "effort"):
         labels[label] = pd.Series(None, index=frame.index, dtype=object)
     values = pd.DataFrame({name: floats(frame[name], f"The column {name!r}") for name in names})

@@ -146,7 +146,8 @@ def _design(given: dict[str, Any]) -> "Design | None":
         from repscope.stimuli import parse_levels
         from repscope.studies.profile_scenes import scenes
 
-        return scenes(given["meshes"], **options | {"levels": parse_levels(given["levels"] or [])})
+        options["levels"] = parse_levels(given["levels"] or [])
+        return scenes(given["meshes"], **options)
 
 
 def _shapes(given: list[str] | None, models: int) -> list[str | None]:

@@ -55,10 +55,10 @@ def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: 
         verb, steps = "rises" if change > 0 else "falls", np.diff(means) * np.sign(change)
         text = f"{verb} with depth, from {at[0]} to {at[-1]} ({p(passed.loc['trend', 'holm'])})."
         if steps.min() < -max(0.1 * np.ptp(means), NEGLIGIBLE):
-            back = int(steps.argmin())
-            text += f" The means do not do so at every stage: {at[back]}, then {at[back + 1]}."
-        elif (largest := int(steps.argmax())) == 0 and steps[0] > 0.75 * abs(change):
-            text += f" Most of that comes at once: it is {at[largest + 1]}."
+            dip = int(steps.argmin())
+            text += f" The means do not do so at every stage: {at[dip]}, then {at[dip + 1]}."
+        elif steps[0] > 0.75 * abs(change):
+            text += f" Most of that comes at once: it is {at[1]}."
         return text + _doubt(stages, measure, change)
     if "last against first" in passed.index:
         ends = passed.loc["last against first"]

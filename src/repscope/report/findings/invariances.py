@@ -33,7 +33,8 @@ def _stage(stage: Stage) -> tuple[dict[str, Any], list[str]]:
     """A stage's mean shares, and the transformations that stand out, in words."""
     together = 1 - stage.values("unexplained")
     chance = stage.values("explained_chance").mean()
-    each = stage.result["explained"].sel(unit=together.index).to_pandas().dropna(axis=1, how="all")
+    explained = stage.result["explained"].sel(unit=together.index)
+    each = pd.DataFrame(explained.to_pandas()).dropna(axis=1, how="all")
     estimates = {name: mean_and_margin(each[name].dropna().to_numpy()) for name in each}
     ranked = sorted(estimates.items(), key=lambda item: -item[1][0])
     named = [

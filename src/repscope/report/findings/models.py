@@ -68,7 +68,7 @@ def _difference(name: str, a: str, b: str, rows: pd.DataFrame) -> str:
             f"against {whole['mean_a']:z.2f}, {p(whole['holm'])}), though at no single one is that "
             "established."
         )
-    sentences = []
+    sentences: list[str] = []
     for higher, side in passed.groupby(passed["difference"] > 0):
         most = side.loc[side["difference"].abs().idxmax()]
         gap = plus_minus(abs(most["difference"]), most["difference_high"] - most["difference"])

@@ -87,6 +87,11 @@ def _courses(result: xr.Dataset, table: pd.DataFrame) -> list[str]:
             path = (
                 f"{'rises' if change[first, last] > 0 else 'falls'} from {at[first]} to {at[last]}"
             )
+            # Pooling a map into an output often does more than all the layers before.
+            before = course.index[-2]
+            late = change[before, last] / change[first, last]
+            if before != first and late > 2 / 3:
+                path += f", mostly after {place(before)} ({percent(course['share'][before])})"
         else:
             steady.append(str(factor))
             continue
@@ -103,13 +108,8 @@ def _retrieval(result: xr.Dataset) -> str:
     found = {name: shares(result, name, "retrieval") for name in factor_names(result)}
     last = {name: course.iloc[-1] for name, course in found.items() if len(course)}
     ranked = sorted(last, key=lambda name: last[name]["share"])
-    layer, parts = last[ranked[0]].name, []
-    for name in ranked:
-        parts.append(
-            f"{share(last[name])} of the time when {name} alone changes"
-            if not parts
-            else f"{share(last[name])} for {name}"
-        )
+    layer, parts = last[ranked[0]].name, [f"{share(last[name])} for {name}" for name in ranked]
+    parts[0] = f"{share(last[ranked[0]])} of the time when {ranked[0]} alone changes"
     chance = float(result["retrieval_chance"].sel(layer=layer, term=ranked[0]))
     return (
         f"At {place(layer)}, the nearest image has the same {settings(result)['identity']} "
