@@ -13,7 +13,7 @@ from repscope.models.graph import Node, ancestors
 from repscope.models.inputs import Window
 from repscope.models.layers import Layer, Site, site
 from repscope.models.leaky import Leaky
-from repscope.models.regions import Region, cone, crop, whole
+from repscope.models.regions import Region, cone, crop, keeps_positions, whole
 
 if TYPE_CHECKING:
     from repscope.models.model import Model
@@ -177,6 +177,8 @@ def receptive_fields(model: "Model", layers: list[Layer]) -> list[tuple[int, int
         # Fields only grow, which spares probing every layer of a transformer.
         if any(windows.get(source) == everything for source in node.sources):
             windows[node] = everything
+        elif node.sources and node.sources[0] in windows and keeps_positions(node):
+            windows[node] = windows[node.sources[0]]
         elif layer is not None:
             centre = site(layer, None)
             known = structural_window(model, centre)

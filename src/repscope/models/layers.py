@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from repscope.errors import RepscopeError, unknown
@@ -45,7 +46,8 @@ class Layer:
         if isinstance(given, str | set | Mapping) or not isinstance(given, Iterable):
             raise RepscopeError(f"unit_ids must list an id for each unit, in order, not {ids!r}.")
         # MATLAB files hold whole numbers as floats.
-        named = [int(i) if isinstance(i, Real) and i % 1 == 0 else i for i in given]
+        numbers = (int, float, np.integer, np.floating)
+        named: list[Any] = [int(i) if isinstance(i, numbers) and i % 1 == 0 else i for i in given]
         if len(named) != self.shape[0]:
             raise RepscopeError(
                 f"Layer {self.name!r} has {self.shape[0]} units, and unit_ids has {len(named)}."

@@ -94,6 +94,17 @@ def cone(targets: dict[Node, Region], tight: bool = False) -> dict[Node, Plan]:
     return dict(reversed(plans.items()))
 
 
+def keeps_positions(node: Node) -> bool:
+    """Whether each position of a result comes from that position of its first source alone."""
+    if node.name in ("layer_norm", "linear", "read_out", "rms_norm"):
+        return _plan(node, whole(node)).local
+    return _is_pointwise(node) and [s.shape for s in node.sources if s.varies] == [node.shape]
+
+
+def _is_pointwise(node: Node) -> bool:
+    return node.name in POINTWISE or torch.Tag.pointwise in getattr(node.op, "tags", ())
+
+
 def is_empty(region: Region) -> bool:
     return any(bounds is not None and bounds[0] == bounds[1] for bounds in region)
 
@@ -113,7 +124,7 @@ def _plan(node: Node, region: Region) -> Plan:
 
 def _local_plan(node: Node, region: Region) -> Plan | None:
     name, rank, sources = node.name, len(node.shape), node.sources
-    if name in POINTWISE or torch.Tag.pointwise in getattr(node.op, "tags", ()):
+    if _is_pointwise(node):
         return Plan(region, [_broadcast(region, source) for source in sources])
     if name == "cat" and all(len(source.shape) == rank for source in sources):
         return _joined(node, region)
