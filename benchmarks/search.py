@@ -1,8 +1,11 @@
-"""Time `optimal` over whole layers, beside laminr's `get_mei_dict`.
+"""Time `optimal` beside laminr's `get_mei_dict`, and beside an expert's own loop.
 
-Both search pixel space at the same energy. laminr gets the network cut at the layer, frozen, with
-bounds too wide to clip. It treats units one by one, so it is timed on a few. Responses are compared
-on those, in the plain module, and on more with a search of ours that is ten times longer.
+All search pixel space at one energy, in a frozen network that is cut at the layer. repscope is
+timed whole, over many units. laminr treats units one by one, so it is timed on one.
+
+The expert's loop (plain.py) is batched, and runs the better of Adam and SGD, each at its best of
+four rates, until its median response equals ours. Tuning it is free. Its steps are counted with
+repscope's gradients standing in, and timed in the plain module.
 
     pip install laminr ipython
     python benchmarks/search.py [MODEL:LAYER ...]
@@ -13,46 +16,25 @@ import io
 import sys
 import time
 
-import numpy as np
-import timm
 import torch
 from laminr.utils.mei import get_mei_dict
+from plain import Cut, seconds_a_step, steps_to_match
+from scipy.stats import gmean
 
 import repscope as rs
-from repscope.analyses.conditions import spaced
+from repscope.analyses.conditions import Conditions, spaced
 from repscope.search.effort import EFFORTS
+from repscope.search.problem import FINE
 
-# The units that laminr and the long search get, and the target.
+# The units that we are timed on, those whose responses are compared, and the target over laminr.
 CASES = {
-    "resnet18:layer1": (3, 32, 300),
-    "resnet18:layer2": (3, 16, 100),
-    "resnet18:layer3": (3, 5, 20),
-    "resnet50:layer1": (1, 16, 100),
-    "vgg16:features.8": (1, 16, 100),
-    "convnext_atto:stages.0": (3, 16, 100),
+    "resnet18:layer1": (64, 32, 1000),
+    "resnet18:layer2": (128, 16, 200),
+    "resnet18:layer3": (64, 6, 50),
+    "resnet18:layer4": (32, 4, 15),
+    "vit_tiny_patch16_224:blocks.5": (16, 4, 15),
+    "mobilenetv3_small_100:blocks.4": (48, 8, 15),
 }
-
-
-class Reached(Exception):
-    pass
-
-
-class Cut(torch.nn.Module):
-    """The central responses of a layer. Nothing after it is run."""
-
-    def __init__(self, name: str, layer: str) -> None:
-        super().__init__()
-        self.network = timm.create_model(name, pretrained=True).eval().requires_grad_(False)
-        self.network.get_submodule(layer).register_forward_hook(self.stop)
-
-    def stop(self, module: torch.nn.Module, inputs: tuple, maps: torch.Tensor) -> None:
-        self.centre = maps[:, :, maps.shape[2] // 2, maps.shape[3] // 2]
-        raise Reached
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        with contextlib.suppress(Reached):
-            self.network(images)
-        return self.centre
 
 
 def with_laminr(cut: Cut, unit: int, energy: float) -> tuple[float, float]:
@@ -65,36 +47,57 @@ def with_laminr(cut: Cut, unit: int, energy: float) -> tuple[float, float]:
     return seconds, cut(torch.tensor(found[0]["mei"])[None])[0, unit].item()
 
 
-def row(case: str) -> str:
+def with_own_loop(model: rs.Model, cut: Cut, ours) -> tuple[float, str]:
+    """Seconds a unit, and how the loop fared."""
+    evaluator, units = Conditions(model, ours.layer.item()).evaluator, torch.tensor(ours.unit.data)
+    window, baseline = evaluator.window(), torch.tensor(ours.baseline.data)
+
+    def gradient(images):
+        return evaluator.gradient(images, window, lambda r, x: r.gather(1, units[:, None]), FINE)
+
+    def share(responses) -> float:
+        gains = (responses[:, 0] - baseline) / (torch.tensor(ours.response.data) - baseline)
+        return gains.quantile(0.5).item()
+
+    shape = (len(units), 3, window.height, window.width)
+    kind, steps, reached = steps_to_match(gradient, shape, float(ours.energy[0]), share)
+    short = "" if reached == 1 else f", at {reached:.2f} of our response"
+    return steps * seconds_a_step(cut, units.repeat(2)[:8]), f"{kind}, {steps:.0f} steps{short}"
+
+
+def row(case: str) -> tuple[str, float]:
     name, layer = case.split(":")
-    few, more, target = CASES[case]
+    timed, compared, target = CASES[case]
     model, cut = rs.load(name), Cut(name, layer)
     start = time.perf_counter()
-    ours = rs.optimal(model, layer, "all", space="pixel")
+    ours = rs.optimal(model, layer, spaced(model.layer(layer).shape[0], timed), space="pixel")
     each = (time.perf_counter() - start) / ours.sizes["unit"]
 
     live = ours.unit.data[ours.status.data == "ok"]
-    units = live[spaced(len(live), few)]
-    seconds, theirs = np.transpose([with_laminr(cut, int(u), float(ours.energy[0])) for u in units])
-    effort = EFFORTS["standard"].longer(10)
-    long = rs.optimal(model, layer, live[spaced(len(live), more)], like=ours, effort=effort, seed=1)
+    ours = ours.sel(unit=live[spaced(len(live), compared)])
+    seconds, theirs = with_laminr(cut, int(ours.unit[1]), float(ours.energy[0]))
+    own_seconds, own = with_own_loop(model, cut, ours)
+    long = rs.optimal(model, layer, ours.unit, like=ours, effort=EFFORTS["standard"].longer(10))
     share = ((ours.response - ours.baseline) / (long.response - long.baseline)).median().item()
     return (
-        f"| {name} {layer} | {len(ours.unit)} | {seconds.mean():.1f} | {each:.3f} "
-        f"| {seconds.mean() / each:.0f}x | {target}x | {np.median(theirs):.1f} "
-        f"| {ours.response.sel(unit=units).median():.1f} | {share:.3f} |"
-    )
+        f"| {name} {layer} | {each:.3f} | {share:.2f} | {seconds / each:.0f}x ({target}x) "
+        f"| {theirs:.1f}, {ours.response[1]:.1f} | {own_seconds / each:.1f}x | {own} |"
+    ), own_seconds / each
 
 
 def main() -> None:
-    rs.optimal(rs.Model(torch.nn.Conv2d(3, 1, 3), (3, 224, 224)))  # imports are not timed
-    print(f"Seconds a unit on {torch.get_num_threads()} threads, and median responses\n")
+    # Imports and compiled kernels are not timed.
+    rs.optimal(rs.load("resnet18"), "layer1", 0, space="pixel", effort="quick")
     print(
-        "| layer | units | laminr | repscope | speed-up | target | laminr's response "
-        "| ours | ours over a 10x search |\n" + "| --- " * 9 + "|"
+        "| layer | s a unit | response over a 10x search | times laminr (target) "
+        "| laminr's response, ours | times the loop | the loop |\n" + "| --- " * 7 + "|"
     )
+    ratios = []
     for case in sys.argv[1:] or CASES:
-        print(row(case), flush=True)
+        line, ratio = row(case)
+        print(line, flush=True)
+        ratios.append(ratio)
+    print(f"\nThe loop's geometric mean: {gmean(ratios):.1f}x (target 10x, and 3x on each)")
 
 
 if __name__ == "__main__":

@@ -137,9 +137,10 @@ def test_alignment_ranks_noise_last_even_with_few_components():
     assert measures.spread(components[0], components) == pytest.approx(1 / 20, abs=1e-3)
     noise = measures.spread(rng.standard_normal((50, 400)), components).mean()
     assert noise == pytest.approx(math.sqrt(2 / math.pi), abs=0.01)
-import numpy as np, pytest, repscope as rs
-from neurons import BRIEF, small_cnn, pasted
-from cells import bank, spot
+import numpy as np
+import pytest
+
+
 def test_a_population_keeps_to_its_mask_and_range():
     shape, mask = (3, 20, 24), np.zeros((20, 24))
     mask[6:14, 8:15], mask[6, 8] = 1, 0

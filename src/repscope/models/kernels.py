@@ -35,16 +35,8 @@ def _sliding(
     node: Node, overhang: list[tuple[int, int]], arguments: dict[str, Any]
 ) -> tuple[Callable[..., Tensor], dict[str, Any]]:
     """Slide over a cropped input, padding only where the crop meets the true edge."""
-    windows = slides(node)
-    # The operation's own padding is symmetric. It serves if it adds no output at the far end.
-    own = [
-        before if node.name != "pad" and 0 <= before - after < window.stride else 0
-        for (before, after), window in zip(overhang, windows, strict=True)
-    ]
-    (top, bottom), (left, right) = (
-        (0, 0) if padding else edges for padding, edges in zip(own, overhang, strict=True)
-    )
-    strides = [window.stride for window in windows]
+    own, ((top, bottom), (left, right)) = split_padding(node, overhang)
+    strides = [window.stride for window in slides(node)]
     source, *rest = arguments
     others = {name: arguments[name] for name in rest}
     operation: Callable[[Tensor], Tensor]
@@ -66,6 +58,33 @@ def _sliding(
         return operation(x)
 
     return slide, {"x": arguments[source]}
+
+
+def split_padding(
+    node: Node, overhang: list[tuple[int, int]]
+) -> tuple[list[int], list[tuple[int, int]]]:
+    """For each axis, the padding that an operation can add itself, and the margins that remain."""
+    # Its own is symmetric. That serves if it adds no output at the far end.
+    own = [
+        before if node.name != "pad" and 0 <= before - after < window.stride else 0
+        for (before, after), window in zip(overhang, slides(node), strict=True)
+    ]
+    return own, [(0, 0) if added else edges for added, edges in zip(own, overhang, strict=True)]
+
+
+def transposed(weight: Tensor, stride: int, hop: int) -> tuple[Tensor, list[int]]:
+    """Filters that turn a convolution's gradient into its input's, and the padding they need.
+
+    Moved by `hop`, they give a square block of hop * stride pixels, as (row, column, channel).
+    """
+    block, reach = hop * stride, [math.ceil(size / stride) - 1 for size in weight.shape[2:]]
+    # A pixel `a` of a block meets the output `t` places along through tap a - stride * t.
+    margin = 2 * block
+    rows, columns = (
+        margin + torch.arange(block)[:, None] - stride * torch.arange(-back, hop) for back in reach
+    )
+    taps = F.pad(weight, (margin,) * 4)[:, :, rows[:, None, :, None], columns[None, :, None, :]]
+    return taps.permute(2, 3, 1, 0, 4, 5).flatten(0, 2), reach
 
 
 def _is_stem(node: Node, arguments: dict[str, Any]) -> bool:
@@ -91,16 +110,7 @@ class _Stem:
         self.weight, self.bias, self.stride, self.padding = weight, bias, stride, padding
         self.hop = 2 if stride == 1 else 1
         self.block = self.hop * stride
-        self.reach = [math.ceil(size / stride) - 1 for size in weight.shape[2:]]
-        # A pixel `a` of a block meets the output `t` places along through tap a - stride * t.
-        margin = 2 * self.block
-        padded = F.pad(weight, (margin,) * 4)
-        rows, columns = (
-            margin + torch.arange(self.block)[:, None] - stride * torch.arange(-reach, self.hop)
-            for reach in self.reach
-        )
-        taps = padded[:, :, rows[:, None, :, None], columns[None, :, None, :]]
-        blocks = taps.permute(1, 2, 3, 0, 4, 5).flatten(0, 2)
+        blocks, self.reach = transposed(weight, stride, self.hop)
         self.blocks = blocks.contiguous(memory_format=torch.channels_last)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -111,7 +121,8 @@ class _Stem:
         if self.hop > 1:
             gradient = F.pad(gradient, (0, self.hop - 1, 0, self.hop - 1))
         blocks = F.conv2d(gradient, self.blocks, None, self.hop, self.reach)
-        pixels = F.pixel_shuffle(blocks.contiguous(), self.block)
+        squares = blocks.unflatten(1, (self.block, self.block, -1)).permute(0, 3, 4, 1, 5, 2)
+        pixels = squares.flatten(4).flatten(2, 3)
         (top, left), (height, width) = self.padding, pixels.shape[2:]
         return F.pad(pixels, (-left, left + size[3] - width, -top, top + size[2] - height))
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from repscope.errors import RepscopeError
-from repscope.models.forward import agree
 from repscope.models.model import Model
+from repscope.models.trace import agree
 from repscope.stimuli.files import find_files
 
 # Between devices, float32 responses differ by far less than this.
