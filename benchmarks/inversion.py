@@ -21,8 +21,8 @@ from skimage import data
 from torchvision.transforms import Normalize
 
 import repscope as rs
-from repscope.analyses.conditions import Conditions
-from repscope.analyses.landscapes import PopulationLandscape
+from repscope.analyses.searching.conditions import Conditions
+from repscope.analyses.searching.landscapes import PopulationLandscape
 from repscope.measures.populations import ssim
 from repscope.search.ascent import Ascent
 from repscope.search.sphere import unit

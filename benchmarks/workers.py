@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 import repscope as rs
-from repscope.analyses.conditions import Conditions
+from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.tuning import Tuning
 from repscope.studies.cluster import Cluster
 from repscope.studies.folder import Folder

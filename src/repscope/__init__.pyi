@@ -1,8 +1,5 @@
 from . import report as report
 from . import stimuli as stimuli
-from .analyses.choosing import Ids as Ids
-from .analyses.choosing import MostActive as MostActive
-from .analyses.choosing import Numbers as Numbers
 from .analyses.chunks import Interrupted as Interrupted
 from .analyses.compare import compare as compare
 from .analyses.coordinates import coordinates as coordinates
@@ -15,9 +12,12 @@ from .analyses.factors import factors as factors
 from .analyses.neighbors import neighbors as neighbors
 from .analyses.optimal import optimal as optimal
 from .analyses.population import population as population
+from .analyses.searching.choosing import Ids as Ids
+from .analyses.searching.choosing import MostActive as MostActive
+from .analyses.searching.choosing import Numbers as Numbers
 from .analyses.tuning import tuning as tuning
 from .errors import RepscopeError as RepscopeError
-from .models.load import load as load
+from .models.loading.load import load as load
 from .models.model import Model as Model
 from .models.random_networks import Family as Family
 from .results import open as open
@@ -27,4 +27,4 @@ from .results import table as table
 from .search.effort import Effort as Effort
 from .stimuli.design import Design as Design
 from .studies.export import export as export
-from .studies.profile import profile as profile
+from .studies.profile.study import profile as profile

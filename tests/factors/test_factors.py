@@ -11,8 +11,8 @@ from factors import brute, toys
 from numpy.testing import assert_allclose, assert_array_equal
 
 import repscope as rs
-from repscope.analyses import precision as check
-from repscope.analyses import streaming
+from repscope.analyses.scenes import precision as check
+from repscope.analyses.scenes import streaming
 from repscope.models import forward
 from repscope.variance.backends import Device
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import repscope as rs
-from repscope.analyses import changes, streaming
+from repscope.analyses.scenes import changes, streaming
 from repscope.variance import Decomposition, Layout, backends
 
 DEVICE = backends.Device(torch.device("cpu"))

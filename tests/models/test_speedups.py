@@ -8,11 +8,12 @@ from torch import nn
 from torch.nn import functional as F
 
 import repscope as rs
-from repscope.models import devices, readers
+from repscope.models import devices
 from repscope.models.evaluator import Evaluator
+from repscope.models.fast import readers
+from repscope.models.fast.program import Program
 from repscope.models.forward import Forward
 from repscope.models.layers import site
-from repscope.models.program import Program
 
 needs_bytes = pytest.mark.skipif(
     not devices.gains_from_bytes(torch.device("cpu")), reason="this processor has no VNNI"

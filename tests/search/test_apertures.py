@@ -27,8 +27,8 @@ def test_a_bank_of_cells_gets_the_right_windows_and_invariance():
 
 
 def test_units_at_different_places_share_a_batch_and_no_number():
-    from repscope.analyses.conditions import Conditions
     from repscope.analyses.optimal import Optimal
+    from repscope.analyses.searching.conditions import Conditions
 
     module, model = bank(24, blank=spot(5, 5, 9) / 4)
     chunks = list(Optimal(Conditions(model, effort=BRIEF), "all").chunks())

@@ -137,8 +137,6 @@ def test_alignment_ranks_noise_last_even_with_few_components():
     assert measures.spread(components[0], components) == pytest.approx(1 / 20, abs=1e-3)
     noise = measures.spread(rng.standard_normal((50, 400)), components).mean()
     assert noise == pytest.approx(math.sqrt(2 / math.pi), abs=0.01)
-import numpy as np
-import pytest
 
 
 def test_a_population_keeps_to_its_mask_and_range():

@@ -7,11 +7,11 @@ from neurons import BRIEF, known, seeded
 from torch import nn
 
 import repscope as rs
-from repscope.analyses import conditions
+from repscope.analyses.searching import conditions
 from repscope.cli.profile import _source
 from repscope.errors import RepscopeError
-from repscope.studies import profile as study
-from repscope.studies.profile_models import step_in
+from repscope.studies.profile import study as study
+from repscope.studies.profile.models import step_in
 
 BRIEFLY = {"effort": BRIEF, "units": 2, "references": 1}
 SEARCHES = ["tuning", "population"]

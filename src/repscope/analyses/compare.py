@@ -9,8 +9,15 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from repscope.analyses.comparable import check_comparable, same_networks
-from repscope.analyses.measured import Measured, Sources, count, floats, holds_sources, measured
+from repscope.analyses.inference.comparable import check_comparable, same_networks
+from repscope.analyses.inference.measured import (
+    Measured,
+    Sources,
+    count,
+    floats,
+    holds_sources,
+    measured,
+)
 from repscope.errors import RepscopeError
 from repscope.results import stamp
 from repscope.stats.permutation import Draws, PermutationTest, holm, reach

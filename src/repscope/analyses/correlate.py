@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from repscope.analyses.comparable import mismatch_note
-from repscope.analyses.measured import Measured, Sources, count, holds_sources, measured
-from repscope.analyses.performance import DEPTH, layer_means, match
+from repscope.analyses.inference.comparable import mismatch_note
+from repscope.analyses.inference.measured import Measured, Sources, count, holds_sources, measured
+from repscope.analyses.inference.performance import DEPTH, layer_means, match
 from repscope.errors import RepscopeError
 from repscope.results import stamp, table
 from repscope.stats import correlation as stats

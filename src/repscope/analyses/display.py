@@ -12,7 +12,7 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Progress
-from repscope.analyses.presenting import Viewer, checked_model, in_batches, mapping_of
+from repscope.analyses.searching.presenting import Viewer, checked_model, in_batches, mapping_of
 from repscope.errors import RepscopeError
 from repscope.models.layers import site
 from repscope.models.model import Model

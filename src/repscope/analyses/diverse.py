@@ -7,12 +7,12 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.choosing import Units
 from repscope.analyses.chunks import Progress, collect
-from repscope.analyses.conditions import IMAGE, Conditions, Variables
-from repscope.analyses.keeping import kept_dimensions
 from repscope.analyses.optimal import Field, Optimal
-from repscope.analyses.screening import TOP
+from repscope.analyses.searching.choosing import Units
+from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
+from repscope.analyses.searching.keeping import kept_dimensions
+from repscope.analyses.searching.screening import TOP
 from repscope.errors import RepscopeError
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window

@@ -7,11 +7,11 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.choosing import Ids, Numbers, Units, choose_units
 from repscope.analyses.chunks import Progress
-from repscope.analyses.natural import NaturalPatches
 from repscope.analyses.population import SCALE_PATCHES
-from repscope.analyses.presenting import Viewer, checked_model, in_batches, mapping_of
+from repscope.analyses.searching.choosing import Ids, Numbers, Units, choose_units
+from repscope.analyses.searching.natural import NaturalPatches
+from repscope.analyses.searching.presenting import Viewer, checked_model, in_batches, mapping_of
 from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures

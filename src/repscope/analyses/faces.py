@@ -14,7 +14,7 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Progress
-from repscope.analyses.showing import in_batches
+from repscope.analyses.scenes.showing import in_batches
 from repscope.errors import RepscopeError, unknown
 from repscope.models.model import Model
 from repscope.models.strided import Features, feature_count

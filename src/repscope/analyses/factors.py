@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.changes import Galleries, with_total_effects
-from repscope.analyses.factor_result import RESERVED, Thumbnails, as_dataset
-from repscope.analyses.precision import Checked, checked
-from repscope.analyses.showing import ALGORITHM, Showing, describe
-from repscope.analyses.streaming import Reader, Tally
+from repscope.analyses.scenes.changes import Galleries, with_total_effects
+from repscope.analyses.scenes.precision import Checked, checked
+from repscope.analyses.scenes.result import RESERVED, Thumbnails, as_dataset
+from repscope.analyses.scenes.showing import ALGORITHM, Showing, describe
+from repscope.analyses.scenes.streaming import Reader, Tally
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.layers import Position, Site, site

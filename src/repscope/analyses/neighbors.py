@@ -12,7 +12,14 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.showing import ALGORITHM, Showing, describe, flattened, not_finite, thumbnail
+from repscope.analyses.scenes.showing import (
+    ALGORITHM,
+    Showing,
+    describe,
+    flattened,
+    not_finite,
+    thumbnail,
+)
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.model import Model

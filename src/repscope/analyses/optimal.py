@@ -10,16 +10,16 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.apertures import Aperture
-from repscope.analyses.choosing import Units as Units
 from repscope.analyses.chunks import Meter, Progress, collect
-from repscope.analyses.conditions import IMAGE, Conditions, Variables
-from repscope.analyses.keeping import KEEP, kept_dimensions
-from repscope.analyses.landscapes import UnitLandscape
-from repscope.analyses.masks import Mask
-from repscope.analyses.natural import Images
-from repscope.analyses.screening import TOP
-from repscope.analyses.starting import Favourites, Starts
+from repscope.analyses.searching.apertures import Aperture
+from repscope.analyses.searching.choosing import Units as Units
+from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
+from repscope.analyses.searching.keeping import KEEP, kept_dimensions
+from repscope.analyses.searching.landscapes import UnitLandscape
+from repscope.analyses.searching.masks import Mask
+from repscope.analyses.searching.natural import Images
+from repscope.analyses.searching.screening import TOP
+from repscope.analyses.searching.starting import Favourites, Starts
 from repscope.errors import RepscopeError
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window

@@ -12,12 +12,12 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.choosing import Units
 from repscope.analyses.chunks import Meter, Progress, collect
-from repscope.analyses.conditions import IMAGE, Conditions, Variables
-from repscope.analyses.keeping import kept_dimensions
-from repscope.analyses.landscapes import PopulationLandscape
-from repscope.analyses.references import References, load_references
+from repscope.analyses.searching.choosing import Units
+from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
+from repscope.analyses.searching.keeping import kept_dimensions
+from repscope.analyses.searching.landscapes import PopulationLandscape
+from repscope.analyses.searching.references import References, load_references
 from repscope.errors import RepscopeError
 from repscope.measures import populations as measures
 from repscope.measures.units import capacity

@@ -9,12 +9,12 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Progress, collect
-from repscope.analyses.conditions import IMAGE, Conditions, Variables
-from repscope.analyses.keeping import kept_dimensions
 from repscope.analyses.optimal import Field, Optimal, Units
-from repscope.analyses.peaks import Peaks
-from repscope.analyses.screening import TOP
-from repscope.analyses.transformations import COORDINATES, Transformed
+from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
+from repscope.analyses.searching.keeping import kept_dimensions
+from repscope.analyses.searching.peaks import Peaks
+from repscope.analyses.searching.screening import TOP
+from repscope.analyses.searching.transformations import COORDINATES, Transformed
 from repscope.measures import units as measures
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window

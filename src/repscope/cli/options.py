@@ -105,7 +105,7 @@ def parse_position(text: str | None) -> tuple[int, ...] | str | None:
 
 def parse_units(text: str | None) -> Any:
     """Numbers and ranges as Python writes them, 3,17,32:48, or id:, number: or active: and more."""
-    from repscope.analyses.choosing import Ids, MostActive, Numbers
+    from repscope.analyses.searching.choosing import Ids, MostActive, Numbers
 
     if text is None or text == "all":
         return text

@@ -92,8 +92,8 @@ def profile(
     design = _design(locals())
     from repscope.report.findings import as_text
     from repscope.studies.cluster import executor
-    from repscope.studies.profile import Study
-    from repscope.studies.profile_models import WEIGHTS, subjects
+    from repscope.studies.profile.models import WEIGHTS, subjects
+    from repscope.studies.profile.study import Study
 
     for name in models:
         if name.lower().endswith(WEIGHTS) and Path(name).is_file():
@@ -144,7 +144,7 @@ def _design(given: dict[str, Any]) -> "Design | None":
         return None
     with messages.status("Reading the stimuli"):
         from repscope.stimuli import parse_levels
-        from repscope.studies.profile_scenes import scenes
+        from repscope.studies.profile.scenes import scenes
 
         options["levels"] = parse_levels(given["levels"] or [])
         return scenes(given["meshes"], **options)
@@ -195,7 +195,7 @@ def _source(text: str) -> tuple[str, Path | None, bool]:
 def _checkpoints(
     name: str, shape: str | None, places: list[str], steps: str | None, device: str | None
 ) -> tuple[list["Model"], list[float]]:
-    from repscope.studies.profile_models import checked_steps, checkpoint_files, step_in
+    from repscope.studies.profile.models import checked_steps, checkpoint_files, step_in
 
     files = checkpoint_files(places)
     if steps is not None and not re.fullmatch(r"\d+(\.\d+)?(, *\d+(\.\d+)?)*", steps):

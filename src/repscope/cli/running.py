@@ -31,7 +31,7 @@ def load_model(
 ) -> "Model":
     shape = parse_shape(input_shape)
     with messages.status("Loading the model"):
-        from repscope.models.load import load
+        from repscope.models.loading.load import load
 
         return load(name, weights=weights, pretrained=pretrained, input_shape=shape, device=device)
 

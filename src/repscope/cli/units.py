@@ -202,7 +202,7 @@ def search(
 ) -> None:
     """Run a search on each layer, store it, and print its means."""
     from repscope import results
-    from repscope.analyses.conditions import Conditions
+    from repscope.analyses.searching.conditions import Conditions
     from repscope.studies.searches import run_searches
 
     conditions |= {"position": o.parse_position(position), "like": like and results.open(like)}

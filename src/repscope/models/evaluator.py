@@ -12,15 +12,15 @@ from torch.nn import functional as F
 
 from repscope.errors import RepscopeError, first_line
 from repscope.models import devices
-from repscope.models.batching import Batching
+from repscope.models.fast.batching import Batching
+from repscope.models.fast.readers import Reader, backward, fast_readers
+from repscope.models.fast.thinning import worth_thinning
 from repscope.models.fields import probed_windows, structural_window
 from repscope.models.forward import WORTH_REDUCING
 from repscope.models.inputs import Window
 from repscope.models.layers import Site
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model
-from repscope.models.readers import Reader, backward, fast_readers
-from repscope.models.thinning import worth_thinning
 from repscope.models.trace import agree
 
 Score = Callable[[Tensor, Tensor], Tensor]

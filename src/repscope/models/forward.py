@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from repscope.models import devices
-from repscope.models.batching import Batching
+from repscope.models.fast.batching import Batching
+from repscope.models.fast.program import Program, verified
 from repscope.models.fields import window_of
 from repscope.models.model import Model
-from repscope.models.program import Program, verified
 from repscope.models.regions import whole
 
 # Below this many multiplications an input, rounding to bfloat16 saves no time.

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from repscope.errors import RepscopeError, first_line
-from repscope.models.weights import load_torchscript
+from repscope.models.loading.weights import load_torchscript
 
 PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 

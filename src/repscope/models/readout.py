@@ -15,9 +15,9 @@ from torch import Tensor, nn
 from repscope.errors import RepscopeError, first_line
 from repscope.models.graph import Node
 from repscope.models.layers import Layer
+from repscope.models.loading.weights import read_tensors
 from repscope.models.network import OUTPUT, Network
 from repscope.models.trace import agree
-from repscope.models.weights import read_tensors
 
 Reader = ArrayLike | Tensor | Callable[[Tensor], Any]
 PROBE_ROWS = 8

@@ -6,11 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from repscope.models.fast.program import Program, verified
 from repscope.models.fields import window_of
 from repscope.models.forward import Forward
 from repscope.models.layers import Layer
 from repscope.models.model import Model
-from repscope.models.program import Program, verified
 from repscope.models.regions import whole
 
 

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from repscope.analyses.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
-from repscope.analyses.courses import courses, latest
-from repscope.analyses.shares import by_stimuli, shares
-from repscope.analyses.training import over_training
+from repscope.analyses.inference.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
+from repscope.analyses.inference.courses import courses, latest
+from repscope.analyses.inference.shares import by_stimuli, shares
+from repscope.analyses.inference.training import over_training
 from repscope.report.findings.words import label
 from repscope.report.style import COLOURS, CONTROL, new_figure, styled
 from repscope.stats.association import mean_and_margin

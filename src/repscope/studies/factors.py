@@ -8,7 +8,7 @@ import xarray as xr
 from repscope.analyses.chunks import Progress
 from repscope.analyses.factors import factors
 from repscope.analyses.neighbors import as_album, neighbors
-from repscope.analyses.showing import ALGORITHM, describe
+from repscope.analyses.scenes.showing import ALGORITHM, describe
 from repscope.models.model import Model
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath

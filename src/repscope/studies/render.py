@@ -7,7 +7,7 @@ import pandas as pd
 
 from repscope import results
 from repscope.analyses.chunks import Progress
-from repscope.analyses.showing import Showing, as_picture, in_batches, thumbnail
+from repscope.analyses.scenes.showing import Showing, as_picture, in_batches, thumbnail
 from repscope.errors import RepscopeError
 from repscope.report.scenes import contact_sheet
 from repscope.stimuli.design import Design

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from repscope import results
-from repscope.analyses.measured import ITEMS, NAMES, Source
+from repscope.analyses.inference.measured import ITEMS, NAMES, Source
 from repscope.errors import RepscopeError, unknown
 from repscope.report.style import by_depth
 from repscope.stimuli.files import find_files

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.contrasts import NEGLIGIBLE, TESTED, depth_tests
-from repscope.analyses.courses import Stage, courses, latest
-from repscope.analyses.measured import ITEMS, count
+from repscope.analyses.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests
+from repscope.analyses.inference.courses import Stage, courses, latest
+from repscope.analyses.inference.measured import ITEMS, count
 from repscope.report.findings.words import Finding, capital, label, mean, p, place
 from repscope.stats.permutation import STAR_LEVELS
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.courses import Stage, courses, latest
+from repscope.analyses.inference.courses import Stage, courses, latest
 from repscope.report.findings.words import Finding, listing, percent, place
 from repscope.stats.association import mean_and_margin
 

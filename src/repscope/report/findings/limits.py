@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.contrasts import TESTED, alike_windows, matched_stages, model_pairs
-from repscope.analyses.courses import Stage, courses, latest
-from repscope.analyses.measured import ITEMS, count
+from repscope.analyses.inference.contrasts import TESTED, alike_windows, matched_stages, model_pairs
+from repscope.analyses.inference.courses import Stage, courses, latest
+from repscope.analyses.inference.measured import ITEMS, count
 from repscope.report.findings.words import Finding, listing, place
 
 STATUSES = ("ok", "silent", "unconverged")

@@ -5,10 +5,16 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.contrasts import ALL_STAGES, model_pairs, model_tests
-from repscope.analyses.courses import latest, matched
-from repscope.analyses.measured import ITEMS, count
-from repscope.analyses.shares import by_stimuli, factor_names, judged, share_difference, shares
+from repscope.analyses.inference.contrasts import ALL_STAGES, model_pairs, model_tests
+from repscope.analyses.inference.courses import latest, matched
+from repscope.analyses.inference.measured import ITEMS, count
+from repscope.analyses.inference.shares import (
+    by_stimuli,
+    factor_names,
+    judged,
+    share_difference,
+    shares,
+)
 from repscope.report.findings.words import (
     Finding,
     capital,

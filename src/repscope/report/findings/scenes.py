@@ -5,8 +5,14 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.courses import latest
-from repscope.analyses.shares import by_stimuli, factor_names, judged, share_difference, shares
+from repscope.analyses.inference.courses import latest
+from repscope.analyses.inference.shares import (
+    by_stimuli,
+    factor_names,
+    judged,
+    share_difference,
+    shares,
+)
 from repscope.report.findings.words import Finding, listing, percent, place
 from repscope.results import settings
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.training import over_training
+from repscope.analyses.inference.training import over_training
 from repscope.report.findings.words import Finding, label, percent, place, plus_minus
 
 SEARCHED = (("tuning", "selectivity"), ("tuning", "invariance"), ("population", "invertibility"))

@@ -12,7 +12,7 @@ import xarray as xr
 from repscope import results
 from repscope.analyses.factors import factors
 from repscope.analyses.neighbors import neighbors
-from repscope.analyses.showing import ALGORITHM
+from repscope.analyses.scenes.showing import ALGORITHM
 from repscope.models.model import Model
 from repscope.report.aubry_russell import as_result
 from repscope.studies.aubry_russell.claims import claims

@@ -9,12 +9,12 @@ import torch
 import xarray as xr
 
 from repscope.analyses import faces
-from repscope.analyses.conditions import Conditions, spaced
 from repscope.analyses.population import Population
 from repscope.analyses.rotation import rotation_control
+from repscope.analyses.searching.conditions import Conditions, spaced
 from repscope.analyses.tuning import Tuning
 from repscope.errors import RepscopeError
-from repscope.models.load import load
+from repscope.models.loading.load import load
 from repscope.models.model import Model
 from repscope.results import stamp
 from repscope.search.paths import PAPER_ANGLES

@@ -1,0 +1,1 @@
+"""Results lined up for tests: across layers, models, performance and training."""

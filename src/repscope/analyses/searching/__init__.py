@@ -1,0 +1,1 @@
+"""What the analyses that search share: their conditions, landscapes and starts."""

@@ -1,0 +1,1 @@
+"""Programs that replay a recorded graph faster than the module: cropped, folded and rounded."""

@@ -1,0 +1,1 @@
+"""Where models and their weights come from."""

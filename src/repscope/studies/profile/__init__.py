@@ -1,0 +1,1 @@
+"""The main job: every analysis across depth, for one model or several."""

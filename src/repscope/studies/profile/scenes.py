@@ -1,0 +1,62 @@
+"""The scene factors of a profile: one pass over the same images for each model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from repscope.analyses.factors import factors
+from repscope.analyses.scenes.showing import ALGORITHM
+from repscope.stimuli.design import Design
+from repscope.stimuli.files import AnyPath
+from repscope.stimuli.scenes import meshes
+from repscope.studies.folder import result_name
+from repscope.studies.jobs import Job
+from repscope.studies.profile.models import Subject
+from repscope.studies.profile.searches import seconds_of
+
+STYLES = 16
+# Few levels of each, as every level costs memory, and must repeat for its share to be precise.
+LEVELS = {
+    "rotation": np.arange(0, 360, 22.5).tolist(),
+    "position": [(x, y) for y in (-0.1, 0.0, 0.1) for x in (-0.1, 0.0, 0.1)],
+    "scale": np.geomspace(0.6, 1, 5).round(2).tolist(),
+    "lighting": [-90, -60, -30, 0, 30, 60, 90],
+    "foreground": [
+        *("#c03030", "#d08020", "#c8c030", "#30a040", "#30a8b0", "#3050c0", "#a040b0", "#808080")
+    ],
+}
+_DRAWING_SECONDS = 0.002
+
+
+def scenes(source: AnyPath | None = None, styles: int | None = None, **options: Any) -> Design:
+    """Meshes, by default the built-in chairs, in every pose, place, size, light and colour."""
+    levels = LEVELS | dict(options.pop("levels", {}))
+    return meshes(source or "chairs", levels=levels, styles=styles or STYLES, **options)
+
+
+def samples_of(design: Design, views: int) -> int | None:
+    """How many of a design's images to show, or None for all: they are few, or not a grid."""
+    if not design.is_grid or design.size <= views:
+        return None
+    # A sample must repeat every level.
+    least = max(3 * max(design.shape), sum(design.shape))
+    return max(views, least) if least < design.size else None
+
+
+def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) -> Job:
+    model = subject.model
+    # Layers chosen by hand are in the name, so that a later run can add others.
+    chosen = ["_".join(subject.shown)] if subject.is_chosen else []
+    name = result_name("factors", model.name, design.name, *chosen)
+    probes = model.mapping.probes(2)
+    # The fast path is about twice as fast as the plain module that is timed here.
+    each = seconds_of(lambda: model.responses(probes)["output"].cpu()) / 4 + _DRAWING_SECONDS
+    arguments = {"model": model, "design": design, "layers": subject.shown, "step": subject.step}
+    cost = each * (options["samples"] or design.size)
+    return Job(name, _factors, arguments | dict(options), ALGORITHM, cost)
+
+
+def _factors(step: float | None, **arguments: Any) -> xr.Dataset:
+    return factors(**arguments).assign_coords({} if step is None else {"step": step})

@@ -1,0 +1,237 @@
+"""Units, populations and scene factors across depth, for one model or several."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from repscope import results
+from repscope.analyses.chunks import collect
+from repscope.errors import RepscopeError, unknown
+from repscope.report.findings import Finding, as_text, summary
+from repscope.report.page import write_report
+from repscope.search.effort import EFFORTS, Effort, effort_of
+from repscope.stimuli.design import Design
+from repscope.stimuli.files import AnyPath
+from repscope.studies.cluster import executor
+from repscope.studies.folder import Folder, result_name
+from repscope.studies.jobs import Bars, ChunkedJob, Executor, Job, Outcome, ThisProcess, run_jobs
+from repscope.studies.profile.energies import Energies
+from repscope.studies.profile.models import Models, Subject, subjects
+from repscope.studies.profile.scenes import factors_job, samples_of, scenes
+from repscope.studies.profile.searches import search_jobs
+
+PARTS = ("tuning", "population", "factors")
+# The units and references of a stage, and the images of the scenes.
+COUNTS = {"quick": (4, 2, 600), "standard": (8, 4, 2400), "thorough": (16, 12, 9600)}
+
+
+class Profile(list[xr.Dataset]):
+    """A list of the results of `tuning`, by model and depth, with the other parts beside it.
+
+    Attributes
+    ----------
+    populations, factors
+        The results of those analyses.
+    results
+        All three together, as the figures in `repscope.report` take them.
+    findings
+        What they say, each finding with its tests. `print` gives the words.
+    """
+
+    def __init__(self, found: Sequence[xr.Dataset], findings: list[Finding]) -> None:
+        parts = [[r for r in found if r.attrs["analysis"] == part] for part in PARTS]
+        super().__init__(parts[0])
+        self.populations, self.factors = parts[1:]
+        self.results, self.findings = list(found), findings
+
+    def __repr__(self) -> str:
+        return as_text(self.findings)
+
+
+def profile(
+    model: Models,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    steps: Iterable[float] | None = None,
+    layers: Iterable[str] | str | None = None,
+    parts: Iterable[str] | str | None = None,
+    effort: str | Effort = "standard",
+    units: int | None = None,
+    references: int | None = None,
+    meshes: AnyPath | None = None,
+    design: Design | None = None,
+    samples: int | None = None,
+    normalize: bool = False,
+    identity: str | None = None,
+    preprocess: bool = False,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **conditions: Any,
+) -> Profile:
+    """Measure units, populations and scene factors at each stage, and say what they show.
+
+    Parameters
+    ----------
+    model
+        A model, a list of models, or a dict from name to model. They share the space, and the
+        energy at matched stages. A dict from step to model is a run's checkpoints.
+    output
+        A folder. Results are stored as they finish, stored ones are reused, and report.html is
+        drawn. Models that it holds already are compared with these.
+    steps
+        Makes a list of models the checkpoints of one run, at these steps.
+    layers
+        By default the stages, and for the scenes the output too. Each model takes those it has.
+    parts
+        Any of "tuning", "population" and "factors". By default those that suit each model.
+    effort
+        "quick", "standard" or "thorough": the length of the searches, and the next three counts.
+    units, references, samples
+        How many units and references to search at each stage, and how many images to show.
+    meshes, design
+        A folder of meshes to show instead of the built-in chairs, or any design instead of both.
+    normalize, identity, preprocess
+        As in `factors`.
+    overwrite
+        Replace stored results, instead of continuing them.
+    workers, scheduler
+        Run on Dask: in this many local processes, or on the scheduler at this address.
+    **conditions
+        `images`, `space`, `energy`, `position`, `keep` and `seed`, as in `tuning`.
+    """
+    if meshes is not None and design is not None:
+        raise RepscopeError("Give meshes or a design, and not both.")
+    study = Study(
+        subjects(model, steps, layers), parts, effort, units, references,
+        design if meshes is None else scenes(meshes), samples,
+        {"normalize": normalize, "identity": identity, "preprocess": preprocess}, conditions,
+    )  # fmt: skip
+    if output is None:
+        if workers or scheduler:
+            raise RepscopeError("Workers need an output folder for their results.")
+        found = [_computed(job) for job in study.jobs()]
+        return Profile(found, summary(found) + study.left_out())
+    where = executor(workers, scheduler, None if scheduler else study.subjects[0].model.device.type)
+    with Folder(output, overwrite).held() as folder:
+        outcome = study.run(folder, where)
+        write_report(folder.path)
+    outcome.check()
+    return Profile([folder.read(name) for name in outcome.finished], study.findings(folder))
+
+
+def _computed(job: Job | ChunkedJob) -> xr.Dataset:
+    if isinstance(job, ChunkedJob):
+        return collect(job.function(**job.arguments))
+    return job.function(**job.arguments)
+
+
+@dataclass
+class Study:
+    """A profile's jobs. See `profile` for the arguments."""
+
+    subjects: Sequence[Subject]
+    parts: Iterable[str] | str | None
+    effort: str | Effort
+    units: int | None
+    references: int | None
+    design: Design | None
+    samples: int | None
+    showing: dict[str, Any]
+    conditions: dict[str, Any]
+    _reasons: dict[str, None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        named = [self.parts] if isinstance(self.parts, str) else self.parts
+        self._parts = PARTS if named is None else tuple(named)
+        for part in self._parts or [None]:
+            if part not in PARTS:
+                raise unknown("part", part, PARTS)
+        # An effort set by hand takes the counts of the named one that is nearest in length.
+        length = max(effort_of(self.effort).steps, 1)
+        nearest = min(COUNTS, key=lambda name: abs(math.log(EFFORTS[name].steps / length)))
+        given = {"units": self.units, "references": self.references, "samples": self.samples}
+        for name, number in given.items():
+            if number is not None and not (isinstance(number, Integral) and number > 0):
+                raise RepscopeError(f"{name} must be a count of 1 or more, not {number!r}.")
+        pairs = zip(PARTS, given.values(), COUNTS[nearest], strict=True)
+        self._counts = {part: int(n or usual) for part, n, usual in pairs if part in self._parts}
+        if self.design is not None and not isinstance(self.design, Design):
+            raise RepscopeError("design takes an rs.Design. For a folder of meshes, use meshes=.")
+        if "factors" not in self._parts and (self.design is not None or any(self.showing.values())):
+            raise RepscopeError("Stimuli and their options are for the part 'factors': add it.")
+        if isinstance(self.conditions.get("images"), str):
+            # As a path, its files go to the workers.
+            self.conditions["images"] = Path(self.conditions["images"])
+
+    def run(self, folder: Folder, where: Executor, bar: Bars | None = None) -> Outcome:
+        """Do what the folder lacks."""
+        jobs = self.jobs(folder, bar)
+        # Workers finish together if they take the longest first. Alone, early results come soonest.
+        alone = isinstance(where, ThisProcess)
+        ordered = jobs if alone else sorted(jobs, key=lambda job: -job.cost)
+        failures = run_jobs(ordered, folder, where, bar).failures
+        return Outcome([job.name for job in jobs if job.name not in failures], failures)
+
+    def jobs(self, folder: Folder | None = None, bar: Bars | None = None) -> list[Job | ChunkedJob]:
+        """Every job, once the energies that they share are known."""
+        counts = {part: count for part, count in self._counts.items() if part != "factors"}
+        jobs: list[Job | ChunkedJob] = list(self._scene_jobs())
+        if counts:
+            names = {
+                result_name(part, subject.model.name, layer)
+                for part in counts
+                for subject in self.subjects
+                for layer in subject.searched
+            }
+            energies = Energies(folder, names if folder and folder.overwrite else ())
+            options = self.conditions | {"effort": self.effort}
+            progress = bar("setting the energies") if bar else None
+            searches = search_jobs(
+                self.subjects, counts, options, energies, self._leave_out, progress
+            )
+            energies.save()
+            jobs = [*searches, *jobs]
+        if not jobs:
+            raise RepscopeError(f"There is nothing to measure. {self.left_out()[0].text}")
+        return jobs
+
+    def _scene_jobs(self) -> list[Job]:
+        if "factors" not in self._parts:
+            return []
+        design = scenes() if self.design is None else self.design
+        options = {name: value for name, value in self.showing.items() if value}
+        if options.get("identity") not in (None, *design.names):  # now, and not after the searches
+            raise unknown("factor", options["identity"], design.names)
+        options["samples"] = self.samples or samples_of(design, self._counts["factors"])
+        options |= {
+            name: self.conditions[name] for name in ("seed", "position") if name in self.conditions
+        }
+        return [
+            factors_job(subject, design, {"seed": 0, "position": None} | options)
+            for subject in self.subjects
+            if subject.model.mapping.takes_pictures
+            or not self._leave_out("factors", f"{subject.model.name} takes no pictures")
+        ]
+
+    def _leave_out(self, part: str, reason: str) -> bool:
+        """A part that does not suit a model is left out, unless it was asked for by name."""
+        if self.parts is None:
+            self._reasons[f"The part '{part}' is left out, as {reason}."] = None
+        return self.parts is None
+
+    def left_out(self) -> list[Finding]:
+        return [Finding("Not measured", " ".join(self._reasons))] if self._reasons else []
+
+    def findings(self, folder: Folder) -> list[Finding]:
+        """What the whole folder says, with the models that it held before."""
+        files = sorted(folder.path.glob("[!.]*.nc"))
+        # Without their stimuli, the results of many models fit in memory.
+        stored = [results.open(file).drop_dims("x", errors="ignore") for file in files]
+        return summary(stored) + self.left_out()
