@@ -4,8 +4,8 @@ A step never reads a number back from the device. Now and then a review does, to
 have arrived, to rescue those that have fallen silent, and to give others finer gradients.
 """
 
-from collections.abc import Sequence
 from threading import Event
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,15 @@ FAINT = 0.03
 NEAR = 0.01
 # On a CPU nothing is gained by waiting.
 STEPS_A_REVIEW = {"cpu": 1, "accelerator": 8}
+
+
+class Schedule(NamedTuple):
+    """Steps whose length falls from `first` radians to zero, by the power `decay`."""
+
+    steps: int
+    first: Tensor | float  # one for all, or (row, 1)
+    decay: float
+    fine_steps: int = 0  # the last ones. Rough gradients put a peak a little out of place.
 
 
 class Runs:
@@ -41,16 +50,14 @@ class Runs:
         self._roughness = torch.full_like(targets, ROUGH)
         self._groups: dict[int, Tensor] = {ROUGH: self._rows}
 
-    def follow(self, strides: Sequence[float], fine_below: float, stop: Event) -> Tensor:
-        """Take steps of these lengths, in radians, and give the directions where the runs end.
-
-        A step that moves a point by less than `fine_below` does not take a rough gradient.
-        """
+    def follow(self, schedule: Schedule, stop: Event) -> Tensor:
+        """The directions where the runs end."""
         period = STEPS_A_REVIEW["cpu" if self._ends.is_cpu else "accelerator"]
-        due = 0
-        for index, stride in enumerate(strides):
-            roughest = FINE if stride * self._sphere.radius < fine_below else ROUGH
-            slope = self._slope(roughest, wake=index == due)
+        firsts, due = schedule.first * torch.ones_like(self._ends[:, :1]), 0
+        for index in range(schedule.steps):
+            left = schedule.steps - index
+            stride = firsts[self._rows] * (left / schedule.steps) ** schedule.decay
+            slope = self._slope(FINE if left <= schedule.fine_steps else ROUGH, wake=index == due)
             size = length(slope.gradient)
             moved, share = self._step(slope, size, stride)
             if index == due:
@@ -79,7 +86,7 @@ class Runs:
             values[rows], gradient[rows], woken = part.values, part.gradient, woken or part.woken
         return Slope(values, gradient, woken)
 
-    def _step(self, slope: Slope, size: Tensor, stride: float) -> tuple[Tensor, Tensor]:
+    def _step(self, slope: Slope, size: Tensor, stride: Tensor) -> tuple[Tensor, Tensor]:
         """Where a step leads, and the share of the gradient that lies along the sphere."""
         sphere, direction = self._sphere, self._direction
         uphill = sphere.tangent(direction, slope.gradient)
