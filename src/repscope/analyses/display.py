@@ -12,15 +12,22 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Progress
-from repscope.analyses.searching.presenting import Viewer, checked_model, in_batches, mapping_of
+from repscope.analyses.searching.presenting import Viewer, mapping_of, whole_inputs
 from repscope.errors import RepscopeError
 from repscope.models.layers import site
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.results import settings
 from repscope.results.provenance import as_json
 from repscope.results.stimuli import listing
 
 ROUNDING = 1e-5  # a value this near the range is not counted as clipped
+# The parts of a model's record that decide its responses, and their names in a message.
+IDENTITY = {
+    **{name: name for name in ("input_shape", "mean", "std", "blank", "value_range")},
+    "channel_axes": "channel_axes",
+    "inputs": "side inputs",
+    "fingerprint": "weights or forward pass",
+}
 
 
 @dataclass(frozen=True)
@@ -94,9 +101,9 @@ class Displayed:
         if dimension == "unit":
             baseline = viewer(display.shown(self.blank[None]))[0]
         else:
-            batches = in_batches(result, listing(result, "stimulus"), viewer.batch_size, None)
+            batches = whole_inputs(result, listing(result, "stimulus"), viewer.batch_size, None)
             goals = torch.cat([viewer(display.shown(display.levels(x)[0])) for _, x in batches])
-        for lines, inputs in in_batches(result, self._lines, viewer.batch_size, progress):
+        for lines, inputs in whole_inputs(result, self._lines, viewer.batch_size, progress):
             rows = lines["row"].tolist()
             levels, clipped = display.levels(inputs)
             responses = viewer(display.shown(levels))
@@ -113,11 +120,8 @@ class Displayed:
 
 def _check_same(model: Model, made: dict[str, object], but: str = "") -> None:
     record = json.loads(as_json(model.record()))
-    for name in ("input_shape", "mean", "std", "blank", "value_range", "inputs", "fingerprint"):
-        if name != but and record[name] != made[name]:
-            what = {"fingerprint": "weights or forward pass", "inputs": "side inputs"}.get(
-                name, name
-            )
+    for name, what in IDENTITY.items():
+        if name != but and record[name] != made.get(name):
             raise RepscopeError(
                 f"This is not the model that made the result: they differ in {what}. "
                 "To show its stimuli to another model, use evaluate."

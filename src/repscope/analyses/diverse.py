@@ -1,9 +1,8 @@
 """How different can stimuli be that all drive a unit nearly as well as its optimum?"""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
-import torch
 import xarray as xr
 from torch import Tensor
 
@@ -12,13 +11,14 @@ from repscope.analyses.optimal import Field, Optimal
 from repscope.analyses.searching.choosing import Units
 from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.searching.keeping import kept_dimensions
+from repscope.analyses.searching.options import Options
 from repscope.analyses.searching.screening import TOP
 from repscope.errors import RepscopeError
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
 from repscope.models.model import Model
 from repscope.search.paths import Found
-from repscope.search.sphere import length
+from repscope.search.sphere import angle_between
 from repscope.search.spreading import spread
 
 SHARE, COUNT = 0.85, 8
@@ -33,7 +33,7 @@ def diverse(
     count: int = COUNT,
     keep: str = "all",
     progress: Progress | None = None,
-    **conditions: Any,
+    **conditions: Unpack[Options],
 ) -> xr.Dataset:
     """Find, for each unit, stimuli as different as possible that each keep most of its response.
 
@@ -104,13 +104,12 @@ class Diverse(Optimal):
             found.values[ok] = values.view(-1, self.count)
         apart = (found.points @ found.points.mT).clamp(-1, 1).acos()
         apart.diagonal(dim1=1, dim2=2).fill_(np.pi)
-        chords = length(found.points - centres[:, None])[..., 0]
         return self._optimum(field, targets, centres, responses) | {
             "diverse_set": (("sample", *IMAGE), landscape.inputs(found.points)),
             "diverse_set_response": (
                 ("sample",),
                 (found.values - baseline[:, None]) / gain[:, None],
             ),
-            "diverse_set_angle": (("sample",), 2 * torch.asin((chords / 2).clamp_max(1))),
+            "diverse_set_angle": (("sample",), angle_between(found.points, centres[:, None])),
             "diversity": ((), apart.amin(2).mean(1)),
         }

@@ -11,13 +11,13 @@ from repscope.analyses.chunks import Progress
 from repscope.analyses.population import SCALE_PATCHES
 from repscope.analyses.searching.choosing import Ids, Numbers, Units, choose_units
 from repscope.analyses.searching.natural import NaturalPatches
-from repscope.analyses.searching.presenting import Viewer, checked_model, in_batches, mapping_of
+from repscope.analyses.searching.presenting import Viewer, mapping_of, whole_inputs
 from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures
 from repscope.models.inputs import InputMapping, Window
 from repscope.models.layers import Layer, Position, site
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.results import settings, stamp
 from repscope.results.stimuli import listing
 from repscope.search.masked import MaskedSpace
@@ -87,11 +87,11 @@ def evaluate(
         return viewer(converted(inputs, source, model.mapping))
 
     if is_population:
-        batches = in_batches(result, listing(result, "stimulus"), viewer.batch_size, None)
+        batches = whole_inputs(result, listing(result, "stimulus"), viewer.batch_size, None)
         goals = torch.cat([view(inputs) for _, inputs in batches])
         scale = _median_distance(view(_unrelated(result, source)))
     scores = []
-    for part, inputs in in_batches(result, lines, viewer.batch_size, progress):
+    for part, inputs in whole_inputs(result, lines, viewer.batch_size, progress):
         responses, rows = view(inputs), part["row"].tolist()
         if is_population:
             scores.append((responses - goals[rows]).norm(dim=1) / scale)
@@ -151,7 +151,8 @@ def _of_units(
     gain = response - baseline
     driven = gain > 1e-5 * abs(baseline)
     measured = xr.Dataset({"response": response, "baseline": baseline})
-    measured["transfer"] = gain / (result["response"] - result["baseline"]).where(gain.notnull())
+    own_gain = (result["response"] - result["baseline"]).where(result["status"] != "silent")
+    measured["transfer"] = gain / own_gain
     measured["status"] = xr.where(driven, "ok", "silent").astype(object)
     for kind, values in found.items():
         is_raw = kind == "natural_top"

@@ -16,7 +16,7 @@ from torch import Tensor
 from repscope.analyses.chunks import Progress
 from repscope.analyses.scenes.showing import in_batches
 from repscope.errors import RepscopeError, unknown
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.models.strided import Features, feature_count
 from repscope.results import stamp
 from repscope.stats.svm import held_out_scores
@@ -106,11 +106,7 @@ class Matching:
     float32: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.model, Model):
-            raise RepscopeError(
-                "Make the model with rs.load(name) or rs.Model(module, input_shape)."
-            )
-        self._layer = layer = self.model.layer(self.layer)
+        self._layer = layer = checked_model(self.model).layer(self.layer)
         given = [self.function] if isinstance(self.function, str) else self.function
         self._functions = list(dict.fromkeys(given))
         for name in self._functions or [""]:

@@ -16,7 +16,7 @@ from repscope.analyses.scenes.streaming import Reader, Tally
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.layers import Position, Site, site
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.results import stamp
 from repscope.stimuli.design import Design
 from repscope.variance import EXACT_SIZE, Layout, retrieval
@@ -116,7 +116,7 @@ def factors(
     # The mean squares of pairs of factors are unbiased only if their levels meet at random.
     showing = Showing.of(design, samples, seed, spread=not interactions)
     _check(showing, samples, total_effect_samples, precision, exact_size)
-    sites, who = _sites(model, layers, position), _identity(showing, identity)
+    sites, who = _sites(checked_model(model), layers, position), _identity(showing, identity)
     resample = _style(showing, style, identity)
     settings = {
         "model": model.record(),

@@ -22,11 +22,11 @@ from repscope.analyses.scenes.showing import (
 )
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.results import stamp
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import check_image, image_files, read_image
+from repscope.stimuli.images import check_image, named_images, read_image
 
 METRICS = ("dot", "cosine")
 
@@ -76,13 +76,13 @@ def neighbors(
         raise unknown("metric", metric, METRICS)
     if not isinstance(k, Integral) or k < 1:
         raise RepscopeError(f"k must be a count of at least 1, not {k!r}.")
+    target = checked_model(model).layer(layer)
     views, album = Showing.of(design, samples, seed), as_album(photos)
     names, stimuli = album.labels["photo"], describe(design, model, preprocess)
     for file in album.files:
         check_image(file)
     if samples is not None:
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
-    target = model.layer(layer)
     forward, width = Forward(model, [target.name]), math.prod(target.shape)
     block = min(max(_BLOCK_VALUES // width, 1), 2048)
     done = 0
@@ -138,11 +138,8 @@ def as_album(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> Design:
     """The photographs as a design whose one factor, ``photo``, is their names."""
     files: list[Path] = []
     if isinstance(photos, str | PathLike):
-        root = Path(photos).expanduser()
-        files = image_files(root)
-        names = [
-            file.relative_to(root if root.is_dir() else root.parent).as_posix() for file in files
-        ]
+        named = named_images(photos)
+        names, files = list(named), list(named.values())
     elif all(isinstance(photo, str | PathLike) for photo in photos):
         files = [Path(photo) for photo in photos]
         names = [file.as_posix() for file in files]

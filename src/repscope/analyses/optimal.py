@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -12,20 +12,17 @@ from torch import Tensor
 
 from repscope.analyses.chunks import Meter, Progress, collect
 from repscope.analyses.searching.apertures import Aperture
-from repscope.analyses.searching.choosing import Units as Units
+from repscope.analyses.searching.choosing import Units
 from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.searching.keeping import KEEP, kept_dimensions
 from repscope.analyses.searching.landscapes import UnitLandscape
-from repscope.analyses.searching.masks import Mask
-from repscope.analyses.searching.natural import Images
+from repscope.analyses.searching.options import Options
 from repscope.analyses.searching.screening import TOP
-from repscope.analyses.searching.starting import Favourites, Starts
+from repscope.analyses.searching.starting import Favourites, Starts, require_finite
 from repscope.errors import RepscopeError
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
-from repscope.models.layers import Position
 from repscope.models.model import Model
-from repscope.search.effort import Effort
 from repscope.search.problem import Optimiser
 
 
@@ -34,18 +31,9 @@ def optimal(
     layer: str | None = None,
     units: Units = None,
     *,
-    position: Position = None,
-    space: str | None = None,
-    energy: float | None = None,
-    like: xr.Dataset | None = None,
-    images: Images = None,
-    mask: Mask = None,
-    in_range: bool = False,
-    effort: str | Effort = "standard",
-    budget: int | None = None,
-    seed: int = 0,
     keep: str = "all",
     progress: Progress | None = None,
+    **conditions: Unpack[Options],
 ) -> xr.Dataset:
     """Find the stimulus of fixed energy that drives each unit most.
 
@@ -74,12 +62,12 @@ def optimal(
     in_range
         Hold every stimulus between the model's black and white. This searches pixel space.
     effort
-        "quick", "standard" or "thorough".
+        "quick", "standard" (the default) or "thorough".
     budget
         Without gradients, the evaluations in one run to an optimum: by default 100 for each value
         of the stimulus. Each run at an angle gets a fifth of it.
     seed
-        Fixes the random draws. A unit's do not depend on which others are measured.
+        Fixes the random draws: 0 by default. A unit's do not depend on which others are measured.
     keep
         "optimal" leaves out the pictures of each unit's top natural images.
     progress
@@ -91,11 +79,7 @@ def optimal(
         `optimal`, `window`, `energy`, `response`, `baseline`, `evaluations` and `status`; and
         `natural_max`, `natural_ratio`, `natural_top`, `natural_response` and `natural_source`.
     """
-    conditions = Conditions(
-        model, layer, position=position, space=space, energy=energy, like=like, images=images,
-        mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
-    )  # fmt: skip
-    return collect(Optimal(conditions, units, keep), progress)
+    return collect(Optimal(Conditions(model, layer, **conditions), units, keep), progress)
 
 
 @dataclass
@@ -162,11 +146,13 @@ class Optimal:
         conditions = self.conditions
         landscape = conditions.landscape(UnitLandscape, apertures, meter)
         nothing = torch.zeros(1, *landscape.space.shape, device=targets.device)
+        baseline = landscape.responses(nothing, targets[:1])[0]
+        require_finite(landscape, baseline[targets], targets, "the blank")
         return Field(
             landscape,
             conditions.optimiser(landscape),
             list(apertures.values()),
-            landscape.responses(nothing, targets[:1])[0],
+            baseline,
             self._starts.favourites(landscape, apertures, targets) if conditions.natural else None,
         )
 
@@ -215,18 +201,9 @@ class Optimal:
 
     def _driven(self, field: Field, targets: Tensor, points: Tensor, responses: Tensor) -> Tensor:
         """Whether each response exceeds the blank's by more than rounding and noise."""
-        baseline = field.baseline[targets]
-        broken = ~(responses.isfinite() & baseline.isfinite())
-        if broken.any():
-            first = int(broken.int().argmax())
-            stimulus = "the blank" if responses[first].isfinite() else "the stimuli searched"
-            raise RepscopeError(
-                f"Unit {int(targets[first])} of layer {self.conditions.site.layer.name!r} gives "
-                f"NaN or infinity for {stimulus}. Look for a division by zero in the model."
-            )
-        return responses - baseline > 1e-5 * baseline.abs() + field.landscape.margin(
-            points, targets
-        )
+        landscape, baseline = field.landscape, field.baseline[targets]
+        require_finite(landscape, responses, targets, "the stimuli searched")
+        return responses - baseline > 1e-5 * baseline.abs() + landscape.margin(points, targets)
 
     def _coordinates(self) -> dict[str, Any]:
         return {}

@@ -1,6 +1,7 @@
 """The mapping between pictures and a model's input values."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +23,18 @@ class Window(NamedTuple):
     left: int
     height: int
     width: int
+
+    @classmethod
+    def around(cls, windows: Iterable["Window"]) -> "Window":
+        """The smallest window that holds them all."""
+        tops, lefts, heights, widths = np.transpose(list(windows))
+        top, left = tops.min(), lefts.min()
+        edges = (top, left, (tops + heights).max() - top, (lefts + widths).max() - left)
+        return cls(*map(int, edges))
+
+    def inside(self, outer: "Window") -> "Window":
+        """The same rectangle, counted from the corner of one around it."""
+        return self._replace(top=self.top - outer.top, left=self.left - outer.left)
 
     def of(self, images: Tensor) -> Tensor:
         """That rectangle of (..., y, x) images."""
@@ -104,6 +117,10 @@ class InputMapping:
             images = F.interpolate(images, self.frame[1:], mode="bilinear", antialias=True)
         low, high = torch.from_numpy(self.displayable)[:, :, None, None]
         return images.mul_((high - low) / white).add_(low)
+
+    def as_batch(self, frames: Tensor, device: torch.device) -> Tensor:
+        """Inputs in the shape and type that the network takes."""
+        return frames.to(device, torch.float32).reshape(-1, *self.shape)
 
     def probes(self, count: int) -> Tensor:
         """Fixed noise around the blank, at several contrasts, (count, channel, y, x)."""

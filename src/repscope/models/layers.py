@@ -34,6 +34,11 @@ class Layer:
     ids: tuple[int, ...] | tuple[str, ...] | None = field(default=None, repr=False)  # the user's
     source: "Layer | None" = field(default=None, repr=False)  # the layer that a read-out reads
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether each unit has one value, and so may look at a place of its own."""
+        return math.prod(self.shape[1:]) == 1
+
     def arrange(self, returned: Tensor) -> Tensor:
         """A returned tensor, or a part of one, with inputs on axis 0 and units on axis 1."""
         if len(self.shape) == 1:

@@ -1,7 +1,6 @@
 """A network, as repscope measures it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,17 +10,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from repscope.errors import RepscopeError, first_line, unknown
+from repscope.errors import RepscopeError, unknown
 from repscope.models import devices
-from repscope.models.batches import likely_sizes, read_in_groups
 from repscope.models.fields import receptive_fields
 from repscope.models.fingerprint import fingerprint
+from repscope.models.first_pass import first_pass
 from repscope.models.inputs import InputMapping
 from repscope.models.layers import Layer, find_layers
-from repscope.models.network import OUTPUT, Network, Tap, module_of
+from repscope.models.network import Network, module_of
 from repscope.models.readout import Reader, read_out
 from repscope.models.stages import stages
-from repscope.models.trace import BATCHES, trace
 
 
 class Model:
@@ -98,45 +96,12 @@ class Model:
             self.mapping = InputMapping.checked(input_shape, mean, std, blank, value_range)
             takes_numpy = not (gradients or is_module)
             self.network = Network(module, self.device, inputs or {}, takes_numpy)
-            self._trace(batch_size)
-        self._channel_axes = channel_axes or {}
+            self.trace, self._probed = first_pass(self.network, self.mapping, self.name, batch_size)
+        self._channel_axes = dict(channel_axes or {})
         self._layers = find_layers(self.trace, self.mapping.frame[1:], self._channel_axes)
         for readout, (source, reader) in (readouts or {}).items():
             self._add_readout(readout, source, reader)
         self._name_units(unit_ids if isinstance(unit_ids, Mapping) else {"output": unit_ids})
-
-    def _trace(self, batch_size: int | None) -> None:
-        """Record the forward pass, for any batch size or else for the one that it takes."""
-        if batch_size is not None and not (isinstance(batch_size, int) and batch_size > 0):
-            raise RepscopeError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
-        try:
-            self._trace_at(batch_size)
-        except Exception as error:
-            for size in [] if batch_size else likely_sizes(error, self.input_shape):
-                with suppress(Exception):
-                    self._trace_at(size)
-                    if size == 1 or (OUTPUT, 1) not in self.trace.unsteady:
-                        return
-            if isinstance(error, RepscopeError):
-                raise
-            raise RepscopeError(
-                f"{self.name} failed on a batch of inputs of shape {self.input_shape} "
-                f"({first_line(error)}). Check input_shape. If it takes only one batch size, pass "
-                "batch_size. For a NumPy function, pass gradients=False."
-            ) from error
-
-    def _trace_at(self, batch_size: int | None) -> None:
-        self.network.batch_size = batch_size
-        probes = self.as_batch(self.mapping.probes((batch_size or min(BATCHES)) + 1))
-        self._probe_outputs: dict[Tap, Tensor] = {}
-        # This pass also fills any cache that the trace should not see.
-        self.network.run(probes[:-1], self._probe_outputs.__setitem__, paths=())
-        self.trace = trace(self.network, probes)
-        # A model that returns only labels still has layers.
-        if not any(tap in self.trace.batch_axes for tap in self._probe_outputs or self.trace.taps):
-            raise RepscopeError(
-                f"{self.name} must return floating-point responses with a row for each input."
-            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, options = self.arguments()
@@ -250,7 +215,7 @@ class Model:
         doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
         taps = {layer.tap for layer in layers}
         if size := self.network.batch_size or (2 if doubled else None):
-            found = read_in_groups(self.network, batch, taps, self.trace.batch_axes, size)
+            found = self.network.read_in_groups(batch, taps, self.trace.batch_axes, size)
         else:
             found = self.network.read(batch, taps)
 
@@ -267,12 +232,12 @@ class Model:
 
     def as_batch(self, frames: Tensor) -> Tensor:
         """Inputs in the shape, type and place that the network takes."""
-        return frames.to(self.device, torch.float32).reshape(-1, *self.input_shape)
+        return self.mapping.as_batch(frames, self.device)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the weights and of the responses to fixed inputs."""
-        digest = fingerprint(self.network.module, self._probe_outputs.values())
+        digest = fingerprint(self.network.module, self._probed.values())
         for name, source, readout in self._readouts():
             before = repr((digest, name, source))
             digest = fingerprint(readout.network.module, [readout.probed], before)
@@ -287,8 +252,10 @@ class Model:
         identity = {"name": self.name, "fingerprint": self.fingerprint}
         record = identity | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
         readouts = {name: source for name, source, _ in self._readouts()}
-        additions = {"unit_ids": self._unit_ids(), "readouts": readouts}
-        return record | {key: value for key, value in additions.items() if value}
+        axes = {name: int(axis) for name, axis in self._channel_axes.items()}
+        # The fingerprint misses these two. As None, their absence also counts against reuse.
+        record |= {"unit_ids": self._unit_ids() or None, "channel_axes": axes or None}
+        return record | ({"readouts": readouts} if readouts else {})
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """The module and the keyword arguments that would make this model again."""
@@ -313,3 +280,9 @@ class Model:
                 for name, source, readout in self._readouts()
             },
         }
+
+
+def checked_model(model: Model) -> Model:
+    if not isinstance(model, Model):
+        raise RepscopeError("Make the model with rs.load(name) or rs.Model(module, input_shape).")
+    return model

@@ -98,6 +98,15 @@ class Network:
             self.run(batch, keep, {path for path, _ in taps})
         return found
 
+    def read_in_groups(
+        self, batch: Tensor, taps: Collection[Tap], axes: Mapping[Tap, int], size: int
+    ) -> dict[Tap, Tensor]:
+        """The same, from passes of exactly `size` inputs. Each tap has its batch along `axes`."""
+        spare = batch[-1:].detach().expand(-len(batch) % size, *batch.shape[1:])
+        groups = [self.read(group, taps) for group in torch.cat([batch, spare]).split(size)]
+        joined = {tap: torch.cat([group[tap] for group in groups], axes[tap]) for tap in taps}
+        return {tap: joined[tap].narrow(axes[tap], 0, len(batch)) for tap in taps}
+
 
 def module_of(function: Callable[..., Any]) -> nn.Module | None:
     """The module itself, the module of a bound method, or None for a bare function."""

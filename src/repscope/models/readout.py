@@ -3,8 +3,10 @@
 import csv
 import os
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,9 @@ from repscope.models.trace import agree
 
 Reader = ArrayLike | Tensor | Callable[[Tensor], Any]
 PROBE_ROWS = 8
+# The modules that a bare function calls are the user's own. A search's threads take turns with
+# them, or one would hand back a module's training mode while another is still using it.
+_TURNS = RLock()
 
 
 class Readout:
@@ -58,7 +63,8 @@ class Readout:
         return features.unflatten(0, last.shape[:-1]).movedim(-1, dim)
 
     def _features(self, rows: Tensor) -> Tensor:
-        (features,) = self.network.read(rows, [(OUTPUT, 1)]).values()
+        with _TURNS if self.network.module is None else nullcontext():
+            (features,) = self.network.read(rows, [(OUTPUT, 1)]).values()
         if features.shape[:1] != rows.shape[:1] or features.ndim > 2:
             raise ValueError(f"it gave shape {tuple(features.shape)} for {tuple(rows.shape)}")
         return features.reshape(len(rows), -1)

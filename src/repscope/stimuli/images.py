@@ -49,6 +49,15 @@ def image_files(folder: AnyPath) -> list[Path]:
     return readable
 
 
+def named_images(folder: AnyPath) -> dict[str, Path]:
+    """Those images, each under its path from the folder. A file's name alone may come twice."""
+    root = Path(folder).expanduser()
+    return {
+        file.name if file == root else file.relative_to(root).as_posix(): file
+        for file in image_files(folder)
+    }
+
+
 def read_image(path: AnyPath) -> Image.Image:
     """Read an image as upright 8-bit RGB, with anything transparent laid on white.
 

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import image_files, read_image
+from repscope.stimuli.images import named_images, read_image
 
 BUNDLED = {
     "skimage": (
@@ -64,20 +64,11 @@ def photographs(folder: AnyPath | None, input_size: tuple[int, int]) -> Photogra
     """A folder's photographs, or the bundled ones, scaled for inputs of that height and width."""
     if folder is None:
         return _bundled(input_size)
-    files = named_files(folder)
+    files = named_images(folder)
     names = list(files)
     spread = np.unique(np.linspace(0, len(names) - 1, MAX_PHOTOGRAPHS, dtype=int))
     names = [names[index] for index in spread]
     return Photographs([_scaled(read_image(files[name]), input_size) for name in names], names)
-
-
-def named_files(folder: AnyPath) -> dict[str, Path]:
-    """A folder's images, each under its path from there."""
-    root = Path(folder).expanduser()
-    return {
-        file.name if file == root else file.relative_to(root).as_posix(): file
-        for file in image_files(folder)
-    }
 
 
 @lru_cache(maxsize=4)

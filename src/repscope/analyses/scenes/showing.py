@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from repscope.errors import RepscopeError
+from repscope.models.fingerprint import fingerprint
 from repscope.models.model import Model
 from repscope.stimuli.design import MAX_CELLS, Design
 from repscope.variance.backends import sent
@@ -157,9 +158,7 @@ def describe(design: Design, model: Model, preprocess: bool) -> dict[str, Any]:
     record = design.describe()
     if preprocess:
         probe = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
-        values = _preprocessed(model, [probe]).double().flatten()
-        weights = torch.linspace(0, 1, len(values), dtype=torch.float64)
-        record["preprocessed"] = f"{values.relu() @ weights:.4e} {values.square().sum():.4e}"
+        record["preprocessed"] = fingerprint(None, [_preprocessed(model, [probe])])
     return record
 
 

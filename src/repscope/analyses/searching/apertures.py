@@ -30,13 +30,11 @@ class Apertures:
     device: torch.device
 
     def __post_init__(self) -> None:
-        tops, lefts, heights, widths = np.transpose([one.window for one in self.each])
-        top, left = tops.min(), lefts.min()
-        edges = (top, left, (tops + heights).max() - top, (lefts + widths).max() - left)
-        self.frame = Window(*map(int, edges))  # holds them all
-        self.size = (int(heights[0]), int(widths[0]))
-        down = (tops - top)[:, None, None] + np.arange(heights[0])[:, None]
-        across = (lefts - left)[:, None, None] + np.arange(widths[0])
+        self.frame = Window.around(one.window for one in self.each)
+        self.size = self.each[0].window[2:]
+        tops, lefts, _, _ = np.transpose([one.window.inside(self.frame) for one in self.each])
+        down = tops[:, None, None] + np.arange(self.size[0])[:, None]
+        across = lefts[:, None, None] + np.arange(self.size[1])
         pixels = torch.from_numpy(down * self.frame.width + across)
         self._pixels = pixels.flatten(1)[:, None].to(self.device)
         self._rows = torch.zeros(max(self.targets) + 1, dtype=torch.long, device=self.device)

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
+from repscope.models.fingerprint import fingerprint
 from repscope.models.inputs import InputMapping, Window
 from repscope.stimuli.files import content_hash
-from repscope.stimuli.images import read_image
-from repscope.stimuli.patches import Photographs, named_files, photographs
+from repscope.stimuli.images import named_images, read_image
+from repscope.stimuli.patches import Photographs, photographs
 
 Images: TypeAlias = str | os.PathLike[str] | np.ndarray | Tensor | None
 
@@ -65,7 +66,7 @@ class NaturalPatches:
                 self.whole_names = list(self.photographs.names)
         elif mapping.takes_pictures:
             self.photographs = photographs(images, mapping.frame[1:])  # type: ignore[arg-type]
-            self._files = {} if images is None else named_files(images)  # type: ignore[arg-type]
+            self._files = {} if images is None else named_images(images)  # type: ignore[arg-type]
             self.whole_names = list(self._files)
         elif images is not None:
             raise RepscopeError(
@@ -79,9 +80,14 @@ class NaturalPatches:
     @cached_property
     def record(self) -> str | None:
         if self._files:
-            described = "\n".join([*self._files, content_hash(list(self._files.values()))])
+            described = "\n".join([*self._files, content_hash(self._files.values())])
             return hashlib.sha256(os.fsencode(described)).hexdigest()[:32]
         return None if self.photographs is None else self.photographs.digest
+
+    @cached_property
+    def preprocessed(self) -> str | None:
+        """A record of the model's own preprocessing, where it makes the whole inputs."""
+        return fingerprint(None, [self.whole(0)]) if self._files and self._preprocess else None
 
     @property
     def names(self) -> Sequence[str]:
@@ -124,5 +130,23 @@ class NaturalPatches:
                 patches = self._mapping.from_pictures(batch, resize=False)
             yield patches.sub_(window.of(self._mapping.blank))
 
+    def map(
+        self,
+        function: Callable[[Tensor], Tensor],
+        window: Window,
+        which: int | np.ndarray,
+        seed: int = 0,
+    ) -> Tensor:
+        """`function` of those batches, on the CPU, with a row for each patch."""
+        count, done = which if isinstance(which, int) else len(which), 0
+        # Into one array. Small results kept between the large batches would stop the allocator
+        # reusing their memory, which for 10,000 whole inputs comes to gigabytes.
+        for part in map(function, self.batches(window, which, seed)):
+            if not done:
+                rows = torch.empty(count, *part.shape[1:], dtype=part.dtype)
+            rows[done : done + len(part)] = part
+            done += len(part)
+        return rows
+
     def patches(self, window: Window, which: int | np.ndarray, seed: int = 0) -> Tensor:
-        return torch.cat(list(self.batches(window, which, seed)))
+        return self.map(lambda batch: batch, window, which, seed)

@@ -8,12 +8,11 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Progress
-from repscope.errors import RepscopeError
 from repscope.models import devices
 from repscope.models.fields import plain_responses
 from repscope.models.inputs import InputMapping
 from repscope.models.layers import Site
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.models.trace import agree
 from repscope.results import settings
 from repscope.results.stimuli import frames
@@ -28,18 +27,12 @@ def mapping_of(result: xr.Dataset) -> InputMapping:
     return InputMapping.checked(*(record[name] for name in names))
 
 
-def checked_model(model: Model) -> Model:
-    if not isinstance(model, Model):
-        raise RepscopeError("Make the model with rs.load(name) or rs.Model(module, input_shape).")
-    return model
-
-
 class Viewer:
     """Reads one site of a model. With `channels`, only theirs."""
 
     @devices.measuring()
     def __init__(self, model: Model, site: Site, channels: list[int] | None = None) -> None:
-        self._model, self._site, self._channels = model, site, channels
+        self._model, self._site, self._channels = checked_model(model), site, channels
         self.batch_size = devices.batch_size(model.device, 3 * max(model.trace.activation_bytes))
         self.is_noisy = False
         if not model.gradients:
@@ -47,7 +40,6 @@ class Viewer:
             self.is_noisy = not agree(self(probes), self(probes), 1e-5)
 
     @devices.measuring()
-    @torch.no_grad()
     def __call__(self, inputs: Tensor) -> Tensor:
         """Responses (input, unit), or a noisy model's mean responses."""
         repeats = NOISY_REPEATS if self.is_noisy else 1
@@ -63,7 +55,7 @@ class Viewer:
         return by_channel[:, self._channels].flatten(1)
 
 
-def in_batches(
+def whole_inputs(
     result: xr.Dataset, lines: pd.DataFrame, size: int, progress: Progress | None
 ) -> Iterator[tuple[pd.DataFrame, Tensor]]:
     """A few lines of a listing at a time, with their whole inputs."""

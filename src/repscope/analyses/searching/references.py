@@ -12,7 +12,7 @@ from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.searching.natural import Images, input_array
 from repscope.errors import RepscopeError
 from repscope.models.inputs import Window
-from repscope.stimuli.images import image_files, read_image
+from repscope.stimuli.images import named_images, read_image
 
 References: TypeAlias = Images | int
 DEFAULT_REFERENCES = 16
@@ -27,9 +27,9 @@ def load_references(
     if isinstance(references, Integral):
         return _natural(int(references), conditions, window)
     if isinstance(references, str | os.PathLike):
-        files = image_files(references)
-        names = [file.name for file in files]
-        pictures = (np.asarray(read_image(file))[None] for file in files)
+        files = named_images(references)
+        names = list(files)
+        pictures = (np.asarray(read_image(file))[None] for file in files.values())
         inputs = torch.cat([window.of(mapping.from_pictures(picture)) for picture in pictures])
     else:
         inputs = torch.tensor(input_array("references", references, mapping))

@@ -1,7 +1,7 @@
 """Noise and natural images, shown once to a whole layer to find what each unit prefers."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from repscope.search.problem import ROUGH
 TOP = 4  # the natural images kept for each unit
 
 
-class Peaks(NamedTuple):
+class Sightings(NamedTuple):
     """Each unit's best images (rank, unit), its position in them, and its mean at the site."""
 
     images: Tensor
@@ -46,18 +46,17 @@ class Screening:
 
     def screen(self, window: Window) -> Window:
         """A window around a unit's own, that it shares with the rest of the layer."""
-        is_flat = all(size == 1 for size in self._site.layer.shape[1:])
-        shared = self._mapping.window if is_flat else self._evaluator.window()
+        shared = self._mapping.window if self._site.layer.is_flat else self._evaluator.window()
         return shared if self._natural.covers(shared) else window
 
     def favourites(self, number: int, window: Window) -> tuple[Tensor, list[str]]:
         """A unit's likeliest natural stimuli in its window, less the blank, and their images."""
         screen, natural = self.screen(window), self._natural
         chosen = self._best_patches(screen)[:, number].numpy()
-        stimuli = [inside(window, screen).of(natural.patches(screen, chosen))]
+        stimuli = [window.inside(screen).of(natural.patches(screen, chosen))]
         names = [natural.names[image] for image in natural.sources(screen, chosen)]
         if natural.whole_names:
-            found = (part[:, number].tolist() for part in self._peaks[:2])
+            found = (part[:, number].tolist() for part in self._sightings[:2])
             for image, position in zip(*found, strict=True):
                 stimuli.append(self._centred(natural.whole(image), position, window)[None])
                 names.append(natural.whole_names[image])
@@ -73,14 +72,13 @@ class Screening:
                 "Choosing the most active units needs your images: a folder, or whole inputs."
             )
         blank = self._responses(self._mapping.blank[None])[0, :, self._own]
-        gains = (self._peaks.mean - blank).nan_to_num(-torch.inf)
+        gains = (self._sightings.mean - blank).nan_to_num(-torch.inf)
         return gains.argsort(descending=True, stable=True)[:count].tolist()
 
     def _rank_patches(self, screen: Window) -> Tensor:
         """The numbers (rank, unit) of each unit's best patches, no two from one image."""
-        batches = self._natural.batches(screen, self._patches)
-        parts = [self._evaluator.responses(batch, screen, ROUGH).cpu() for batch in batches]
-        responses = torch.cat(parts).nan_to_num(-3e38)
+        show = partial(self._evaluator.responses, window=screen, roughness=ROUGH)
+        responses = self._natural.map(show, screen, self._patches).nan_to_num_(-3e38)
         images = torch.from_numpy(self._natural.sources(screen, self._patches))
         ranks = []
         for _ in range(min(TOP, len(images.unique()))):
@@ -89,7 +87,7 @@ class Screening:
         return torch.stack(ranks)
 
     @cached_property
-    def _peaks(self) -> Peaks:
+    def _sightings(self) -> Sightings:
         """One pass over all the user's images. A sparse unit may fire at one place in one."""
         units, seen = self._site.layer.shape[0], 0
         values, total = torch.empty(0, units), torch.zeros(units, dtype=torch.float64)
@@ -103,7 +101,7 @@ class Screening:
             values, order = values[:TOP], order[:TOP]
             images = torch.cat([images, numbers]).gather(0, order)
             positions = torch.cat([positions, places]).gather(0, order)
-        return Peaks(images, positions, total / seen)
+        return Sightings(images, positions, total / seen)
 
     def _whole_batches(self) -> Iterator[Tensor]:
         size = (self._forward if self._moves else self._evaluator).batch_size
@@ -147,8 +145,3 @@ class Screening:
         for axis in range(2) if here and before and here[2:] == before[2:] else ():
             strides[axis] = here[axis] - before[axis] or strides[axis]  # type: ignore[index]
         return strides
-
-
-def inside(window: Window, outer: Window) -> Window:
-    """A window, counted from the corner of one around it."""
-    return window._replace(top=window.top - outer.top, left=window.left - outer.left)

@@ -11,7 +11,8 @@ from torch import Tensor
 from repscope.analyses.searching.apertures import Aperture
 from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.searching.landscapes import Landscape
-from repscope.analyses.searching.screening import TOP, inside
+from repscope.analyses.searching.screening import TOP
+from repscope.errors import RepscopeError
 from repscope.models.inputs import Window
 from repscope.search.carrying import carry
 from repscope.search.problem import ROUGH, best
@@ -48,12 +49,13 @@ class Starts:
             screen = conditions.screening.screen(window)
             is_own = screen == window and mask is None
             noise = self._noise(screen, energy if is_own else conditions.natural_energy(screen))
-            stimuli.append(inside(window, screen).of(noise.stimuli[noise.ranks[:, number]]))
+            stimuli.append(window.inside(screen).of(noise.stimuli[noise.ranks[:, number]]))
             # What moved a unit may lie outside its mask.
             varies.append(mask is None and bool(noise.varies[number]))
         starts = torch.stack([landscape.nearest(x, targets) for x in torch.stack(stimuli, 1)], 1)
         stuck = landscape.lacks_gradient(starts[:, 0], targets) & targets.new_tensor(varies).bool()
         if stuck.any():
+            require_finite(landscape, landscape.value(starts[:, 0], targets), targets, "noise")
             raise conditions.evaluator.no_gradient(f"unit {int(targets[stuck][0])}'s is zero")
         return starts
 
@@ -114,6 +116,15 @@ class Starts:
             stimuli[rows, top].cpu() + blanks[:, None],
             values.T[rows, top],
             np.take_along_axis(np.array(names, object), top.numpy(), 1),
+        )
+
+
+def require_finite(landscape: Landscape, responses: Tensor, targets: Tensor, shown: str) -> None:
+    """Refuse units whose responses to what was `shown` are NaN or infinite."""
+    if (broken := ~responses.isfinite()).any():
+        raise RepscopeError(
+            f"Unit {int(targets[broken][0])} of layer {landscape.evaluator.site.layer.name!r} "
+            f"gives NaN or infinity for {shown}. Look for a division by zero in the model."
         )
 
 

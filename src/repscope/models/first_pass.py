@@ -1,0 +1,65 @@
+"""A new model's first forward passes: does it run, and at which batch size?"""
+
+import math
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from torch import Tensor
+
+from repscope.errors import RepscopeError, first_line
+from repscope.models.inputs import InputMapping
+from repscope.models.network import OUTPUT, Network, Tap
+from repscope.models.trace import BATCHES, Trace, trace
+
+# Past this many input values, a wrong guess would cost more than the message that asks for it.
+LARGEST_GUESS = 5_000_000
+
+
+class FirstPass(NamedTuple):
+    trace: Trace
+    outputs: dict[Tap, Tensor]  # for the fixed probe inputs
+
+
+def first_pass(network: Network, mapping: InputMapping, name: str, size: int | None) -> FirstPass:
+    """Record the forward pass. If it takes only one batch size, the network is left set to that."""
+    if size is not None and not (isinstance(size, int) and size > 0):
+        raise RepscopeError(f"batch_size must be a whole number above 0, not {size!r}.")
+    try:
+        return _at(size, network, mapping, name)
+    except Exception as error:
+        for guess in [] if size else _likely_sizes(error, mapping.shape):
+            with suppress(Exception):
+                found = _at(guess, network, mapping, name)
+                if guess == 1 or (OUTPUT, 1) not in found.trace.unsteady:
+                    return found
+        if isinstance(error, RepscopeError):
+            raise
+        raise RepscopeError(
+            f"{name} failed on a batch of inputs of shape {mapping.shape} "
+            f"({first_line(error)}). Check input_shape. If it takes only one batch size, pass "
+            "batch_size. For a NumPy function, pass gradients=False."
+        ) from error
+
+
+def _at(size: int | None, network: Network, mapping: InputMapping, name: str) -> FirstPass:
+    network.batch_size = size
+    probes = mapping.as_batch(mapping.probes((size or min(BATCHES)) + 1), network.device)
+    outputs: dict[Tap, Tensor] = {}
+    # This pass also fills any cache that the trace should not see.
+    network.run(probes[:-1], outputs.__setitem__, paths=())
+    traced = trace(network, probes)
+    # A model that returns only labels still has layers.
+    if not any(tap in traced.batch_axes for tap in outputs or traced.taps):
+        raise RepscopeError(
+            f"{name} must return floating-point responses with a row for each input."
+        )
+    return FirstPass(traced, outputs)
+
+
+def _likely_sizes(error: Exception, input_shape: tuple[int, ...]) -> list[int]:
+    """Batch sizes to try after `error`: the first that it mentions, and the small ones."""
+    last_line = str(error).strip().rpartition("\n")[2]
+    mentioned = [int(n) for n in re.findall(r"(?<![\w.])\d+", last_line)[:3]]
+    affordable = [n for n in mentioned if 0 < n * math.prod(input_shape) <= LARGEST_GUESS]
+    return list(dict.fromkeys([*affordable, 1, 2, 3]))
