@@ -7,8 +7,9 @@ import pytest
 import xarray as xr
 from made_up import at_step, course, explaining, scenes, searched
 
-from repscope.report import depths
+from repscope.report import depths, plots
 from repscope.report.findings import as_text, summary
+from repscope.studies.tsai_cox.findings import network_table
 
 
 def said(results):
@@ -34,6 +35,18 @@ def said(results):
 )
 def test_a_course_is_described_as_it_is(means, words):
     assert re.search(words, said(course(means))["Selectivity"])
+
+
+@pytest.mark.parametrize("means", [[0.1, 0.5, 0.9], [0.9, 0.5, 0.1]])
+def test_invariance_is_doubted_either_way(means):
+    assert "may be the search's" in said(course(means, measure="invariance"))["Invariance"]
+
+
+def test_other_weights_under_one_name_are_another_model():
+    early, late = course([0.1, 0.9])
+    late.attrs["settings"] = late.settings.replace('"fingerprint": "net"', '"fingerprint": "new"')
+    text = said([early, late])["Selectivity"]
+    assert "higher" not in text and "In net net," in text and "In net new," in text
 
 
 def test_a_difference_within_rounding_is_no_finding():
@@ -147,6 +160,23 @@ def test_any_folder_has_words_and_figures(results):
             figure.draw_without_rendering()
 
 
+@pytest.mark.parametrize("steps", [(2, 10, 100), (0, 10, 1000), (1, 2, 3)])
+def test_steps_have_plain_ticks(steps):
+    results = [at_step(r, step) for step in steps for r in (*course([0.5]), scenes(style=[0.5]))]
+    figure = depths.across_steps(results)
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        ticks = [t for t in axes.get_xticklabels(which="both") if t.get_text()]
+        assert all(float(t.get_text()) == t.get_position()[0] >= 0 for t in ticks)
+
+
+def test_no_figure_counts_an_unconverged_reference():
+    status = ["ok", "ok", "unconverged"]
+    result = searched("net", "a", 0.5, "population", status=status, invariance=[0.2, 0.4, 0.9])
+    (axes,) = (axes for axes in plots.depth(result).axes if axes.get_title() == "invariance")
+    assert axes.containers[0].lines[0].get_ydata().astype(float) == pytest.approx([0.3])
+
+
 def test_a_concatenation_says_what_its_parts_do():
     parts = course([0.1, 0.5, 0.9])
     whole = xr.concat(parts, "layer", data_vars="all", coords="different", compat="equals")
@@ -160,3 +190,9 @@ def test_the_figure_shows_means_and_the_stars_of_the_tests():
     assert axes.containers[1].lines[0].get_ydata().astype(float) == pytest.approx(means)
     starred = [text.get_position()[0] for text in axes.texts if "*" in text.get_text()]
     assert starred == [pytest.approx(0.9)]
+
+
+def test_a_networks_mean_leaves_out_an_unconverged_reference():
+    status = ["ok", "unconverged"]
+    result = searched("random:deep:0", "a", 1, "population", status=status, invariance=[0.2, 0.9])
+    assert network_table([result])["invariance"].item() == pytest.approx(0.2)

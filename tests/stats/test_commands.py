@@ -86,8 +86,8 @@ def test_mistakes_get_one_sentence(run):
         ("compare out/small out/large", "several layers"),
         ("compare out -l early -l lat", "no layer 'lat'"),
         ("compare out -l a -l b -l c", "once for each"),
-        ("compare out empty", "holds no result"),
-        ("compare out missing.nc", "no file missing.nc"),
+        ("compare out empty", "no stored results in empty"),
+        ("compare out missing.nc", "no file or folder missing.nc"),
         ("correlate typo.csv --against y", "line 3 of typo.csv"),
         ("correlate out --against missing.csv", "cannot be read"),
     ]:

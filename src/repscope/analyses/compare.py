@@ -164,6 +164,11 @@ def _from_results(data: Any, networks: Any, side: str) -> Measured:
                 "choose one (--layer)."
             )
     if networks is None:
+        if (run := found.repeated_run()) is not None:
+            raise RepscopeError(
+                f"Side {side} holds several checkpoints of {run}, which are not independent "
+                "networks: choose one (--model)."
+            )
         return found
     codes, models = pd.factorize(found.labels["network"])
     renamed = _labels(networks, len(models), side, "model")[codes]

@@ -52,7 +52,7 @@ def correlate(
         The measures to test and combine. By default, all.
     checkpoints
         The networks are successive checkpoints of one run. They are not exchangeable, so they get
-        a rho and no p-value.
+        a rho and no p-value. Those that `profile` stored are known as such.
 
     Returns
     -------
@@ -95,6 +95,7 @@ def correlation(
     """
     draws = Draws(permutations, seed)
     found = _gather(measures)
+    checkpoints = checkpoints or found.repeated_run() is not None
     means = layer_means(found)
     target = match(found, means, performance)
     column = performance if isinstance(performance, str) else None

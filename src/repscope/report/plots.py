@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from repscope.analyses.inference.courses import Stage
 from repscope.measures import MEASURES
 from repscope.report.style import (
     COLOURS,
@@ -79,7 +80,7 @@ def depth(results: Results) -> Figure:
             own = [result for result in listed if result["model"].item() == model]
             # One model's layers are evenly spaced. Several models share only relative depth.
             places = [float(r["depth"]) if models[1:] else i for i, r in enumerate(own)]
-            samples = [result[name].dropna(result[name].dims[0]).data for result in own]
+            samples = [Stage(result).values(name).to_numpy() for result in own]
             colour, width = COLOURS[index % len(COLOURS)], 0.015 if models[1:] else 0.15
             for place, values in zip(places, samples, strict=True):
                 jitter = width * np.linspace(-1, 1, len(values) + 2)[1:-1]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.stats import rankdata
 
 from repscope.analyses.inference.comparable import ALIKE, ENERGY_TOLERANCE
 from repscope.analyses.inference.courses import Stage, courses, latest, matched
@@ -63,8 +62,8 @@ def _across_depth(stages: Sequence[Stage], measure: str) -> Iterator[dict[str, A
     if len(stages) < 3:
         return
     pooled, means = pd.concat(values), np.array([part.mean() for part in values])
-    places = rankdata(np.repeat([stage.depth for stage in stages], list(map(len, values))))
-    trend = association_test(rankdata(pooled), places, DRAWS, pooled.index if paired else None)
+    depths = pd.Series(np.repeat([stage.depth for stage in stages], list(map(len, values))))
+    trend = association_test(pooled.rank(), depths.rank(), DRAWS, pooled.index if paired else None)
     extent = {"extent": np.ptp(means), "permuted": ends["permuted"]}
     yield {"test": "trend", "layer": ALL_STAGES} | asdict(trend) | extent
 

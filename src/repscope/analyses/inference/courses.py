@@ -13,11 +13,8 @@ import pandas as pd
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from repscope.analyses.inference.measured import ITEMS
+from repscope.analyses.inference.measured import ITEMS, STEP
 from repscope.results import settings
-
-# What stands between a run's name and its step, in the name of a checkpoint.
-STEP = " step "
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +57,7 @@ class Stage:
     @property
     def conditions(self) -> str:
         """All that two stages must share for a test, besides any energy."""
-        names = ("space", "in_range", "angles", "effort", "budget")
+        names = ("space", "in_range", "angles", "effort", "budget", "smoothness", "algorithm")
         return json.dumps([self.made.get(name) or None for name in names])
 
     @property
@@ -94,13 +91,30 @@ def run_of(result: xr.Dataset) -> str:
 
 def latest(results: Iterable[xr.Dataset]) -> list[xr.Dataset]:
     """The results of models, where a run of checkpoints counts as its last one."""
-    listed = [result for result in results if "model" in result.coords]
+    listed = _told_apart([result for result in results if "model" in result.coords])
     last: dict[tuple[str, str], float] = {}
     for result in listed:
         if (step := step_of(result)) is not None:
             key = (result.attrs["analysis"], run_of(result))
             last[key] = max(step, last.get(key, -math.inf))
     return [r for r in listed if step_of(r) in (None, last.get((r.attrs["analysis"], run_of(r))))]
+
+
+def _told_apart(results: list[xr.Dataset]) -> list[xr.Dataset]:
+    """Models that share a name, as modules of one class do, get their weights' hash after it."""
+    namesakes: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for index, result in enumerate(results):
+        if result.attrs.get("analysis") in (*ITEMS, "factors") and not result["model"].ndim:
+            model = settings(result).get("model")
+            # A read-out changes the hash of what is still the same network.
+            if model and not model.get("readouts"):
+                key = (result.attrs["analysis"], str(result["model"].item()))
+                namesakes[key][index] = model["fingerprint"]
+    named = list(results)
+    for (_, name), hashes in namesakes.items():
+        for index, digest in hashes.items() if len(set(hashes.values())) > 1 else ():
+            named[index] = results[index].assign_coords(model=f"{name} {digest[:8]}")
+    return named
 
 
 def courses(results: Iterable[xr.Dataset], analysis: str) -> dict[str, list[Stage]]:

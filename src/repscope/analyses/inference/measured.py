@@ -18,6 +18,8 @@ Source: TypeAlias = xr.Dataset | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]
 
 ROUNDING = 1e-6
+# What stands between a run's name and its step, in the name of a checkpoint.
+STEP = " step "
 ITEMS = {"tuning": "unit", "population": "reference"}
 NAMES = ("model", "layer", *ITEMS.values(), "status")  # a table's columns that are never measures
 
@@ -32,8 +34,8 @@ class Measured:
         A column for each measure. NaN where an item has no trustworthy value.
     labels
         ``network``, ``layer``, ``kind`` (unit, reference or row), ``item``, ``status``, and where
-        known ``fingerprint``, ``depth``, ``energy``, ``space``, ``angles``, ``effort`` and the
-        pixels of the ``window``.
+        known ``fingerprint``, ``depth``, ``energy``, ``space``, ``angles``, ``effort``, the
+        pixels of the ``window``, and the training ``run`` of a checkpoint.
     kinds
         The kind of item that each measure belongs to.
     """
@@ -59,6 +61,11 @@ class Measured:
         lacking = pd.concat([self.values[name].isna() & self.rows(name) for name in names], axis=1)
         values = self.values[names].mask(lacking.any(axis=1))
         return Measured(values, self.labels, {name: self.kinds[name] for name in names})
+
+    def repeated_run(self) -> str | None:
+        """A training run that several of the networks are checkpoints of, if there is one."""
+        checkpoints = self.labels.groupby("run")["network"].nunique()
+        return next(iter(checkpoints.index[checkpoints > 1]), None)
 
     def record(self) -> dict[str, Any]:
         """What a result's settings say of its input: the layers, and a digest of the values."""
@@ -194,8 +201,11 @@ def _table(table: pd.DataFrame) -> Measured:
     for label in ("energy", "depth"):
         labels[label] = frame[label].astype(float) if ours and label in frame else np.nan
     labels["window"] = np.nan
-    for label in ("fingerprint", "space", "angles", "effort"):
+    for label in ("fingerprint", "space", "angles", "effort", "run"):
         labels[label] = pd.Series(None, index=frame.index, dtype=object)
+    if ours and "step" in frame:
+        runs = labels["network"].map(lambda name: name.rpartition(STEP)[0] or name)
+        labels["run"] = runs.astype(object).where(frame["step"].notna())
     values = pd.DataFrame({name: floats(frame[name], f"The column {name!r}") for name in names})
     if ours:
         # A linear unit's zero comes out as float32 rounding, in which a test would find effects.

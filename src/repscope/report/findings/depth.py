@@ -12,8 +12,14 @@ from repscope.analyses.inference.measured import ITEMS, count
 from repscope.report.findings.words import Finding, capital, label, mean, p, place
 from repscope.stats.permutation import STAR_LEVELS
 
-# Which way a measure errs when a search stops short, as those in deep layers do most.
-SHORTFALL = {"invariance": -1, "selectivity": -1, "capacity": 1}
+# Which ways a measure can err when a search stops short, as those in deep layers do most. A loose
+# optimum raises a unit's invariance and a loose path lowers it. A reference is never loose.
+SHORTFALL = {
+    ("tuning", "invariance"): (-1, 1),
+    ("tuning", "selectivity"): (-1,),
+    ("tuning", "capacity"): (1,),
+    ("population", "invariance"): (-1,),
+}
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -83,7 +89,7 @@ def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: 
 def _doubt(stages: Sequence[Stage], measure: str, change: float) -> str:
     """Say so where a change has the sign that unfinished searches would give it."""
     noun = "rise" if change > 0 else "fall"
-    if SHORTFALL.get(measure, 0) * change > 0:
+    if np.sign(change) in SHORTFALL.get((stages[0].analysis, measure), ()):
         return f" Some of the {noun} may be the search's, which converges less in deep layers."
     if measure == "invertibility" and change < 0:
         first, last = (stages[end].values("mismatch").mean() for end in (0, -1))

@@ -11,7 +11,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from repscope.analyses.inference.courses import STEP
+from repscope.analyses.inference.measured import STEP
 from repscope.errors import RepscopeError
 from repscope.models.model import Model
 from repscope.stimuli.files import find_files

@@ -41,7 +41,8 @@ def network_table(results: Iterable[xr.Dataset]) -> pd.DataFrame:
     rows: dict[str, dict[str, float]] = defaultdict(dict)
     for result in results:
         for name in GIVES[result.attrs["analysis"]]:
-            rows[result["model"].item()][name] = pd.Series(result[name].data.ravel()).mean()
+            values = result[name].where(result.get("status", "ok") == "ok").data.ravel()
+            rows[result["model"].item()][name] = pd.Series(values).mean()
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
     table = table.reindex(columns=["accuracy", *published.CORRELATIONS])
     return table.assign(accuracy=100 * table["accuracy"], family=table.index.str.split(":").str[1])
