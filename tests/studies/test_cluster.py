@@ -108,6 +108,13 @@ def test_local_workers_listen_on_loopback_and_outlive_a_crashing_job(tmp_path):
     assert hosts == {"127.0.0.1"}
 
 
+def test_the_longest_jobs_start_first(tmp_path):
+    log, costs = str(tmp_path / "log"), [2, 5, 1, 4, 3]
+    jobs = [Job(f"j{n}", square, {"value": n, "log": log}, 1, cost=n) for n in costs]
+    run_jobs(jobs, Folder(tmp_path), Cluster(workers=1))
+    assert noted(log) == ["5", "4", "3", "2", "1"]
+
+
 def test_local_workers_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", (threads := []).append)

@@ -4,7 +4,7 @@ from studies.nets import classifier
 from studies.work import Squares, noted, square
 
 import repscope as rs
-from repscope.studies.folder import Folder
+from repscope.studies.folder import Folder, result_name
 from repscope.studies.jobs import ChunkedJob, Job, run_jobs
 
 
@@ -25,6 +25,12 @@ def test_only_what_is_missing_runs(tmp_path, log):
     outcome = run_jobs(squares(log, [1, 2, 3]), folder := Folder(tmp_path))
     assert noted(log) == ["1", "2", "3"]
     assert [folder.read(name).square for name in outcome.finished] == [1, 4, 9]
+
+
+def test_long_names_fit_a_file_system_and_stay_apart(tmp_path, log):
+    names = [result_name("toy", 80 * "網", 80 * "é", last) for last in "ab"]
+    jobs = [Job(name, square, {"value": 2, "log": log}, 1) for name in names]
+    assert run_jobs(jobs, Folder(tmp_path)).finished == names
 
 
 def grey(level):

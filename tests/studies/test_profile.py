@@ -8,8 +8,10 @@ from torch import nn
 
 import repscope as rs
 from repscope.analyses.searching import conditions
-from repscope.cli.profile import _source
+from repscope.cli.options import parse_model
 from repscope.errors import RepscopeError
+from repscope.report.page import write_report
+from repscope.studies import bookmark
 from repscope.studies.profile import study as study
 from repscope.studies.profile.models import step_in
 
@@ -116,17 +118,61 @@ def test_a_model_gets_the_parts_that_suit_it():
     ]
 
 
-def test_workers_get_the_longest_jobs_first(tmp_path, monkeypatch):
-    class Recorder:
-        def run(self, pending):
-            costs.extend(todo.job.cost for todo in pending)
+def test_a_dead_layer_has_no_population_and_the_page_says_why(tmp_path):
+    def build():
+        module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 4, 3), nn.ReLU())
+        module[2].bias.data[:] = -1e4
+        return module
+
+    options = {"layers": ["1", "3"], "parts": SEARCHES, "space": "pixel", **BRIEFLY}
+    dead = rs.Model(seeded(build), (3, 8, 8), name="net")
+    found = rs.profile(dead, tmp_path, **options)
+    assert [r.layer.item() for r in found.populations] == ["1"] and len(found) == 2
+    words = "The population of layer 3 in net is left out"
+    assert words in str(found) and words in write_report(tmp_path).read_text()
+    alive = rs.Model(
+        seeded(lambda: build()[:2].extend([nn.Tanh(), nn.Tanh()])), (3, 8, 8), name="net"
+    )
+    assert words not in str(rs.profile(alive, tmp_path, overwrite=True, **options))
+    assert words in str(rs.profile(dead, tmp_path, overwrite=True, **options))
+
+
+def test_the_scenes_go_on_where_they_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(bookmark, "PAUSE", 0)
+    monkeypatch.setattr(bookmark, "next_turn", lambda start: start)
+    monkeypatch.setattr("repscope.models.devices.batch_size", lambda *_: 3)
+    offer, offers = bookmark.BookmarkFile.offer, []
+
+    def stop_at_the_fifth(self):
+        offer(self)
+        offers.append(self)
+        if len(offers) == 5:
             raise KeyboardInterrupt
 
-    costs = []
-    monkeypatch.setattr(study, "executor", lambda *where: Recorder())
+    monkeypatch.setattr(bookmark.BookmarkFile, "offer", stop_at_the_fifth)
+    model, options = (
+        network([3]),
+        {"parts": "factors", "design": rs.stimuli.colors(steps=3, size=8)},
+    )
     with pytest.raises(KeyboardInterrupt):
-        rs.profile(network([3, 3]), tmp_path, workers=2, **BRIEFLY)
-    assert len(costs) == 5 and costs == sorted(costs, reverse=True)
+        rs.profile(model, tmp_path, **options)
+    (resumed,) = rs.profile(model, tmp_path, **options).factors
+    assert len(offers) == 27 / 3 and not list(tmp_path.glob("*.unfinished"))
+    np.testing.assert_allclose(resumed.dimension, rs.profile(model, **options).factors[0].dimension)
+
+
+def test_scenes_are_not_reused_under_another_preprocessing(tmp_path):
+    def run(gain):
+        model, design = network([3]), rs.stimuli.colors(steps=2, size=8)
+        model.preprocess = lambda image: (
+            gain * torch.tensor(np.array(image.resize((24, 24)))).permute(2, 0, 1) / 255
+        )
+        rs.profile(model, tmp_path, parts="factors", design=design, preprocess=True)
+
+    run(1.0)
+    run(1.0)
+    with pytest.raises(RepscopeError, match="differs in preprocessed"):
+        run(0.5)
 
 
 @pytest.fixture
@@ -211,5 +257,5 @@ def test_steps_in_names(name, step, tmp_path):
 
 
 def test_an_at_sign_in_a_path_is_not_weights():
-    assert _source("me@work/net.py:build") == ("me@work/net.py:build", None, True)
-    assert _source("resnet18@untrained") == ("resnet18", None, False)
+    assert parse_model("me@work/net.py:build") == ("me@work/net.py:build", None, True)
+    assert parse_model("resnet18@untrained") == ("resnet18", None, False)

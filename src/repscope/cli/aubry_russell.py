@@ -76,12 +76,10 @@ def aubry_russell(
         where = executor(workers, scheduler, device)
         sizes = Sizes(styles, grid, squares, views)
         sets = experiments(meshes, eth80, photos, sizes, factor_names(only) if only else ())
-    loaded = []
-    for model in dict.fromkeys(models or ["vgg16.tv_in1k"]):
-        name, _, weights = model.partition("@")
-        loaded.append(
-            load_model(name, input_shape, Path(weights) if weights else None, True, device)
-        )
+    sources = map(o.parse_model, dict.fromkeys(models or ["vgg16.tv_in1k"]))
+    loaded = [
+        load_model(name, input_shape, file, trained, device) for name, file, trained in sources
+    ]
     jobs = jobs_for(loaded, sets, stages, seed)
     images = sum(experiment.images for experiment in sets)
     messages.print(f"Images for each model: {images:,}. Jobs: {len(jobs)}.")

@@ -12,8 +12,6 @@ from repscope.cli.running import load_model, messages, output_folder, progress_b
 
 commands = typer.Typer()
 
-_SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
-
 
 @commands.command()
 def factors(
@@ -62,7 +60,7 @@ def factors(
     device: o.Device = None,
 ) -> None:
     """Split each stage's variance among viewpoint, style, colour, light and other factors."""
-    design = s.design_from(locals(), _SOURCES)
+    design = s.design_from(locals(), s.SOURCES)
     loaded = load_model(model, input_shape, weights, pretrained, device)
     from repscope.report.factors import retrieval_table, share_table
     from repscope.studies.factors import run_factors
@@ -158,7 +156,7 @@ def render(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace images already there.")] = False,
 ) -> None:
     """Write stimuli as PNG files, with their table and a contact sheet."""
-    design = s.design_from(locals(), _SOURCES)
+    design = s.design_from(locals(), s.SOURCES)
     from repscope.studies import render as files
 
     with progress_bars() as bar:

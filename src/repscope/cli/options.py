@@ -89,6 +89,18 @@ Budget = Annotated[
 Keep = Annotated[str, Option(metavar="all|paths|optimal", help="Which stimuli to store.")]
 
 
+def parse_model(text: str) -> tuple[str, Path | None, bool]:
+    """MODEL, MODEL@WEIGHTS or MODEL@untrained: its name, its weights, and whether it is trained."""
+    # An @ before the function's name belongs to the path of FILE.py.
+    found = re.fullmatch(r"(.*?\.py:\w+|(?!.*\.py:).+?)@(.+)", text)
+    if not found:
+        return text, None, True
+    name, weights = found.groups()
+    return (
+        (name, None, False) if weights == "untrained" else (name, Path(weights).expanduser(), True)
+    )
+
+
 def parse_shape(text: str | None) -> tuple[int, ...] | None:
     if text is None:
         return None

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from repscope.models.model import Model
     from repscope.stimuli.design import Design
 
-_SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
 _BY_EFFORT = "By default {}, {} or {}, by --effort."
 
 
@@ -93,7 +92,7 @@ def profile(
     from repscope.report.findings import as_text
     from repscope.studies.cluster import executor
     from repscope.studies.profile.models import WEIGHTS, subjects
-    from repscope.studies.profile.study import Study
+    from repscope.studies.profile.study import Study, findings
 
     for name in models:
         if name.lower().endswith(WEIGHTS) and Path(name).is_file():
@@ -104,7 +103,7 @@ def profile(
     where = executor(workers, scheduler, device)
     shapes = _shapes(input_shape, len(models))
     if checkpoints:
-        if len(models) > 1 or weights or not pretrained or _source(models[0])[0] != models[0]:
+        if len(models) > 1 or weights or not pretrained or o.parse_model(models[0])[0] != models[0]:
             raise RepscopeError("--checkpoints takes one MODEL, and gives it its weights.")
         loaded, numbers = _checkpoints(models[0], shapes[0], checkpoints, steps, device)
     elif steps is not None:
@@ -120,7 +119,7 @@ def profile(
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             outcome = study.run(folder, where, bar)
-        print(_wrapped(as_text(study.findings(folder))))
+        print(_wrapped(as_text(findings(folder))))
     outcome.check()
 
 
@@ -135,11 +134,11 @@ def _wrapped(text: str) -> str:
 def _design(given: dict[str, Any]) -> "Design | None":
     """The user's design. Meshes without --vary are shown as the built-in ones are."""
     options = {name: given[name] for name in ("levels", "styles", "up", "size") if given[name]}
-    others = [name for name in (*_SOURCES, "pattern") if name != "meshes" and given[name]]
+    others = [name for name in (*s.SOURCES, "pattern") if name != "meshes" and given[name]]
     if others or given["vary"]:
         chairs = {} if others else {"meshes": given["meshes"] or "chairs"}
         # Here, --steps are the checkpoints', and not those of a colour's channel.
-        return s.design_from(given | chairs | {"steps": None}, _SOURCES)
+        return s.design_from(given | chairs | {"steps": None}, s.SOURCES)
     if not (options or given["meshes"]):
         return None
     with messages.status("Reading the stimuli"):
@@ -168,7 +167,7 @@ def _models(
     pretrained: bool,
     device: str | None,
 ) -> list["Model"]:
-    sources = [_source(name) for name in names]
+    sources = [o.parse_model(name) for name in names]
     if (weights or not pretrained) and (len(names) > 1 or sources[0][1:] != (None, True)):
         raise RepscopeError(
             "--weights and --untrained do not say which model they are for. Write "
@@ -178,18 +177,6 @@ def _models(
         load_model(name, shape, own or weights, published and pretrained, device)
         for (name, own, published), shape in zip(sources, shapes, strict=True)
     ]
-
-
-def _source(text: str) -> tuple[str, Path | None, bool]:
-    """A model's name, its weights file, and whether it is trained."""
-    # An @ before the function's name belongs to the path of FILE.py.
-    found = re.fullmatch(r"(.*?\.py:\w+|(?!.*\.py:).+?)@(.+)", text)
-    if not found:
-        return text, None, True
-    name, weights = found.groups()
-    return (
-        (name, None, False) if weights == "untrained" else (name, Path(weights).expanduser(), True)
-    )
 
 
 def _checkpoints(

@@ -53,6 +53,7 @@ Identity = Annotated[
     Option(metavar="FACTOR", help="The factor that names the object, for top-1 retrieval."),
 ]
 
+SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
 # The options that each source takes.
 _TAKES = {
     "colors": ("levels", "size", "steps"),

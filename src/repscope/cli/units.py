@@ -12,6 +12,9 @@ from repscope.cli.running import load_model, messages, output_folder, progress_b
 
 commands = typer.Typer()
 
+_LOADING = ("model", "input_shape", "weights", "pretrained", "device")
+_CONDITIONS = ("space", "energy", "images", "mask", "in_range", "effort", "budget", "seed")
+
 
 @commands.command()
 def layers(
@@ -34,8 +37,10 @@ def layers(
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-@commands.command()
-def optimal(
+@commands.command("tuning", help="Measure how invariant and how selective each unit is.")
+@commands.command("optimal", help="Find the stimulus that drives each unit most.")
+def optimal_or_tuning(
+    context: typer.Context,
     model: o.ModelName,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
@@ -58,50 +63,11 @@ def optimal(
     pretrained: o.Pretrained = True,
     device: o.Device = None,
 ) -> None:
-    """Find the stimulus that drives each unit most."""
     from repscope.analyses.optimal import Optimal
-
-    search(
-        partial(Optimal, units=o.parse_units(units), keep=keep),
-        partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, readout, output, overwrite, position, like, space=space, energy=energy,
-        images=images, mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
-    )  # fmt: skip
-
-
-@commands.command()
-def tuning(
-    model: o.ModelName,
-    output: o.Output = Path("out"),
-    layer: o.Layers = None,
-    readout: o.Readout = None,
-    units: o.Units = None,
-    position: o.Position = None,
-    space: o.Space = None,
-    energy: o.Energy = None,
-    like: o.Like = None,
-    images: o.Images = None,
-    mask: o.Mask = None,
-    in_range: o.InRange = False,
-    effort: o.Effort = "standard",
-    keep: o.Keep = "all",
-    budget: o.Budget = None,
-    seed: o.Seed = 0,
-    overwrite: o.Overwrite = False,
-    input_shape: o.InputShape = None,
-    weights: o.Weights = None,
-    pretrained: o.Pretrained = True,
-    device: o.Device = None,
-) -> None:
-    """Measure how invariant and how selective each unit is."""
     from repscope.analyses.tuning import Tuning
 
-    search(
-        partial(Tuning, units=o.parse_units(units), keep=keep),
-        partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, readout, output, overwrite, position, like, space=space, energy=energy,
-        images=images, mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
-    )  # fmt: skip
+    analysis = Tuning if context.command.name == "tuning" else Optimal
+    _search(partial(analysis, units=o.parse_units(units), keep=keep), locals())
 
 
 @commands.command()
@@ -132,12 +98,8 @@ def diverse(
     """Find stimuli as different as possible that each keep most of a unit's response."""
     from repscope.analyses.diverse import Diverse
 
-    search(
-        partial(Diverse, units=o.parse_units(units), share=share, count=count, keep=keep),
-        partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, readout, output, overwrite, position, like, space=space, energy=energy,
-        images=images, mask=mask, in_range=in_range, effort=effort, seed=seed,
-    )  # fmt: skip
+    chosen = o.parse_units(units)
+    _search(partial(Diverse, units=chosen, share=share, count=count, keep=keep), locals())
 
 
 @commands.command()
@@ -181,43 +143,32 @@ def population(
         "references": int(references) if is_count else references,
         "units": o.parse_units(units),
     }
-    search(
-        partial(Population, smoothness=smoothness, keep=keep, **chosen),
-        partial(load_model, model, input_shape, weights, pretrained, device),
-        layer, readout, output, overwrite, position, like, space=space, energy=energy,
-        images=images, mask=mask, in_range=in_range, effort=effort, budget=budget, seed=seed,
-    )  # fmt: skip
+    _search(partial(Population, smoothness=smoothness, keep=keep, **chosen), locals())
 
 
-def search(
-    make_work: Callable[..., Any],
-    load: Callable[[], Any],
-    layers: list[str] | None,
-    readout: Path | None,
-    output: Path,
-    overwrite: bool,
-    position: str | None,
-    like: Path | None,
-    **conditions: Any,
-) -> None:
-    """Run a search on each layer, store it, and print its means."""
+def _search(make_work: Callable[..., Any], given: dict[str, Any]) -> None:
+    """Run a search on each layer that a command's arguments name, store it, and print its means."""
     from repscope import results
     from repscope.analyses.searching.conditions import Conditions
+    from repscope.report.summaries import layer_means
     from repscope.studies.searches import run_searches
 
-    conditions |= {"position": o.parse_position(position), "like": like and results.open(like)}
-    model = load()
+    conditions = {name: given[name] for name in _CONDITIONS if name in given}
+    conditions["position"] = o.parse_position(given["position"])
+    conditions["like"] = given["like"] and results.open(given["like"])
+    model, readout = load_model(*(given[name] for name in _LOADING)), given["readout"]
     # A model for each read-out, so that a result does not depend on which others were asked for.
     sites = [
         with_readout(model, name, readout) if readout else (model, name)
-        for name in dict.fromkeys(layers or ["output"])
+        for name in dict.fromkeys(given["layer"] or ["output"])
     ]
     with messages.status("Reading the images"):
         works = [make_work(Conditions(*site, **conditions)) for site in sites]
-    with output_folder(output, overwrite) as folder:
+    with output_folder(given["output"], given["overwrite"]) as folder:
         with progress_bars() as bar:
             found = run_searches(works, folder, bar)
-        print_means(found)
+        means = layer_means(found)
+        print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
 
 
 def with_readout(model: Any, layer: str, file: Path, name: str | None = None) -> tuple[Any, str]:
@@ -226,11 +177,3 @@ def with_readout(model: Any, layer: str, file: Path, name: str | None = None) ->
 
     name = name or f"{layer}@{file.stem}"
     return model.with_readout(name, layer, read_matrix(file)), name
-
-
-def print_means(found: list[Any]) -> None:
-    from repscope.report.summaries import layer_means
-
-    for analysis in dict.fromkeys(result.attrs["analysis"] for result in found):
-        means = layer_means([result for result in found if result.attrs["analysis"] == analysis])
-        print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))

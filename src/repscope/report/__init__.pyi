@@ -10,6 +10,7 @@ from .depths import across_steps as across_steps
 from .depths import shares_across_depth as shares_across_depth
 from .faces import matching as matching
 from .factors import dimensions as dimensions
+from .factors import retrieval as retrieval
 from .factors import shares as shares
 from .factors import unit_shares as unit_shares
 from .findings import summary as summary

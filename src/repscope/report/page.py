@@ -18,9 +18,12 @@ from repscope.measures import MEASURES, TRANSFORMATIONS
 from repscope.report import explorer, glossary, markup, style
 from repscope.report.provenance import provenance
 from repscope.report.summaries import layer_means
+from repscope.results import omissions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from repscope.report.findings import Finding
 
 # Each analysis's heading, in the page's order. Its section is templates/ANALYSIS.html, which gets
 # `results`, the figure functions as `draw`, and `show` and `tabulate` to put them on the page.
@@ -39,6 +42,7 @@ SECTIONS = {
     "correlate": "Correlations",
 }
 EXPLORED = ("tuning", "optimal", "population")
+SUMMARISED = ("tuning", "population", "factors")
 FORMATS = ("pdf", "svg", "png")
 # The bytes of searches' pictures in a page of up to that many results: one model's profile.
 ALLOWANCE, PROFILE_FILES = 15e6, 16
@@ -52,7 +56,7 @@ def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> 
     """
     if figures not in (None, *FORMATS):
         raise unknown("figure format", figures, FORMATS)
-    root = Path(folder)
+    root = Path(folder).expanduser()
     files = [file for file in sorted(root.glob("*.nc")) if file.name[0] != "."]
     if not files:
         raise RepscopeError(f"There are no stored results (.nc files) in {root}.")
@@ -114,11 +118,19 @@ class _Page:
             .render(
                 models=list(dict.fromkeys(name for label in labels for name in label.data.flat)),
                 everything=list(self._stored.values()),
+                findings=self._findings([analysis for analysis, _, _ in sections]),
                 sections=sections,
                 layers=layers,
                 made=provenance(self._stored),
             )
         )
+
+    def _findings(self, analyses: Collection[str]) -> list["Finding"]:
+        if not any(analysis in analyses for analysis in SUMMARISED):
+            return []
+        from repscope.report.findings import not_measured, summary  # slow to import
+
+        return summary(self._stored.values()) + not_measured(omissions.read(self._root).values())
 
     def _environment(self) -> Environment:
         loader = PackageLoader("repscope.report")

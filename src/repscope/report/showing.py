@@ -50,6 +50,7 @@ def figure(results: Results, units: Sequence[int] | int | None = None) -> Figure
 
 
 def _of_one(result: xr.Dataset) -> Figure:
+    # Each lambda puts off a figure's imports until it is wanted.
     drawers: dict[str, Callable[[xr.Dataset], Figure]] = {
         "optimal": _of_search,
         "tuning": _of_search,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
-from repscope.report.plots import panel_grid as grid
+from repscope.report.plots import panel_grid
 from repscope.report.style import COLOURS, styled
 from repscope.results import settings, table
 from repscope.stats.permutation import stars
@@ -65,7 +65,7 @@ def distributions(result: xr.Dataset) -> Figure:
     A dot is a unit or reference, a ring a network's mean, the dark line the side's mean, and the
     grey box one standard deviation around it. Stars follow the Holm-corrected p-value.
     """
-    figure, panels = panel_grid(result, "compare")
+    figure, panels = _panels(result, "compare")
     names = [textwrap.fill(name, 14) for name in settings(result)["names"]]
     for axes, row in panels:
         for place, (side, colour) in enumerate([("a", BLUE), ("b", ORANGE)]):
@@ -109,7 +109,7 @@ def correlations(result: xr.Dataset) -> Figure:
 
     A dot is a network's or a layer's mean. Stars follow the Holm-corrected p-value.
     """
-    figure, panels = panel_grid(result, "correlate")
+    figure, panels = _panels(result, "correlate")
     against = settings(result)["against"]
     for axes, row in panels:
         points = row[["value", "target"]].to_dataframe().dropna(subset=["value", "target"])
@@ -129,7 +129,7 @@ def correlations(result: xr.Dataset) -> Figure:
     return figure
 
 
-def panel_grid(result: xr.Dataset, analysis: str) -> tuple[Figure, list[tuple[Axes, xr.Dataset]]]:
+def _panels(result: xr.Dataset, analysis: str) -> tuple[Figure, list[tuple[Axes, xr.Dataset]]]:
     """A figure with a panel for each measure that has values."""
     if not isinstance(result, xr.Dataset) or result.attrs.get("analysis") != analysis:
         maker = "rs.compare" if analysis == "compare" else "rs.correlation"
@@ -137,7 +137,7 @@ def panel_grid(result: xr.Dataset, analysis: str) -> tuple[Figure, list[tuple[Ax
     result = _by_measure(result)
     rows = [result.sel(measure=name) for name in result["measure"].values]
     rows = [row for row in rows if row["value"].count()]
-    figure, axes = grid(len(rows), 5, height=2.9)
+    figure, axes = panel_grid(len(rows), 5, height=2.9)
     return figure, list(zip(axes, rows, strict=True))
 
 

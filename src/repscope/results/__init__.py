@@ -1,6 +1,6 @@
 """The stored format."""
 
-from repscope.results.files import WriteError, atomic, open, save, writing
+from repscope.results.files import WriteError, atomic, open, open_numbers, save, writing
 from repscope.results.provenance import settings, stamp
 from repscope.results.tables import table, write_csv
 
@@ -8,6 +8,7 @@ __all__ = [
     "WriteError",
     "atomic",
     "open",
+    "open_numbers",
     "save",
     "settings",
     "stamp",

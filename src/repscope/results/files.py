@@ -52,13 +52,22 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
 
 def open(path: str | os.PathLike[str]) -> xr.Dataset:
     """Read a stored result into memory."""
+    return _read(path, [])
+
+
+def open_numbers(path: str | os.PathLike[str]) -> xr.Dataset:
+    """A stored result without its pictures, so that those of many models fit in memory."""
+    return _read(path, ["x"])
+
+
+def _read(path: str | os.PathLike[str], unread: list[str]) -> xr.Dataset:
     file = Path(path).expanduser()
     if not file.is_file():
         raise RepscopeError(f"There is no file {path}.")
     try:
         with xr.open_dataset(file, engine="h5netcdf", decode_cf=False) as raw:
             _check_format(raw, path)
-            result = xr.decode_cf(raw).load()
+            result = xr.decode_cf(raw.drop_dims(unread, errors="ignore")).load()
     except (RepscopeError, MemoryError, PermissionError):
         raise
     except Exception as error:  # On a damaged file, HDF5 raises errors of every kind.

@@ -4,14 +4,13 @@ import hashlib
 import time
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from repscope import results
 from repscope.analyses.factors import Part
 from repscope.errors import RepscopeError, first_line
 from repscope.results.provenance import as_json
-from repscope.studies.folder import next_turn
+from repscope.studies.folder import Folder, next_turn
 
 PAUSE = 60.0
 """The fewest seconds between two saves, and before the first."""
@@ -20,8 +19,8 @@ PAUSE = 60.0
 class BookmarkFile:
     """Holds the pass's parts as plain arrays, after a hash of the settings that they came from."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, folder: Folder, name: str) -> None:
+        self.path = folder.path / f"{name}.unfinished"
 
     def restore(self, settings: dict[str, Any], *parts: Part) -> None:
         """Load the parts, if they were stored with these settings."""

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -107,11 +108,15 @@ class Cluster:
                     self.slice_seconds, saving_seconds / SAVING_SHARE
                 )
                 where = replace(self, slice_seconds=seconds)
-                future = client.submit(_work, where, bare, parcels, todo.stored, pure=False)
+                future = client.submit(
+                    _work, where, bare, parcels, todo.stored, pure=False, priority=todo.job.cost
+                )
                 owners[future] = todo
                 running.add(future)
 
-            for todo in pending:
+            # Workers finish together if they take the longest first. An idle one takes whatever
+            # comes, and the priority orders only those that wait.
+            for todo in sorted(pending, key=lambda todo: -todo.job.cost):
                 try:
                     submit(todo)
                 except Exception as error:
@@ -200,7 +205,10 @@ class _Post:
     def _share(self, data: bytes) -> tuple[str, Any]:
         key = hashlib.sha256(data).hexdigest()[:32]
         if len(data) >= _SHARED_BYTES and key not in self._shared:
-            self._shared[key] = self._client.submit(bytes, data, key=f"parcel-{key}")
+            # Before any job, or a long one would wait for its parcel while short ones ran.
+            self._shared[key] = self._client.submit(
+                bytes, data, key=f"parcel-{key}", priority=math.inf
+            )
         return key, self._shared.get(key, data)
 
 

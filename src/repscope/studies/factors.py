@@ -29,7 +29,7 @@ def run_factors(
     layers = list(dict.fromkeys(layers))
     result = folder.stored(name, _wanted(factors, model, design, options) | {"layers": layers})
     if result is None:
-        bookmark = BookmarkFile(folder.path / f"{name}.unfinished")
+        bookmark = BookmarkFile(folder, name)
         if folder.overwrite:
             bookmark.discard()
         result = factors(model, design, layers, progress=progress, bookmark=bookmark, **options)

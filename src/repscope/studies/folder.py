@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,12 +24,16 @@ from repscope.results.tables import ROWS
 # Saving finished work takes at most about this share of a run's time.
 SAVING_SHARE = 0.05
 _PROBE_BYTES = 2**16
+_NAME_BYTES = 240  # of the 255 that file systems allow, leaving room for a suffix
 _DRAFT = f".{32 * '[0-9a-f]'}.*"
 
 
 def result_name(*parts: str) -> str:
     """A file name, without its suffix, that every system accepts."""
-    return "-".join(re.sub(r"[^\w.@#]+", "_", part)[-80:] for part in parts)
+    name = "-".join(re.sub(r"[^\w.@#]+", "_", part)[-80:] for part in parts).encode()
+    if len(name) > _NAME_BYTES:
+        name = name[: _NAME_BYTES - 9] + f"-{zlib.crc32(name):08x}".encode()
+    return name.decode(errors="ignore")
 
 
 class Folder:

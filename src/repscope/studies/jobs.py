@@ -26,7 +26,7 @@ import hashlib
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -39,6 +39,7 @@ from repscope.errors import RepscopeError, first_line
 from repscope.models.model import Model
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import content_hash, find_files
+from repscope.studies.bookmark import BookmarkFile
 from repscope.studies.folder import Folder
 
 Bars = Callable[[str], Progress | None]  # makes a progress bar with that description
@@ -63,7 +64,9 @@ class Job:
     algorithm
         Raised whenever the same arguments would give other numbers.
     cost
-        Its share of the progress bar, relative to the other jobs'.
+        Its length, relative to the other jobs'. Workers take the longest first.
+    bookmarked
+        The function takes a `bookmark`, with which a run in this process continues a stopped one.
     """
 
     name: str
@@ -71,6 +74,7 @@ class Job:
     arguments: Mapping[str, Any]
     algorithm: int
     cost: float = 1.0
+    bookmarked: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +103,10 @@ class Pending:
     stored: set[Any] = field(default_factory=set)
     progress: Progress | None = None
 
+    @property
+    def bookmark(self) -> BookmarkFile:
+        return BookmarkFile(self.folder, self.job.name)
+
     def store(self, parts: Iterator[xr.Dataset]) -> None:
         """Keep the job's result, or some of its chunks."""
         if isinstance(self.job, ChunkedJob):
@@ -111,6 +119,7 @@ class Pending:
             settings = results.settings(result) | self.record
             labelled = results.stamp(result, result.attrs["analysis"], settings)
             self.folder.write(self.job.name, labelled.assign_attrs(versions=result.versions))
+            self.bookmark.discard()
 
 
 class Executor(Protocol):
@@ -125,8 +134,11 @@ class ThisProcess:
 
     def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
         for todo in pending:
+            job = todo.job
+            if isinstance(job, Job) and job.bookmarked:
+                job = replace(job, arguments={**job.arguments, "bookmark": todo.bookmark})
             try:
-                todo.store(parts_of(todo.job, todo.stored, todo.progress))
+                todo.store(parts_of(job, todo.stored, todo.progress))
             except Exception as error:
                 yield todo, error
             else:
@@ -174,8 +186,9 @@ def run_jobs(
     pending = [todo for job in jobs if (todo := _plan(job, folder, identities))]
     if folder.overwrite:
         # All at once, so that a run that is stopped leaves no mixture of old and new.
-        for job in jobs:
-            folder.discard(job.name)
+        for todo in pending:
+            folder.discard(todo.job.name)
+            todo.bookmark.discard()
     if bar and pending:
         _attach_bars(pending, bar)
     failures = {}

@@ -26,6 +26,7 @@ def render(
     progress: Progress | None = None,
 ) -> int:
     """Write images/NUMBER.png, images.csv and sheet.png, and return how many images there are."""
+    folder = folder.expanduser()
     showing = Showing.of(design, samples, seed)
     if "path" in design.names:
         raise RepscopeError("No factor can be called 'path', which is the table's first column.")

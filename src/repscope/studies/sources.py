@@ -52,8 +52,7 @@ def _read(path: Path, key: str) -> list[Source]:
             table["model"] = table.pop(key)
         return [table.assign(**{c: numbers(table[c], path) for c in _numeric_columns(table)})]
     files = find_files(path, [".nc"], "stored results")
-    # Without their stimuli, the results of hundreds of networks fit in memory.
-    stored = (results.open(file).drop_dims("x", errors="ignore") for file in files)
+    stored = map(results.open_numbers, files)
     usable = [result for result in stored if result.attrs["analysis"] in ITEMS]
     if not usable:
         raise RepscopeError(f"{path} holds no result of tuning or population.")

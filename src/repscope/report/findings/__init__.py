@@ -7,7 +7,7 @@ import xarray as xr
 from repscope.report.findings import depth, invariances, limits, models, scenes, training
 from repscope.report.findings.words import Finding
 
-__all__ = ["Finding", "as_text", "summary"]
+__all__ = ["Finding", "as_text", "not_measured", "summary"]
 
 
 def summary(results: xr.Dataset | Iterable[xr.Dataset]) -> list[Finding]:
@@ -15,6 +15,12 @@ def summary(results: xr.Dataset | Iterable[xr.Dataset]) -> list[Finding]:
     listed = [results] if isinstance(results, xr.Dataset) else list(results)
     parts = (training, models, depth, invariances, scenes, limits)
     return [finding for part in parts for finding in part.findings(listed)]
+
+
+def not_measured(reasons: Iterable[str]) -> list[Finding]:
+    """The finding that says what a study left out, if it left out anything."""
+    text = " ".join(dict.fromkeys(reasons))
+    return [Finding("Not measured", text)] if text else []
 
 
 def as_text(findings: Iterable[Finding]) -> str:

@@ -67,7 +67,8 @@ def jobs_for(
                 if category and (part, category) not in _PICTURED:
                     name = f"{MORE}/{name}"
             function: Any = _neighbors if experiment.photos else _factors
-            jobs.append(Job(name, function, arguments, ALGORITHM, cost=experiment.images))
+            cost, bookmarked = experiment.images, function is _factors
+            jobs.append(Job(name, function, arguments, ALGORITHM, cost, bookmarked))
     return jobs
 
 

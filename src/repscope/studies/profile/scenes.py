@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from repscope.analyses.factors import factors
-from repscope.analyses.scenes.showing import ALGORITHM
+from repscope.analyses.scenes.showing import ALGORITHM, describe
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
 from repscope.stimuli.scenes import meshes
@@ -45,18 +45,24 @@ def samples_of(design: Design, views: int) -> int | None:
     return max(views, least) if least < design.size else None
 
 
-def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) -> Job:
-    model = subject.model
+def factors_name(subject: Subject, design: Design) -> str:
     # Layers chosen by hand are in the name, so that a later run can add others.
     chosen = ["_".join(subject.shown)] if subject.is_chosen else []
-    name = result_name("factors", model.name, design.name, *chosen)
+    return result_name("factors", subject.model.name, design.name, *chosen)
+
+
+def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) -> Job:
+    model, name = subject.model, factors_name(subject, design)
     probes = model.mapping.probes(2)
     # The fast path is about twice as fast as the plain module that is timed here.
     each = seconds_of(lambda: model.responses(probes)["output"].cpu()) / 4 + _DRAWING_SECONDS
     arguments = {"model": model, "design": design, "layers": subject.shown, "step": subject.step}
+    if options.get("preprocess"):
+        # A model's fingerprint does not cover its resize and crop.
+        arguments["preprocessed"] = describe(design, model, True)["preprocessed"]
     cost = each * (options["samples"] or design.size)
-    return Job(name, _factors, arguments | dict(options), ALGORITHM, cost)
+    return Job(name, _factors, arguments | dict(options), ALGORITHM, cost, bookmarked=True)
 
 
-def _factors(step: float | None, **arguments: Any) -> xr.Dataset:
+def _factors(step: float | None, preprocessed: str = "", **arguments: Any) -> xr.Dataset:
     return factors(**arguments).assign_coords({} if step is None else {"step": step})

@@ -8,13 +8,15 @@ from typing import Any
 import torch
 import xarray as xr
 
-from repscope.analyses.chunks import Progress
-from repscope.analyses.population import INVERSIONS, Population
+from repscope.analyses.chunks import Meter, Progress
+from repscope.analyses.population import INVERSIONS, SCALE_PATCHES, Population
 from repscope.analyses.searching.conditions import Conditions, spaced
+from repscope.analyses.searching.landscapes import PopulationLandscape
 from repscope.analyses.tuning import Tuning
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
 from repscope.models.model import Model
+from repscope.report.findings.words import place
 from repscope.search.paths import ANGLES, SET_SIZE
 from repscope.search.problem import ROUGH
 from repscope.studies.folder import result_name
@@ -33,12 +35,13 @@ def search_jobs(
     counts: Mapping[str, int],
     options: Mapping[str, Any],
     energies: Energies,
-    leave_out: Callable[[str, str], bool],
+    insist: bool,
     progress: Progress | None,
-) -> list[ChunkedJob]:
-    """The jobs of each model in turn, given the units and references that each analysis takes.
+) -> tuple[list[ChunkedJob], dict[str, str]]:
+    """The jobs of each model in turn, and by its name, why each other result is left out.
 
-    `leave_out(analysis, reason)` says whether to leave out what does not suit a model.
+    `counts` are the units and references that each analysis takes. With `insist`, an analysis is
+    tried even on a model that it does not suit.
     """
     shared, first = dict(options), subjects[0]
     keep = shared.pop("keep", "all")
@@ -49,35 +52,41 @@ def search_jobs(
         )
     stages = [[Conditions(s.model, layer, **shared) for layer in s.searched] for s in subjects]
     jobs: list[list[ChunkedJob]] = [[] for _ in subjects]
+    left_out = {}
     for turn, (analysis, count) in enumerate(counts.items()):
-        windows = [
-            {
-                conditions: _window(conditions, analysis, count)
-                for conditions in own
-                if not ((why := _unsuited(conditions, analysis)) and leave_out(analysis, why))
-            }
-            for own in stages
-        ]
+        windows: list[dict[Conditions, Window]] = [{} for _ in subjects]
+        for index, conditions in ((i, each) for i, own in enumerate(stages) for each in own):
+            if not insist and (why := _unsuited(conditions, analysis)):
+                sentence = f"The part '{analysis}' is left out, as {why}."
+                left_out[_name(conditions, analysis)] = sentence
+            else:
+                windows[index][conditions] = _window(conditions, analysis, count)
         for done, index in enumerate(_leading_order(analysis, windows), 1):
             subject, own = subjects[index], windows[index]
             is_set = any(shared.get(name) is not None for name in ("energy", "like", "mask"))
             told = [{}] * len(own) if is_set else energies.arguments(analysis, own)
             for (conditions, window), energy in zip(own.items(), told, strict=True):
                 model, layer = subject.model, conditions.site.layer.name
-                arguments = {"model": model, "layer": layer, "analysis": analysis, "count": count}
-                arguments |= {"keep": keep, "step": subject.step} | shared | energy
-                cost = (
-                    count
-                    * _evaluations(conditions, analysis, window)
-                    * _seconds(conditions, window)
-                )
-                name = result_name(analysis, model.name, layer)
-                jobs[index].append(ChunkedJob(name, Search, arguments, cost))
+                arguments: dict[str, Any] = {"model": model, "layer": layer, "analysis": analysis}
+                arguments |= {"count": count, "keep": keep, "step": subject.step} | shared | energy
+                name = _name(conditions, analysis)
+                if analysis == "population" and _is_dead(conditions, Search(**arguments).work):
+                    left_out[name] = (
+                        f"The population of {place(layer)} in {model.name} is left out, as it "
+                        "gives the same response to every natural image."
+                    )
+                    continue
+                each = _evaluations(conditions, analysis, window) * _seconds(conditions, window)
+                jobs[index].append(ChunkedJob(name, Search, arguments, count * each))
             if progress:
                 progress(turn * len(subjects) + done, len(counts) * len(subjects))
     if progress:
         progress(1, 1)
-    return [job for own in jobs for job in own]
+    return [job for own in jobs for job in own], left_out
+
+
+def _name(conditions: Conditions, analysis: str) -> str:
+    return result_name(analysis, conditions.model.name, conditions.site.layer.name)
 
 
 def _leading_order(analysis: str, windows: Sequence[Mapping[Conditions, Window]]) -> list[int]:
@@ -102,21 +111,21 @@ class Search:
         **options: Any,
     ) -> None:  # fmt: skip
         conditions = (Calibrated if "known" in options else Conditions)(model, layer, **options)
-        self._work = (
+        self.work = (
             Tuning(conditions, spaced(model.layer(layer).shape[0], count), keep=keep)
             if analysis == "tuning"
             else Population(conditions, count, keep=keep)
         )
         self._labels = {} if step is None else {"step": step}
-        self.analysis, self.dimension, self.items = analysis, self._work.dimension, self._work.items
+        self.analysis, self.dimension, self.items = analysis, self.work.dimension, self.work.items
 
     def record(self) -> dict[str, Any]:
-        return self._work.record()
+        return self.work.record()
 
     def chunks(
         self, skip: Collection[Any] = (), progress: Progress | None = None
     ) -> Iterator[xr.Dataset]:
-        return (chunk.assign_coords(self._labels) for chunk in self._work.chunks(skip, progress))
+        return (chunk.assign_coords(self._labels) for chunk in self.work.chunks(skip, progress))
 
 
 def _unsuited(conditions: Conditions, analysis: str) -> str | None:
@@ -128,6 +137,23 @@ def _unsuited(conditions: Conditions, analysis: str) -> str | None:
     if not model.gradients and conditions.size(conditions.evaluator.window()) > LARGEST_BLACK_BOX:
         return f"{model.name} has no gradients, and its fields are too large for CMA-ES"
     return None
+
+
+@measuring()
+def _is_dead(conditions: Conditions, population: Any) -> bool:
+    """Whether all the patches that would set a population's scale get the same response."""
+    if not conditions.natural:
+        return False
+    apertures = {0: population.aperture}
+    landscape = conditions.landscape(
+        PopulationLandscape, apertures, Meter(None, 0), units=slice(None)
+    )
+    for count in (2, SCALE_PATCHES):  # two are nearly always enough to tell
+        patches = conditions.natural.patches(population.window, count).to(conditions.model.device)
+        responses = landscape.responses(landscape.stimuli(landscape.nearest(patches)))
+        if (responses != responses[0]).any():
+            return False
+    return True
 
 
 def _window(conditions: Conditions, analysis: str, count: int) -> Window:

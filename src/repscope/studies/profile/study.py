@@ -13,17 +13,18 @@ import xarray as xr
 from repscope import results
 from repscope.analyses.chunks import collect
 from repscope.errors import RepscopeError, unknown
-from repscope.report.findings import Finding, as_text, summary
+from repscope.report.findings import Finding, as_text, not_measured, summary
 from repscope.report.page import write_report
+from repscope.results import omissions
 from repscope.search.effort import EFFORTS, Effort, effort_of
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
 from repscope.studies.cluster import executor
 from repscope.studies.folder import Folder, result_name
-from repscope.studies.jobs import Bars, ChunkedJob, Executor, Job, Outcome, ThisProcess, run_jobs
+from repscope.studies.jobs import Bars, ChunkedJob, Executor, Job, Outcome, run_jobs
 from repscope.studies.profile.energies import Energies
 from repscope.studies.profile.models import Models, Subject, subjects
-from repscope.studies.profile.scenes import factors_job, samples_of, scenes
+from repscope.studies.profile.scenes import factors_job, factors_name, samples_of, scenes
 from repscope.studies.profile.searches import search_jobs
 
 PARTS = ("tuning", "population", "factors")
@@ -117,13 +118,19 @@ def profile(
         if workers or scheduler:
             raise RepscopeError("Workers need an output folder for their results.")
         found = [_computed(job) for job in study.jobs()]
-        return Profile(found, summary(found) + study.left_out())
+        return Profile(found, summary(found) + not_measured(study.left_out.values()))
     where = executor(workers, scheduler, None if scheduler else study.subjects[0].model.device.type)
     with Folder(output, overwrite).held() as folder:
         outcome = study.run(folder, where)
         write_report(folder.path)
     outcome.check()
-    return Profile([folder.read(name) for name in outcome.finished], study.findings(folder))
+    return Profile([folder.read(name) for name in outcome.finished], findings(folder))
+
+
+def findings(folder: Folder) -> list[Finding]:
+    """What a whole folder says, with the models that it held before."""
+    stored = map(results.open_numbers, sorted(folder.path.glob("[!.]*.nc")))
+    return summary(stored) + not_measured(omissions.read(folder.path).values())
 
 
 def _computed(job: Job | ChunkedJob) -> xr.Dataset:
@@ -145,7 +152,7 @@ class Study:
     samples: int | None
     showing: dict[str, Any]
     conditions: dict[str, Any]
-    _reasons: dict[str, None] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by the name of each result
 
     def __post_init__(self) -> None:
         named = [self.parts] if isinstance(self.parts, str) else self.parts
@@ -173,11 +180,10 @@ class Study:
     def run(self, folder: Folder, where: Executor, bar: Bars | None = None) -> Outcome:
         """Do what the folder lacks."""
         jobs = self.jobs(folder, bar)
-        # Workers finish together if they take the longest first. Alone, early results come soonest.
-        alone = isinstance(where, ThisProcess)
-        ordered = jobs if alone else sorted(jobs, key=lambda job: -job.cost)
-        failures = run_jobs(ordered, folder, where, bar).failures
-        return Outcome([job.name for job in jobs if job.name not in failures], failures)
+        for name in self.left_out if folder.overwrite else ():
+            folder.discard(name)  # that of the model which this one replaces
+        omissions.add(folder.path, self.left_out)
+        return run_jobs(jobs, folder, where, bar)
 
     def jobs(self, folder: Folder | None = None, bar: Bars | None = None) -> list[Job | ChunkedJob]:
         """Every job, once the energies that they share are known."""
@@ -193,13 +199,16 @@ class Study:
             energies = Energies(folder, names if folder and folder.overwrite else ())
             options = self.conditions | {"effort": self.effort}
             progress = bar("setting the energies") if bar else None
-            searches = search_jobs(
-                self.subjects, counts, options, energies, self._leave_out, progress
+            searches, left_out = search_jobs(
+                self.subjects, counts, options, energies, self.parts is not None, progress
             )
+            self.left_out |= left_out
             energies.save()
             jobs = [*searches, *jobs]
         if not jobs:
-            raise RepscopeError(f"There is nothing to measure. {self.left_out()[0].text}")
+            raise RepscopeError(
+                f"There is nothing to measure. {next(iter(self.left_out.values()))}"
+            )
         return jobs
 
     def _scene_jobs(self) -> list[Job]:
@@ -213,25 +222,12 @@ class Study:
         options |= {
             name: self.conditions[name] for name in ("seed", "position") if name in self.conditions
         }
-        return [
-            factors_job(subject, design, {"seed": 0, "position": None} | options)
-            for subject in self.subjects
-            if subject.model.mapping.takes_pictures
-            or not self._leave_out("factors", f"{subject.model.name} takes no pictures")
-        ]
-
-    def _leave_out(self, part: str, reason: str) -> bool:
-        """A part that does not suit a model is left out, unless it was asked for by name."""
-        if self.parts is None:
-            self._reasons[f"The part '{part}' is left out, as {reason}."] = None
-        return self.parts is None
-
-    def left_out(self) -> list[Finding]:
-        return [Finding("Not measured", " ".join(self._reasons))] if self._reasons else []
-
-    def findings(self, folder: Folder) -> list[Finding]:
-        """What the whole folder says, with the models that it held before."""
-        files = sorted(folder.path.glob("[!.]*.nc"))
-        # Without their stimuli, the results of many models fit in memory.
-        stored = [results.open(file).drop_dims("x", errors="ignore") for file in files]
-        return summary(stored) + self.left_out()
+        jobs = []
+        for subject in self.subjects:
+            name = subject.model.name
+            if subject.model.mapping.takes_pictures or self.parts is not None:
+                jobs.append(factors_job(subject, design, {"seed": 0, "position": None} | options))
+            else:
+                why = f"The part 'factors' is left out, as {name} takes no pictures."
+                self.left_out[factors_name(subject, design)] = why
+        return jobs
