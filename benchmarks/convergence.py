@@ -8,7 +8,7 @@ The target is 0.03 at standard effort.
 import sys
 
 import repscope as rs
-from repscope.analyses.searching.conditions import spaced
+from repscope.analyses.searching.choosing import spaced
 from repscope.measures import MEASURES
 from repscope.search.effort import EFFORTS
 

@@ -22,7 +22,8 @@ from plain import Cut, seconds_a_step, steps_to_match
 from scipy.stats import gmean
 
 import repscope as rs
-from repscope.analyses.searching.conditions import Conditions, spaced
+from repscope.analyses.searching.choosing import spaced
+from repscope.analyses.searching.conditions import Conditions
 from repscope.search.effort import EFFORTS
 from repscope.search.problem import FINE
 

@@ -110,3 +110,22 @@ def test_the_paths_enclose_every_transformation():
 def test_a_vector_has_only_its_contrast_to_change():
     result = rs.tuning(known(lambda c, xp: c[:, :1], shape=(9,)), effort=BRIEF)
     assert result.explained.dropna("transformation").transformation == ["contrast"]
+
+
+def test_a_transformation_that_beats_the_optimum_takes_its_place():
+    weights = gabor().flatten()
+
+    def two_peaks(x):
+        drive = x.flatten(1) @ weights[:, None]
+        return drive.relu() + 1.3 * (-drive).relu() ** 5
+
+    result = rs.tuning(rs.Model(two_peaks, (1, SIZE, SIZE)), energy=1.0, effort="quick")
+    assert result.response.item() == pytest.approx(1.3, rel=1e-3)
+    assert result.transformation_response.max() < 1.001
+
+
+def test_a_pattern_changes_behind_a_soft_mask():
+    y, x = np.mgrid[:SIZE, :SIZE] - 12
+    unit = pooled([gabor(30), gabor(30, 90)], 2, mask=np.exp(-(x**2 + y**2) / 32), effort="quick")
+    phase = unit.sel(transformation="phase")
+    assert phase.transformation_response.min() > 0.98 and phase.explained > 0.9

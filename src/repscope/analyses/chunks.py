@@ -1,6 +1,7 @@
 """Long work in pieces that a caller can store as they finish."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from threading import Lock
 from typing import Any, Protocol
 
 import numpy as np
@@ -62,6 +63,7 @@ class Meter:
 
     def __init__(self, progress: Progress | None, items: int) -> None:
         self._progress, self._total, self._each = progress, items, 1.0
+        self._lock = Lock()
         self._done = self._running = self._evaluations = 0
 
     def start(self, items: int, evaluations_each: float) -> None:
@@ -71,8 +73,10 @@ class Meter:
         self.count(0)
 
     def count(self, evaluations: int) -> None:
-        self._evaluations += evaluations
-        if self._progress:
+        if not self._progress:
+            return
+        with self._lock:  # streams count at once, and a caller's bar need not expect that
+            self._evaluations += evaluations
             # The number that a search needs is only an estimate, so stop short of the end.
             share = min(self._evaluations / self._each, 0.98 * self._running)
             self._progress(self._done + share, self._total)

@@ -14,6 +14,7 @@ from repscope.analyses.chunks import Meter, Progress, collect
 from repscope.analyses.searching.apertures import Aperture
 from repscope.analyses.searching.choosing import Units
 from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
+from repscope.analyses.searching.energies import size_name
 from repscope.analyses.searching.keeping import KEEP, kept_dimensions
 from repscope.analyses.searching.landscapes import UnitLandscape
 from repscope.analyses.searching.options import Options
@@ -23,6 +24,7 @@ from repscope.errors import RepscopeError
 from repscope.models.devices import measuring
 from repscope.models.inputs import Window
 from repscope.models.model import Model
+from repscope.search.limits import NoRoom
 from repscope.search.problem import Optimiser
 
 
@@ -121,7 +123,12 @@ class Optimal:
             for targets in self.conditions.batches(list(apertures), window, self.stimuli_each):
                 field = self._field({n: apertures[n] for n in targets.tolist()}, targets, meter)
                 meter.start(len(targets), self._evaluations_each(field.landscape.window))
-                variables = self._measure(field, targets)
+                try:
+                    variables = self._measure(field, targets)
+                except NoRoom as error:
+                    shown = ", ".join(map(str, targets[:8].tolist()))
+                    where = f"The windows of units {shown} are {size_name(window)}."
+                    raise RepscopeError(f"{error} {where}") from None
                 variables["evaluations"] = ((), field.landscape.evaluations(targets))
                 yield self.conditions.result(
                     self, variables, unit=targets.tolist(), **self._coordinates()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from repscope.analyses.searching.choosing import Units
 from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.searching.keeping import kept_dimensions
 from repscope.analyses.searching.landscapes import PopulationLandscape
+from repscope.analyses.searching.options import Options
 from repscope.analyses.searching.references import References, load_references
 from repscope.errors import RepscopeError
 from repscope.measures import populations as measures
@@ -52,7 +53,7 @@ def population(
     smoothness: float = 0.0,
     keep: str = "all",
     progress: Progress | None = None,
-    **conditions: Any,
+    **conditions: Unpack[Options],
 ) -> xr.Dataset:
     """Rebuild reference images from a layer's responses, and search the paths that leave them.
 
@@ -108,9 +109,8 @@ class Population:
         self.items = list(range(len(self.references)))
         # More natural patches only add to the list. The user's own must be the same ones.
         own = not isinstance(references, int | None)
-        self._digest = (
-            hashlib.sha256(self.references.numpy().tobytes()).hexdigest() if own else None
-        )
+        content = self.references.numpy().tobytes() + ascii(self.names).encode()
+        self._digest = hashlib.sha256(content).hexdigest() if own else None
         sizes = {"angle": 2 * len(self.angles), "sample": 2 * SET_SIZE}
         size = conditions.size(self.window)
         self._kept = kept_dimensions(keep, sizes, 1 + INVERSIONS, len(self.items), size)
@@ -171,6 +171,8 @@ class Population:
         is_small = self.conditions.size(self.window) <= SMALL_FIELD
         count = MANY_PATCHES if is_small else FEW_PATCHES
         patches = self.conditions.natural.patches(self.window, count)
+        if self.aperture.mask is not None:
+            patches *= self.aperture.mask
         return measures.principal_components(patches.flatten(1).numpy())
 
     @measuring()

@@ -1,7 +1,7 @@
 """How invariant and how selective is each unit, and to what?"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -9,9 +9,11 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.analyses.chunks import Progress, collect
-from repscope.analyses.optimal import Field, Optimal, Units
+from repscope.analyses.optimal import Field, Optimal
+from repscope.analyses.searching.choosing import Units
 from repscope.analyses.searching.conditions import IMAGE, Conditions, Variables
 from repscope.analyses.searching.keeping import kept_dimensions
+from repscope.analyses.searching.options import Options
 from repscope.analyses.searching.peaks import Peaks
 from repscope.analyses.searching.screening import TOP
 from repscope.analyses.searching.transformations import COORDINATES, Transformed
@@ -34,7 +36,7 @@ def tuning(
     angles: Sequence[float] = ANGLES,
     keep: str = "all",
     progress: Progress | None = None,
-    **conditions: Any,
+    **conditions: Unpack[Options],
 ) -> xr.Dataset:
     """Find each unit's optimal stimulus and the paths that leave it, and measure them.
 
@@ -140,8 +142,8 @@ class Tuning(Optimal):
         if not self.conditions.natural:
             return np.full(len(stimuli), np.nan)
         directions = unit(stimuli.flatten(1)).cpu()
-        patches = self.conditions.natural.batches(field.landscape.window, measures.PATCHES)
-        cosines = torch.cat([unit(batch.flatten(1)) @ directions.T for batch in patches])
+        natural, window = self.conditions.natural, field.landscape.window
+        cosines = natural.map(lambda x: unit(x.flatten(1)) @ directions.T, window, measures.PATCHES)
         return measures.explanation_power(cosines.T.numpy())
 
     def _coordinates(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -49,6 +48,7 @@ class Evaluator:
         self._exact = self._readers[0]
         self._frame = self._exact.frame
         self._blank = self._frame.of(model.mapping.blank).to(model.device)
+        self._windows: dict[int | None, Window] = {}
         self._blank_is_zero = not self._blank.any()
 
     @devices.measuring()
@@ -56,7 +56,9 @@ class Evaluator:
         """The same, but that its gradients and rough responses may serve only these units."""
         layer, chosen = self.site.layer, torch.tensor(units, device=self.model.device)
         if not (
-            self._exact.program and self._is_flat and worth_thinning(layer.node, layer.shape[0])
+            self._exact.program
+            and self.site.layer.is_flat
+            and worth_thinning(layer.node, layer.shape[0])
         ):
             return self
         thin = fast_readers(self.model, self.site, self._exact.slopes(chosen), chosen)
@@ -104,25 +106,25 @@ class Evaluator:
 
     def window(self, unit: int | None = None) -> Window:
         """The receptive field of one unit, or of the whole site."""
+        if unit not in self._windows:
+            self._windows[unit] = self._find_window(unit)
+        return self._windows[unit]
+
+    def _find_window(self, unit: int | None) -> Window:
         if self.is_noisy:
             return self.model.mapping.window
         known = self._exact.program and structural_window(self.model, self.site, unit)
         if known:
             return known
         # The channels of a map share a field. The neurons of a flat layer may look anywhere.
-        return self._probe(unit) if self._is_flat and unit is not None else self._site_window
+        return (
+            self._probe(unit) if self.site.layer.is_flat and unit is not None else self._site_window
+        )
 
     def shared_window(self, units: list[int] | None) -> Window:
         """The smallest window that holds the fields of some units, or of all."""
         chosen: list[int | None] = [*units] if units else [None]
-        tops, lefts, heights, widths = np.transpose([self.window(u) for u in chosen])
-        top, left = tops.min(), lefts.min()
-        edges = (top, left, (tops + heights).max() - top, (lefts + widths).max() - left)
-        return Window(*map(int, edges))
-
-    @property
-    def _is_flat(self) -> bool:
-        return all(size == 1 for size in self.site.layer.shape[1:])
+        return Window.around(map(self.window, chosen))
 
     @cached_property
     def _probe(self) -> Callable[[int | None], Window]:

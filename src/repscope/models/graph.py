@@ -36,7 +36,7 @@ class Node:
         """The channel axis. A map whose channels were regrouped still has them on axis 1."""
         return self.channel_axis or (1 if len(self.shape) > 3 else None)
 
-    @property
+    @cached_property
     def sources(self) -> list["Node"]:
         return [leaf for leaf in leaves(self.arguments) if isinstance(leaf, Node)]
 

@@ -38,4 +38,4 @@ def _regroup(node: Node, before: tuple[int, ...], after: tuple[int, ...]) -> Non
 
 def _become(node: Node, op: object, reader: Node, **arguments: object) -> None:
     node.op, node.arguments = op, {"self": reader.sources[0], **arguments}
-    del node.name  # cached
+    del node.name, node.sources  # cached

@@ -17,6 +17,10 @@ TOLERANCE = 1e-5
 LEANS = (0.0, 0.1, 0.5, 3.0, 100.0)
 
 
+class NoRoom(RepscopeError):
+    """No point of a sphere or ring lies inside the box."""
+
+
 @dataclass(frozen=True)
 class Held(Sphere):
     """The part of `whole` between `low` and `high`, which are (row, size) and hold zero."""
@@ -46,7 +50,7 @@ class Held(Sphere):
         if not fits.all():
             angle = self.whole.angle if isinstance(self.whole, Ring) else None
             where = f" at {angle / math.pi:.3g} pi from the optimum" if angle else ""
-            raise RepscopeError(
+            raise NoRoom(
                 f"No stimulus of this energy was found inside the value range{where}. Lower the "
                 "energy, or give the model a blank nearer the middle of its range."
             )

@@ -56,7 +56,9 @@ class Runs:
         firsts, due = schedule.first * torch.ones_like(self._ends[:, :1]), 0
         for index in range(schedule.steps):
             left = schedule.steps - index
-            stride = firsts[self._rows] * (left / schedule.steps) ** schedule.decay
+            ahead = left / schedule.steps
+            # The last tenth falls faster, to settle on a smooth peak.
+            stride = firsts[self._rows] * (ahead**schedule.decay * min(10 * ahead, 1))
             slope = self._slope(FINE if left <= schedule.fine_steps else ROUGH, wake=index == due)
             size = length(slope.gradient)
             moved, share = self._step(slope, size, stride)

@@ -13,7 +13,6 @@ from torch import Tensor
 from repscope.analyses.chunks import Chunked, Meter
 from repscope.analyses.searching.apertures import Aperture, Apertures
 from repscope.analyses.searching.choosing import MostActive, Units, choose_units
-from repscope.analyses.searching.choosing import spaced as spaced
 from repscope.analyses.searching.energies import (
     borrowed,
     check_room,
@@ -24,7 +23,6 @@ from repscope.analyses.searching.energies import (
 from repscope.analyses.searching.landscapes import Landscape, UnitLandscape
 from repscope.analyses.searching.masks import Mask, Masks
 from repscope.analyses.searching.natural import Images, NaturalPatches
-from repscope.analyses.searching.presenting import checked_model
 from repscope.analyses.searching.screening import Screening
 from repscope.errors import RepscopeError, unknown
 from repscope.models import devices
@@ -32,7 +30,7 @@ from repscope.models.devices import measuring
 from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import Window
 from repscope.models.layers import Position, site
-from repscope.models.model import Model
+from repscope.models.model import Model, checked_model
 from repscope.results import stamp
 from repscope.search.ascent import Ascent
 from repscope.search.effort import Effort, effort_of
@@ -131,6 +129,7 @@ class Conditions:
             "space": self.space,
             "energy": self._energy,
             "images": self.natural.record,
+            "preprocessed": self.natural.preprocessed,
             "mask": self.masks and self.masks.record,
             "in_range": self.in_range,
             "effort": asdict(self.effort),

@@ -31,8 +31,9 @@ CALIBRATION_UNITS, DISPLAYABLE = 6, 0.999
 def patch_energy(conditions: "Conditions", window: Window) -> float:
     """The mean length of natural patches."""
     space, device = conditions.space_in(window), conditions.model.device
-    batches = conditions.natural.batches(window, ENERGY_PATCHES)
-    norms = torch.cat([space.points(batch.to(device)).norm(dim=1) for batch in batches])
+    norms = conditions.natural.map(
+        lambda patches: space.points(patches.to(device)).norm(dim=1), window, ENERGY_PATCHES
+    )
     if not norms.any():
         raise RepscopeError("The images are all blank, so they cannot set the energy.")
     # Rounded, so that it does not depend on the device or the number of threads.

@@ -89,15 +89,10 @@ class Landscape(ABC):
         # Only rounding can have left the range.
         return inputs.clamp(*self._range.cpu()) if self.in_range else inputs
 
-    def nearest(
-        self, stimuli: Tensor, targets: Tensor | None = None, through_mask: bool = True
-    ) -> Tensor:
-        """The points that show these stimuli, as far as the energy and the limits allow.
-
-        A stimulus that the mask has already dimmed should not pass `through_mask` again.
-        """
+    def nearest(self, stimuli: Tensor, targets: Tensor | None = None) -> Tensor:
+        """The points that show these stimuli, as far as the energy and the limits allow."""
         places = self._places
-        if through_mask and places.masks is not None:
+        if places.masks is not None:
             stimuli = stimuli * places.of(places.masks, targets)[:, None]
         points = unit(self.space_of(targets).points(stimuli))
         rows = torch.zeros(len(points), dtype=torch.long) if targets is None else targets

@@ -50,8 +50,9 @@ class Peaks:
         baseline = self.field.baseline[units]
         bar = baseline + BEATEN * (peaks - baseline) + landscape.margin(centres, units)
 
-        def unbeaten(found: Found, among: Tensor) -> Tensor:
-            rivals, heights = best(*found)
+        def unbeaten(among: Tensor, *found: Found) -> Tensor:
+            winners = zip(*(best(*each) for each in found), strict=True)
+            rivals, heights = best(*(torch.stack(part, 1) for part in winners))
             beaten = heights > bar
             self.points[among[beaten]] = rivals[beaten]
             self.responses[among[beaten]] = heights[beaten]
@@ -59,10 +60,10 @@ class Peaks:
 
         self.changed.put(rows, changed := Transformed(landscape, centres, units).found())
         self.path.put(rows, path := self.around(rows).path(INVARIANT, self.angles, bar, changed))
-        # The set's many runs are spared where the path has already won.
-        stay = unbeaten(path, rows)
+        # The set's many runs are spared where the path or a transformation has already won.
+        stay = unbeaten(rows, path, changed)
         standing, bar = rows[stay], bar[stay]
         if len(standing):
             self.solutions.put(standing, solutions := self.around(standing).solutions(INVARIANT))
-            self.stands[standing] = unbeaten(solutions, standing)
+            self.stands[standing] = unbeaten(standing, solutions)
         return rows[~self.stands[rows]]

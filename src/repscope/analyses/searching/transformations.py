@@ -39,7 +39,10 @@ class Transformed:
         self._landscape, self._centres, self._targets = landscape, centres, targets
         self._stimuli = landscape.stimuli(centres, targets)
         black, white = torch.from_numpy(landscape.evaluator.model.mapping.displayable)
-        self._images = Transformations(self._stimuli, (white - black).to(centres))
+        # A mask stays where it is, and the pattern changes behind it.
+        space, is_masked = landscape.space, landscape.space_of(targets) is not landscape.space
+        pattern = space.filtered(centres.unflatten(-1, space.shape)) if is_masked else self._stimuli
+        self._images = Transformations(pattern, (white - black).to(centres))
         self._names = [name for name in TRANSFORMATIONS if self._images.applies(name)]
         self._exists = np.isin(list(TRANSFORMATIONS), self._names)[:, None] & ~np.isnan(AMOUNTS)
         self.count = int(self._exists.sum())
@@ -84,7 +87,7 @@ class Transformed:
 
     def _points(self, change: Callable[[Tensor], Tensor], amounts: Tensor | float) -> Tensor:
         each = torch.as_tensor(amounts).to(self._centres).expand(len(self._centres))
-        return self._landscape.nearest(change(each), self._targets, through_mask=False)
+        return self._landscape.nearest(change(each), self._targets)
 
     def _span(self, name: str) -> Tensor:
         """The directions (centre, k, size) in which a transformation leaves each centre."""

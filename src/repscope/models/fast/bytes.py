@@ -6,7 +6,7 @@ on the rest of its batch.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import literal_unroll
@@ -42,7 +42,7 @@ class Term(NamedTuple):
 def total(terms: Sequence[Term], bias: np.ndarray, area: Area) -> np.ndarray:
     """The sum of some terms and of a bias for each channel, in float32."""
     sums = np.empty((len(terms[0].scale), *area[2:]), np.float32)
-    _total(_by_type(terms), np.tile(bias, area.columns), area, _rows(sums))
+    _total(_by_type(terms), bias, tuple(area), sums)
     return sums
 
 
@@ -56,8 +56,9 @@ def rounded(
     """That sum in bytes. RECTIFIED marks its positive values in `gate`, and GATED keeps those."""
     values = np.empty((len(terms[0].scale), *area[2:]), np.uint8)
     scale, zero = np.empty(len(values), np.float32), 0 if mode == RECTIFIED else SIGNED_ZERO
-    gates = _rows(values if gate is None else gate)
-    _round(_by_type(terms), np.tile(bias, area.columns), area, mode, gates, _rows(values), scale)
+    _round(
+        _by_type(terms), bias, tuple(area), mode, values if gate is None else gate, values, scale
+    )
     return Term(values, scale, zero, area.top, area.left)
 
 
@@ -90,28 +91,26 @@ def unpooled(
     return Term(values, term.scale * np.float32(2**shift), SIGNED_ZERO, area.top, area.left)
 
 
-def _rows(maps: np.ndarray) -> np.ndarray:
-    return maps.reshape(*maps.shape[:2], -1)
-
-
-def _by_type(terms: Sequence[Term]) -> tuple[Term, ...]:
-    """Each order of types would be compiled anew."""
-    ordered = sorted(terms, key=lambda term: term.values.itemsize)
-    return tuple(term._replace(values=_rows(term.values)) for term in ordered)
+def _by_type(terms: Sequence[Term]) -> tuple[Any, ...]:
+    """Each order of types would be compiled anew. Numba is slow to recognise a named tuple."""
+    return tuple(map(tuple, sorted(terms, key=lambda term: term.values.itemsize)))
 
 
 @kernel
 def _add_row(row: np.ndarray, term: Term, i: int, y: int, area: Area) -> None:
-    block, down = term.block, area.top + y - term.top
-    if not 0 <= down < block * term.values.shape[1]:
+    values, scales, zero, top, left, block = term
+    area_top, area_left, _, _, channels = area
+    down = area_top + y - top
+    if not 0 <= down < block * values.shape[1]:
         return
-    source, scale, zero = term.values[i, down // block], term.scale[i], np.float32(term.zero)
-    run = len(source) if block == 1 else block * area.channels
+    source, scale, offset = values[i, down // block].reshape(-1), scales[i], np.float32(zero)
+    run = len(source) if block == 1 else block * channels
     for piece in range(len(source) // (run * block)):
-        start = (term.left - area.left) * area.channels + piece * run
+        start = (left - area_left) * channels + piece * run
         first = (piece * block + down % block) * run - start
+        # Unsigned indices need no check for a negative one, which lets the loop be vectorised.
         for k in range(max(start, 0), min(start + run, len(row))):
-            row[np.uint64(k)] += scale * (np.float32(source[np.uint64(first + k)]) - zero)
+            row[np.uint64(k)] += scale * (np.float32(source[np.uint64(first + k)]) - offset)
 
 
 @kernel
@@ -125,10 +124,19 @@ def _sum_row(
 
 
 @kernel
+def _along_row(bias: np.ndarray, columns: int) -> np.ndarray:
+    row = np.empty(columns * len(bias), np.float32)
+    for column in range(columns):
+        for channel in range(len(bias)):
+            row[column * len(bias) + channel] = bias[channel]
+    return row
+
+
+@kernel
 def _total(terms: tuple[Term, ...], bias: np.ndarray, area: Area, sums: np.ndarray) -> None:
-    for i in range(len(sums)):
-        for y in range(area.rows):
-            _sum_row(sums[i, y], terms, bias, i, y, area)
+    biases = _along_row(bias, sums.shape[2])
+    for i, y in np.ndindex(sums.shape[:2]):
+        _sum_row(sums[i, y].reshape(-1), terms, biases, i, y, area)
 
 
 @kernel
@@ -141,15 +149,16 @@ def _round(
     values: np.ndarray,
     scale: np.ndarray,
 ) -> None:
-    sums = np.empty(values.shape[1:], np.float32)
+    biases = _along_row(bias, values.shape[2])
+    sums = np.empty((values.shape[1], len(biases)), np.float32)
     nothing, bits = np.float32(0), sums.reshape(-1).view(np.int32)
     levels, zero = (255, 0) if mode == RECTIFIED else (127, SIGNED_ZERO)
     for i in range(len(values)):
         # Positive floats are ordered as their bits are, and a maximum of integers is vectorised.
         peak = np.int32(0)
-        for y in range(area.rows):
-            row, gate = sums[y], gates[i, y]
-            _sum_row(row, terms, bias, i, y, area)
+        for y in range(len(sums)):
+            row, gate = sums[y], gates[i, y].reshape(-1)
+            _sum_row(row, terms, biases, i, y, area)
             if mode == RECTIFIED:
                 for k in range(len(row)):
                     gate[k] = row[k] > nothing

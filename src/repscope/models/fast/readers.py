@@ -24,7 +24,8 @@ ACTIVATIONS = {
     *("elu", "gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "mish", "relu"),
     *("relu6", "sigmoid", "silu", "softplus", "tanh"),
 }
-# Rounding moves a few rectifiers across their kinks, so gradients agree less than responses.
+# Rounding moves rectifiers across their kinks, so gradients agree far less than responses. A rough
+# one only has to point uphill: each search ends on finer ones.
 GRADIENT_TOLERANCE = {"float32": 0.03, "bfloat16": 0.5, "int8": 0.85}
 # Bytes pay where they can do most of this many multiplications.
 WORTH_BYTES, MOST = 3e6, 0.8

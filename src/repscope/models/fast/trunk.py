@@ -30,7 +30,9 @@ class Trunk:
     def __init__(self, nodes: list[Node], plans: dict[Node, Plan]) -> None:
         self._nodes = nodes
         self._areas = {node: _area(node, plans[node].computed) for node in nodes}
-        self._nothing = {node: np.zeros(node.shape[1], np.float32) for node in nodes}
+        zeros = {node.shape[1]: np.zeros(node.shape[1], np.float32) for node in nodes}
+        self._nothing = {node: zeros[node.shape[1]] for node in nodes}
+        self._pools = {n: _windows(n, self._areas[n]) for n in nodes if n.name == "max_pool2d"}
         self._convolutions = {n: _Convolution(n, plans[n]) for n in nodes if n.name == "conv2d"}
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -61,7 +63,7 @@ class Trunk:
             else:
                 # A positive scale and a bias for each channel do not move the maxima.
                 term = sums[source].terms[0] if source.name == "conv2d" else in_bytes(source)
-                term, choices[node] = b.pooled(term, area, *_windows(node, area))
+                term, choices[node] = b.pooled(term, area, *self._pools[node])
                 sums[node] = _Sum([term], sums[source].bias)
         return _tensor(b.total(*sums[last], self._areas[last])), choices
 
@@ -80,7 +82,7 @@ class Trunk:
             elif node.name == "add":
                 terms[node.sources[1]].append(term)
             elif node.name == "max_pool2d":
-                term = b.unpooled(term, choices[node], self._areas[source], *_windows(node, area))
+                term = b.unpooled(term, choices[node], self._areas[source], *self._pools[node])
             terms[source].append(term)
         return _tensor(b.total(terms[first], self._nothing[first], self._areas[first]))
 
@@ -88,7 +90,9 @@ class Trunk:
         """One term in bytes that covers just the node's area."""
         (term, *others), area = maps.terms, self._areas[node]
         fits = (term.top, term.left, *term.values.shape[1:]) == area
-        is_ready = fits and term.values.dtype == np.uint8 and not others and not maps.bias.any()
+        is_ready = (
+            fits and term.values.itemsize == 1 and not others and maps.bias is self._nothing[node]
+        )
         return term if is_ready else b.rounded(*maps, area)
 
 
@@ -124,7 +128,7 @@ class _Convolution:
     def forward(self, term: b.Term) -> b.Term:
         top, left = self._read.top - term.top, self._read.left - term.left
         maps = term.values[:, top : top + self._read.rows, left : left + self._read.columns]
-        if np.any(self._margins):
+        if self._margins != [(0, 0), (0, 0)]:
             maps = np.pad(maps, [(0, 0), *self._margins, (0, 0)], constant_values=term.zero)
         return b.Term(self._forward(maps, term.zero), term.scale, 0, *self._area[:2])
 
@@ -150,7 +154,9 @@ class _Filters:
             )
         weights = (self._packed[zero], self._scales, self._zeros, None)
         unscaled: tuple[Any, ...] = (1.0, 0, torch.float32, "none", [], "")
-        return _array(onednn.qconv2d_pointwise(x, 1.0, zero, *weights, *self._layout, *unscaled))
+        return _array(
+            onednn.qconv2d_pointwise.default(x, 1.0, zero, *weights, *self._layout, *unscaled)
+        )
 
 
 def _rounded(weight: Tensor) -> Tensor:
@@ -176,11 +182,11 @@ def _windows(node: Node, area: b.Area) -> tuple[list[int], list[int], list[int]]
 
 
 def _array(maps: Tensor) -> np.ndarray:
-    return maps.detach().permute(0, 2, 3, 1).contiguous().numpy()
+    return np.ascontiguousarray(maps.numpy(force=True).transpose(0, 2, 3, 1))
 
 
 def _tensor(maps: np.ndarray) -> Tensor:
-    return torch.from_numpy(maps).permute(0, 3, 1, 2)
+    return torch.from_numpy(maps.transpose(0, 3, 1, 2))
 
 
 def _term(maps: Tensor, area: b.Area) -> b.Term:
