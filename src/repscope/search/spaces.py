@@ -110,4 +110,12 @@ def _cosines(size: int) -> np.ndarray:
 def _transform(images: Tensor, colours: Tensor, down: Tensor, across: Tensor) -> Tensor:
     # Matrix products beat an FFT here: receptive fields are small, and often of prime size.
     mixed = (colours @ images.flatten(-2)).unflatten(-1, images.shape[-2:])
-    return down @ (mixed @ across.T)
+    return _along_rows(_along_rows(mixed, across).mT, down).mT
+
+
+def _along_rows(images: Tensor, matrix: Tensor) -> Tensor:
+    if not (images.is_cpu and torch.backends.mkldnn.is_available()):
+        return images @ matrix.T
+    # oneDNN uses every processor's widest vectors. MKL, behind `@`, takes twice as long on AMD's.
+    both = (images.contiguous(), matrix.contiguous())
+    return torch.ops.mkldnn._linear_pointwise(*both, None, "none", [], "")

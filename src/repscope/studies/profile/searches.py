@@ -10,8 +10,8 @@ import xarray as xr
 
 from repscope.analyses.chunks import Meter, Progress
 from repscope.analyses.population import INVERSIONS, SCALE_PATCHES, Population
-from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.searching.choosing import spaced
+from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.searching.landscapes import PopulationLandscape
 from repscope.analyses.tuning import Tuning
 from repscope.models.devices import measuring

@@ -11,8 +11,8 @@ import xarray as xr
 from repscope.analyses import faces
 from repscope.analyses.population import Population
 from repscope.analyses.rotation import rotation_control
-from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.searching.choosing import spaced
+from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.tuning import Tuning
 from repscope.errors import RepscopeError
 from repscope.models.loading.load import load
