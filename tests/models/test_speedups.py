@@ -54,7 +54,7 @@ def test_eight_bits_follow_the_module_at_any_place_and_scale(seed, monkeypatch):
     rows, columns = model.layer().grid
     place = [(0, 0), (rows // 2, columns // 2), (rows - 1, 0), (0, columns - 1)][seed % 4]
     evaluator = Evaluator(model, site(model.layer(), place))
-    assert evaluator.precision == "int8"
+    assert evaluator.precisions[2] == "int8"
     frames = torch.randn(15, 3, 47, 40, generator=torch.Generator().manual_seed(seed))
     frames = (frames * torch.tensor([1, 30, 1000] * 5).view(15, 1, 1, 1)).requires_grad_()
     expected = module(frames)[:, :, *place]

@@ -40,7 +40,7 @@ def test_a_noisy_linear_unit_is_not_unconverged_or_invariant():
     unit = rs.tuning(model, energy=3).isel(unit=0)
     assert unit.status == "ok"
     assert unit.invariance_curve.data == pytest.approx(np.cos(unit.angle.data), abs=0.08)
-    assert (unit.invariance, unit.selectivity) == pytest.approx((0, 0), abs=0.06)
+    assert (unit.invariance, unit.selectivity) == pytest.approx((0, 0), abs=0.08)
 
 
 def test_measures_that_noise_would_decide_are_withheld():

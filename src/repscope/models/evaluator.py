@@ -76,9 +76,9 @@ class Evaluator:
         return "graph" if self._frame == self.model.mapping.window else "cone"
 
     @property
-    def precision(self) -> str:
-        """The precision of the roughest responses and gradients."""
-        return self._readers[-1].precision
+    def precisions(self) -> list[str]:
+        """That of each `roughness`."""
+        return [reader.precision for reader in self._readers]
 
     @property
     def ends_in_rectifier(self) -> bool:

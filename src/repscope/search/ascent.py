@@ -23,18 +23,14 @@ PLATEAU = 1e-3
 # A peak is as narrow as the share of its height that a step of PROBE radians loses. Steps near it
 # start at the length that would lose RISKED, or at LONGEST: longer ones never find the way back.
 PROBE, RISKED, LONGEST = 0.1, 0.45, 0.7
-# A peak is climbed this many times longer than before, as long as that gained this share.
-LONGER, GAINING = (4, 16), 0.01
+# A peak whose polishing gained this share is climbed this many times longer.
+GAINING, LONGER = 0.01, 12
 
 
 @dataclass(frozen=True)
 class Ascent:
     landscape: Landscape
     effort: Effort
-
-    @property
-    def path_runs(self) -> int:
-        return self.effort.path_runs
 
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         count, size = starts.shape[1:]
@@ -55,13 +51,10 @@ class Ascent:
         steps, value = self.effort.polish_steps, self.landscape.value
         before, floors = value(points, targets), value(0 * points, targets)
         points, values = self._improve(Sphere(), points, targets, 1, Schedule(steps, 0.1, 2, steps))
-        for times in LONGER:
-            rows = (values - before > GAINING * (values - floors)).nonzero()[:, 0]
-            if not len(rows):
-                break
-            before, starts, own = values.clone(), points[rows], targets[rows]
-            ridge = Schedule(times * steps, self._stride(starts, own), 1.6, times * steps // 5)
-            points[rows], values[rows] = self._improve(Sphere(), starts, own, 1, ridge)
+        if (rows := values - before > GAINING * (values - floors)).any():
+            starts, own, steps = points[rows], targets[rows], LONGER * steps
+            ridge = Schedule(steps, self._stride(starts, own), 1.6, steps // 6)
+            points[rows] = self._improve(Sphere(), starts, own, 1, ridge)[0]
         return points
 
     def on_ring(
@@ -73,7 +66,7 @@ class Ascent:
         if not is_path:
             schedule = Schedule(effort.sample_steps, 1.5, 2)
         elif sign < 0:
-            schedule = Schedule(effort.selective_steps, LONGEST, 2)
+            schedule = Schedule(effort.selective_steps, LONGEST, 1.4)
         else:
             # Far from the centre, keeping the response is like finding a new optimum.
             steps = math.ceil(min(max(ring.angle / FAR, 0.25), 1) * effort.invariant_steps)

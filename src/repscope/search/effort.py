@@ -24,8 +24,6 @@ class Effort:
         Steps for each stimulus of an invariant or selective set.
     rounds
         How often an optimum may move to a path's stimulus that beat it.
-    path_runs
-        Independent runs along each path. At each angle, the best one counts.
     """
 
     noise: int
@@ -38,7 +36,6 @@ class Effort:
     selective_steps: int
     sample_steps: int
     rounds: int
-    path_runs: int = 1
 
     def longer(self, times: float) -> "Effort":
         """The same search, with `times` as many steps in every run."""
@@ -49,7 +46,7 @@ class Effort:
 EFFORTS = {
     "quick": Effort(64, 128, 2, 10, 60, 30, 30, 15, 20, 12),
     "standard": Effort(128, 384, 4, 12, 180, 60, 110, 25, 40, 20),
-    "thorough": Effort(1000, 4000, 8, 40, 800, 250, 450, 80, 150, 30, path_runs=2),
+    "thorough": Effort(1000, 4000, 8, 40, 800, 250, 450, 80, 150, 30),
 }
 
 

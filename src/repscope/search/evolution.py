@@ -33,7 +33,6 @@ class Evolution:
     landscape: Landscape
     budget: int  # evaluations in one run to an optimum
     is_noisy: bool
-    path_runs: int = RUNS
 
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         # The last start may be a natural patch, which is all that drives some units.

@@ -16,12 +16,18 @@ from repscope.search.sphere import Ring
 PAPER_ANGLES = tuple(math.pi * tenths / 10 for tenths in range(1, 6))
 # Deep units of a trained network have lost their whole response by the paper's first angle.
 ANGLES = (0.025 * math.pi, 0.05 * math.pi, *PAPER_ANGLES)
+LARGE = 50_000  # values in a stimulus
 HINTS = 6  # the known points nearest to a ring, of which the best may start its search
 SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
 NUDGE = 0.05  # the angle at which the slope at a centre is measured
 NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain is always real
 WALKS = 8
 INVARIANT, SELECTIVE = 1, -1
+
+
+def path_runs(size: int) -> int:
+    """The independent runs along a path. In a large field they end alike, so one serves."""
+    return 1 if size > LARGE else 2
 
 
 def checked_angles(angles: Sequence[float]) -> list[float]:
@@ -72,7 +78,7 @@ class Around:
         A search starts from one of the `hints` instead, where that is better. A path that passes
         its `ceiling` ends there, and the rest of it is NaN.
         """
-        runs, landscape = self.optimiser.path_runs, self.optimiser.landscape
+        runs, landscape = path_runs(self.centres.shape[1]), self.optimiser.landscape
         directions = self._fan(f"path {sign}", runs)[2].unflatten(0, (-1, runs))
         path = Found.nothing(self.centres, len(angles))
         rows = torch.arange(len(self.centres), device=directions.device)

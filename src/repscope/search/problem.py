@@ -65,10 +65,6 @@ class Optimiser(Protocol):
     @property
     def landscape(self) -> Landscape: ...
 
-    @property
-    def path_runs(self) -> int:
-        """The independent runs along a path. At each angle, the best one counts."""
-
     def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
         """The best point for each target, from starts (target, start, size)."""
 

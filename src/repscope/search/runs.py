@@ -65,7 +65,7 @@ class Runs:
             if index == due:
                 due += 1 if slope.woken else period
                 lost = (size[:, 0] == 0) & (self._sign > 0 and index > 0)
-                self._review(moved, slope.values, share, lost)
+                self._review(moved, *self._verdicts(slope.values, share, schedule), lost)
             else:
                 self._direction = moved
             if stop.is_set() or not len(self._rows):
@@ -103,13 +103,18 @@ class Runs:
             strides = torch.minimum(strides, to_top)
         return sphere.step(direction, strides, self._velocity), share[:, 0]
 
-    def _review(self, moved: Tensor, values: Tensor, share: Tensor, lost: Tensor) -> None:
+    def _verdicts(self, values: Tensor, share: Tensor, schedule: Schedule) -> tuple[Tensor, Tensor]:
+        """Which runs have arrived, and which need finer gradients."""
         ended, hidden = share <= FLAT, share <= FAINT
         if self._to_zero:
+            # A climb is as near its goal as rounding allows. One with fine steps takes them now.
             rounding = self._landscape.rounding(self._roughness)
-            ended |= (values > -NEAR) & (rounding < NEAR)
-            hidden |= values > -1.5 * rounding
-        refined = hidden & (self._roughness > EXACT)
+            at_limit = values > -rounding.clamp_min(NEAR)
+            goes_on = (self._roughness == ROUGH) & (rounding > NEAR) & (schedule.fine_steps > 0)
+            ended, hidden = ended | at_limit & ~goes_on, hidden | at_limit
+        return ended, hidden & (self._roughness > EXACT)
+
+    def _review(self, moved: Tensor, ended: Tensor, refined: Tensor, lost: Tensor) -> None:
         if not (ended | refined).any():
             self._reviewed, self._direction = self._direction, moved
             return

@@ -1,5 +1,7 @@
 """Stimulus spaces: a search moves a point z on a sphere, and the model sees x = Wz."""
 
+import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,11 @@ class PixelSpace:
 
     def record(self) -> dict[str, Any]:
         return {"name": "pixel"}
+
+    @cached_property
+    def rounded(self) -> "PixelSpace":
+        """The same in bfloat16, for stimuli that are about to be rounded further."""
+        return self
 
 
 class NaturalSpace(PixelSpace):
@@ -90,6 +97,12 @@ class NaturalSpace(PixelSpace):
         gains = list(self._colour_gains)
         return {"name": "natural", "exponent": self._exponent, "colour_gains": gains}
 
+    @cached_property
+    def rounded(self) -> PixelSpace:
+        rounded = copy.copy(self)
+        rounded._down, rounded._across = self._down.bfloat16(), self._across.bfloat16()
+        return rounded
+
     def _coefficients(self, stimuli: Tensor) -> Tensor:
         return _transform(stimuli, self._colours, self._down, self._across)
 
@@ -110,7 +123,8 @@ def _cosines(size: int) -> np.ndarray:
 def _transform(images: Tensor, colours: Tensor, down: Tensor, across: Tensor) -> Tensor:
     # Matrix products beat an FFT here: receptive fields are small, and often of prime size.
     mixed = (colours @ images.flatten(-2)).unflatten(-1, images.shape[-2:])
-    return _along_rows(_along_rows(mixed, across).mT, down).mT
+    turned = _along_rows(_along_rows(mixed.to(across.dtype), across).mT, down)
+    return turned.mT.contiguous().to(images.dtype)
 
 
 def _along_rows(images: Tensor, matrix: Tensor) -> Tensor:

@@ -34,12 +34,13 @@ from repscope.models.model import Model, checked_model
 from repscope.results import stamp
 from repscope.search.ascent import Ascent
 from repscope.search.effort import Effort, effort_of
-from repscope.search.evolution import BUDGET, RING_SHARE, RUNS, Evolution
+from repscope.search.evolution import BUDGET, RING_SHARE, Evolution
+from repscope.search.paths import path_runs
 from repscope.search.problem import Draws, Optimiser
 from repscope.search.spaces import PixelSpace, make_space
 
 # Raised whenever the same settings would give other numbers, so that stored work is not reused.
-ALGORITHM = 3
+ALGORITHM = 4
 SPACES = ("pixel", "natural")
 LEAST_BUDGET = 500
 
@@ -154,11 +155,12 @@ class Conditions:
 
     def run_lengths(self, window: Window) -> tuple[float, float, float]:
         """About how many evaluations reach an optimum, an angle of both paths, and one sample."""
+        runs = path_runs(self.size(window))
         if not self.model.gradients:
             budget = self._budget(window)
-            return budget, 2 * RUNS * RING_SHARE * budget, RING_SHARE * budget
+            return budget, 2 * runs * RING_SHARE * budget, RING_SHARE * budget
         effort = self.effort
-        angle = effort.path_runs * (effort.invariant_steps + effort.selective_steps)
+        angle = runs * (effort.invariant_steps + effort.selective_steps)
         return effort.steps, angle, effort.sample_steps
 
     def repeats(self, window: Window) -> int:
@@ -192,7 +194,7 @@ class Conditions:
         dataset = dataset.assign_coords({axis: range(dataset.sizes[axis]) for axis in ("y", "x")})
         return stamp(dataset, work.analysis, work.record()).assign_attrs(
             evaluator=self.evaluator.method,
-            precision=self.evaluator.precision,
+            precision=self.evaluator.precisions[-1],
             device=self.model.device.type,
         )
 

@@ -164,7 +164,10 @@ class Landscape(ABC):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The values, the way up, and the largest part of the gradient on the pixels."""
         places, to_zero = self._places, sign > 0 and self.peaks_at_zero
-        stimuli = places.paste(self.stimuli(points, targets), targets)
+        space, energies = self.space_of(targets), places.of(places.energies, targets)
+        if roughness == ROUGH and self.evaluator.precisions[FINE:] == ["bfloat16", "int8"]:
+            space = space.rounded
+        stimuli = places.paste(space.stimuli(energies[:, None] * points), targets)
         score = (leaky and self.waking(targets, sign)) or partial(self.score, targets=targets)
         drive = self.climbs_drive(sign) and not leaky
         values, gradient = self.evaluator.gradient(
@@ -176,7 +179,7 @@ class Landscape(ABC):
         # Where only the direction counts, a tiny or huge gradient's square must fit a float.
         divisor = -values / self.energy if to_zero else size
         flat *= (1 if leaky else sign) / divisor.clamp_min(1e-20 if to_zero else 1e-37)[:, None]
-        return values, self.space_of(targets).pull_back(gradient), size
+        return values, space.pull_back(gradient), size
 
     def lacks_gradient(self, points: Tensor, targets: Tensor) -> Tensor:
         """Where a model that should have a gradient has none, even with its rectifiers open."""
