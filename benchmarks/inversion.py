@@ -67,7 +67,8 @@ def main() -> None:
         landscape = PopulationLandscape(
             conditions.evaluator, window, space, energy, units=slice(None)
         )
-        landscape.goals = {0: landscape.responses(inputs)[0]}
+        landscape.aim(torch.zeros(1, dtype=torch.long), unit(space.points(inputs)))
+        landscape.measure_scale(unit(space.points(conditions.natural.patches(window, 16))))
         for steps in STEPS:
             start = time.perf_counter()
             ends = Ascent(landscape, replace(conditions.effort, steps=steps)).climb(

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 RATES = {"Adam": (0.1, 0.3, 1, 3), "SGD": (0.03, 0.1, 0.3, 1)}
-TUNING_STEPS, HORIZONS = 40, (50, 200, 800)
+TUNING_STEPS, HORIZONS = 40, (150, 600)
 
 Gradient = Callable[[Tensor], tuple[Tensor, Tensor]]  # of each row's own unit, with its response
 

@@ -3,9 +3,10 @@
 All search pixel space at one energy, in a frozen network that is cut at the layer. repscope is
 timed whole, over many units. laminr treats units one by one, so it is timed on one.
 
-The expert's loop (plain.py) is batched, and runs the better of Adam and SGD, each at its best of
-four rates, until its median response equals ours. Tuning it is free. Its steps are counted with
-repscope's gradients standing in, and timed in the plain module.
+The expert's loop (plain.py) is batched, climbs the value before a unit's last ReLU, and runs the
+better of Adam and SGD, each at its best of four rates, until its median response equals ours or for
+600 steps. Tuning it is free. Its steps are counted with repscope's gradients standing in, and timed
+in the plain module.
 
     pip install laminr ipython
     python benchmarks/search.py [MODEL:LAYER ...]
@@ -31,8 +32,8 @@ from repscope.search.problem import FINE
 CASES = {
     "resnet18:layer1": (64, 32, 1000),
     "resnet18:layer2": (128, 16, 200),
-    "resnet18:layer3": (64, 6, 50),
-    "resnet18:layer4": (32, 4, 15),
+    "resnet18:layer3": (56, 6, 50),
+    "resnet18:layer4": (24, 4, 15),
     "vit_tiny_patch16_224:blocks.5": (16, 4, 15),
     "mobilenetv3_small_100:blocks.4": (48, 8, 15),
 }
@@ -53,8 +54,11 @@ def with_own_loop(model: rs.Model, cut: Cut, ours) -> tuple[float, str]:
     evaluator, units = Conditions(model, ours.layer.item()).evaluator, torch.tensor(ours.unit.data)
     window, baseline = evaluator.window(), torch.tensor(ours.baseline.data)
 
+    def own(responses, images):
+        return responses.gather(1, units[:, None])
+
     def gradient(images):
-        return evaluator.gradient(images, window, lambda r, x: r.gather(1, units[:, None]), FINE)
+        return evaluator.gradient(images, window, own, FINE, drive=True)
 
     def share(responses) -> float:
         gains = (responses[:, 0] - baseline) / (torch.tensor(ours.response.data) - baseline)

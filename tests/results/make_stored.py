@@ -82,6 +82,22 @@ def scenes(folder):
     folder.write("neighbors", rs.neighbors(network(), design(), photos, "2", k=2))
 
 
+def neurons(folder):
+    module, arguments = network().arguments()
+    model = rs.Model(module, **arguments | {"unit_ids": {"2": ["a", "b", "c", "d"]}})
+    search = SEARCH | {"images": inputs(), "mask": np.tri(9) > 0}
+    folder.write("tuning", tuned := rs.tuning(model, "2", ["a", "d"], **search))
+    folder.write("diverse", rs.diverse(model, "2", ["a"], count=3, **search))
+    folder.write("evaluate", rs.evaluate(tuned, model))
+
+
+def checkpoints(folder):
+    small = {"units": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
+    scenes = {"design": design(), "identity": "style", "normalize": True}
+    rs.profile({0: network(), 10: network()}, folder.path, **small, **scenes, **SEARCH)
+    (folder.path / "report.html").unlink()
+
+
 def performance(folder):
     folder.write("faces", rs.faces(network(), lfw(), "2"))
     table = pd.DataFrame(np.random.default_rng(0).random((8, 3)), columns=["a", "b", "accuracy"])
@@ -105,7 +121,8 @@ def aubry_russell(folder):
     write_summary(folder)
 
 
-KINDS = {make.__name__: make for make in (units, scenes, performance, tsai_cox, aubry_russell)}
+MAKERS = (units, scenes, neurons, checkpoints, performance, tsai_cox, aubry_russell)
+KINDS = {make.__name__: make for make in MAKERS}
 
 
 def anonymous(entry):

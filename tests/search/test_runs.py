@@ -80,7 +80,7 @@ def two_threads():
 def test_streams_find_what_one_thread_does(two_threads, monkeypatch):
     model = rs.Model(small_cnn(), (3, 16, 16))
     alone = rs.optimal(model, "4", effort=BRIEF)
-    monkeypatch.setattr(evaluator, "WORTH_REDUCING", 0)
+    monkeypatch.setattr(evaluator, "WORTH_A_STREAM", 1)
     threads = set()
     shared = rs.optimal(
         model, "4", effort=BRIEF, progress=lambda *_: threads.add(threading.get_ident())

@@ -15,12 +15,14 @@ from repscope.models.fast.batching import Batching
 from repscope.models.fast.readers import Reader, backward, fast_readers
 from repscope.models.fast.thinning import worth_thinning
 from repscope.models.fields import probed_windows, structural_window
-from repscope.models.forward import WORTH_REDUCING
 from repscope.models.inputs import Window
 from repscope.models.layers import Site
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model
 from repscope.models.trace import agree
+
+# With fewer multiplications a step, threads would only queue for the interpreter.
+WORTH_A_STREAM = 2.5e8
 
 Score = Callable[[Tensor, Tensor], Tensor]
 
@@ -85,12 +87,13 @@ class Evaluator:
         program = self._exact.program
         return bool(program and program.targets[0].name in ("hardtanh", "relu", "relu6"))
 
-    @property
-    def streams(self) -> int:
-        """How many threads may evaluate at once. The plain module's hooks allow only one."""
+    def streams(self, rows: int) -> int:
+        """How many threads should share so many stimuli. The plain module's hooks allow one."""
         program = self._exact.program
-        is_heavy = program and program.multiplications > WORTH_REDUCING
-        return torch.get_num_threads() if is_heavy and self.model.device.type == "cpu" else 1
+        if program is None or self.model.device.type != "cpu":
+            return 1
+        worth = int(rows * program.multiplications // WORTH_A_STREAM)
+        return max(min(torch.get_num_threads(), worth, rows), 1)
 
     @cached_property
     def batching(self) -> Batching:
@@ -102,7 +105,7 @@ class Evaluator:
     @property
     def batch_size(self) -> int:
         """How many stimuli keep every stream busy."""
-        return self.streams * self.batching.size
+        return self.streams(torch.get_num_threads() * self.batching.size) * self.batching.size
 
     def window(self, unit: int | None = None) -> Window:
         """The receptive field of one unit, or of the whole site."""

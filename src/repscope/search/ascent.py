@@ -24,7 +24,7 @@ PLATEAU = 1e-3
 # start at the length that would lose RISKED, or at LONGEST: longer ones never find the way back.
 PROBE, RISKED, LONGEST = 0.1, 0.45, 0.7
 # A peak whose polishing gained this share is climbed this many times longer.
-GAINING, LONGER = 0.01, 12
+GAINING, LONGER = 0.01, 8
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,8 @@ class Ascent:
         return self.climb(winners, targets)
 
     def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
-        steps = self.effort.steps
-        return self._improve(Sphere(), starts, targets, 1, Schedule(steps, 0.6, 1.4, steps // 10))[
-            0
-        ]
+        schedule = Schedule(self.effort.steps, 0.6, 1.4, fine_steps=self.effort.steps // 10)
+        return self._improve(Sphere(), starts, targets, 1, schedule)[0]
 
     def polish(self, points: Tensor, targets: Tensor) -> Tensor:
         """A deep unit's peak is a long ridge. Left unclimbed, every path would beat it."""
@@ -115,8 +113,9 @@ class Ascent:
             return better_of(landscape, sphere[rows], ends, starts[rows], targets[rows], sign)
 
         # Even batches, and as many for each stream.
-        batches = landscape.streams * math.ceil(count / landscape.batch_size)
+        streams = landscape.streams(count)
+        batches = streams * math.ceil(count / landscape.batch_size)
         edges = sorted({count * part // batches for part in range(batches + 1)})
-        parts = in_streams(run, list(map(slice, edges, edges[1:])), landscape.streams)
+        parts = in_streams(run, list(map(slice, edges, edges[1:])), streams)
         ends, values = map(torch.cat, zip(*parts, strict=True))
         return ends, values

@@ -26,7 +26,7 @@ INVARIANT, SELECTIVE = 1, -1
 
 
 def path_runs(size: int) -> int:
-    """The independent runs along a path. In a large field they end alike, so one serves."""
+    """The independent runs along a path. In a large field, a second costs more than it gains."""
     return 1 if size > LARGE else 2
 
 

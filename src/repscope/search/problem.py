@@ -26,9 +26,8 @@ class Landscape(Protocol):
     @property
     def batch_size(self) -> int: ...
 
-    @property
-    def streams(self) -> int:
-        """How many threads may share a batch."""
+    def streams(self, rows: int) -> int:
+        """How many threads should share so many points."""
 
     @property
     def peaks_at_zero(self) -> bool:

@@ -63,9 +63,8 @@ class Landscape(ABC):
     def batch_size(self) -> int:
         return self.evaluator.batch_size
 
-    @property
-    def streams(self) -> int:
-        return self.evaluator.streams
+    def streams(self, rows: int) -> int:
+        return self.evaluator.streams(rows)
 
     def rounding(self, roughness: Tensor) -> Tensor:
         return torch.zeros_like(roughness)
