@@ -29,7 +29,9 @@ def jobs(small: rs.Model, large: rs.Model, stored: Path) -> list[tuple]:
     """Each job's description, its call, and its command."""
     small_, large_, quick = f"{SMALL} --untrained", f"{LARGE} --untrained", {"effort": "quick"}
     result, views = rs.open(stored), rs.stimuli.meshes("chairs", styles=4, size=224)
-    chairs = rs.stimuli.meshes("chairs", styles=24)
+    chairs, photos = rs.stimuli.meshes("chairs", styles=24), stored.parent / "png"
+    other = stored.with_name("other.nc")
+    rs.save(rs.tuning(small, "s2", range(4), effort="quick"), other)
     return [
         ("layers", lambda: rs.load(LARGE, pretrained=False).layers(), f"layers {large_}"),
         ("optimal, 4 units", lambda: rs.optimal(small, "s1", range(4)),
@@ -48,17 +50,18 @@ def jobs(small: rs.Model, large: rs.Model, stored: Path) -> list[tuple]:
          f"diverse {large_} -l layer1 --units 0:4 -o OUT"),
         ("evaluate, 140 stimuli", lambda: rs.evaluate(result, small, "s1"),
          f"evaluate {stored} {small_} -l s1 -o OUT"),
-        ("export, 140 stimuli", lambda: rs.export(result, small, stored.parent / "png"),
+        ("export, 140 stimuli", lambda: rs.export(result, small, photos),
          f"export {stored} {small_} -o OUT"),
         ("factors, 144 images", lambda: rs.factors(small, views, small.stages()),
          f"factors {small_} --meshes chairs --styles 4 -o OUT"),
         ("factors, 864 images", lambda: rs.factors(large, chairs, large.stages()),
          f"factors {large_} --meshes chairs --styles 24 -o OUT"),
-        ("neighbors, 144 views", lambda: rs.neighbors(small, views, stored.parent / "png", "s4"),
-         f"neighbors {small_} {stored.parent / 'png'} --meshes chairs --styles 4 -l s4 -o OUT"),
+        ("neighbors, 144 views", lambda: rs.neighbors(small, views, photos, "s4"),
+         f"neighbors {small_} --photos {photos} --meshes chairs --styles 4 -l s4 -o OUT"),
         ("profile, 2 stages", lambda: rs.profile(small, layers=["s1", "s2"], **quick),
          f"profile {small_} -l s1 -l s2 --effort quick -o OUT"),
-        ("compare", lambda: rs.compare(result, result), f"compare {stored} {stored} -o OUT"),
+        ("compare, 4 units a side", lambda: rs.compare(result, rs.open(other)),
+         f"compare {stored} {other} -o OUT"),
         ("render, 144 images", None, "render --meshes chairs --styles 4 -o OUT"),
         ("report", None, f"report {stored.parent}"),
     ]  # fmt: skip
@@ -119,6 +122,7 @@ def main() -> None:
                 whole = command(line)
                 cells = [f"{taken:.1f}" if call else "-", f"{whole:.1f} ({whole / start:.1f}x)"]
                 cells += [f"{limit:.2f}", f"{taken / limit:.1f}x"] if limit else ["-", "-"]
+                print(name, *cells, file=sys.stderr)  # progress: the table waits to be sorted
                 lines.append((limit and taken / limit, f"| {name} | {' | '.join(cells)} |"))
     print(f"`import torch, timm` takes {start:.1f} s. A small job's target is twice that.\n")
     print("| job | Python, s | command, s (over the import) | limit, s | over the limit |")

@@ -1,3 +1,3 @@
-from repscope.cli.app import main
+from repscope.cli.app import program
 
-main()
+program()

@@ -1,5 +1,6 @@
 """The `repscope` command. Commands import what they need when they run, so help is instant."""
 
+import gc
 import sys
 import warnings
 from typing import Any
@@ -37,3 +38,12 @@ def main(arguments: list[str] | None = None) -> None:
     except (RepscopeError, OSError) as error:
         messages.print(f"Error: {error}")
         sys.exit(1)
+
+
+def program() -> None:
+    """`main` as a process of its own, which spares PyTorch's many objects from being scanned."""
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

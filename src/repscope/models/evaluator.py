@@ -22,7 +22,7 @@ from repscope.models.model import Model
 from repscope.models.trace import agree
 
 # With fewer multiplications a step, threads would only queue for the interpreter.
-WORTH_A_STREAM = 2.5e8
+WORTH_A_STREAM = 1.5e8
 
 Score = Callable[[Tensor, Tensor], Tensor]
 
