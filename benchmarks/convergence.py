@@ -16,7 +16,7 @@ from repscope.search.effort import EFFORTS
 def main() -> None:
     model, names = rs.load("resnet18"), list(MEASURES["tuning"])
     print(f"| layer | units | {' | '.join(names)} |\n" + "| --- " * (2 + len(names)) + "|")
-    for case in sys.argv[1:] or ("act1:32", "layer1:32", "layer2:6"):
+    for case in sys.argv[1:] or ("act1:32", "layer1:16"):
         layer, count = case.split(":")
         units = spaced(model.layer(layer).shape[0], int(count))
         standard, long = (
