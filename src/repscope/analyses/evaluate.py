@@ -10,6 +10,7 @@ from torch import Tensor
 from repscope.analyses.chunks import Progress
 from repscope.analyses.population import SCALE_PATCHES
 from repscope.analyses.searching.choosing import Ids, Numbers, Units, choose_units
+from repscope.analyses.searching.landscapes import median_distance
 from repscope.analyses.searching.natural import NaturalPatches
 from repscope.analyses.searching.presenting import Viewer, mapping_of, whole_inputs
 from repscope.errors import RepscopeError
@@ -89,7 +90,11 @@ def evaluate(
     if is_population:
         batches = whole_inputs(result, listing(result, "stimulus"), viewer.batch_size, None)
         goals = torch.cat([view(inputs) for _, inputs in batches])
-        scale = _median_distance(view(_unrelated(result, source)))
+        scale = median_distance(view(_unrelated(result, source)))
+        if not scale > 0:
+            raise RepscopeError(
+                "This layer gives NaN, or the same response to every natural image."
+            )
     scores = []
     for part, inputs in whole_inputs(result, lines, viewer.batch_size, progress):
         responses, rows = view(inputs), part["row"].tolist()
@@ -198,10 +203,3 @@ def _unrelated(result: xr.Dataset, mapping: InputMapping) -> Tensor:
     inputs = mapping.blank.repeat(len(patches), 1, 1, 1)
     window.of(inputs).add_(space.stimuli(float(result["energy"][0]) * unit(space.points(patches))))
     return inputs
-
-
-def _median_distance(responses: Tensor) -> float:
-    distances = torch.pdist(responses)
-    if not (scale := float(distances[distances != 0].median())) > 0:
-        raise RepscopeError("This layer gives NaN, or the same response to every natural image.")
-    return scale

@@ -14,12 +14,11 @@ from repscope.models import devices
 from repscope.models.fast.batching import Batching
 from repscope.models.fast.readers import Reader, backward, fast_readers
 from repscope.models.fast.thinning import worth_thinning
-from repscope.models.fields import probed_windows, structural_window
+from repscope.models.fields import is_noisy, probed_windows, structural_window
 from repscope.models.inputs import Window
 from repscope.models.layers import Site
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model
-from repscope.models.trace import agree
 
 # With fewer multiplications a step, threads would only queue for the interpreter.
 WORTH_A_STREAM = 1.5e8
@@ -38,9 +37,7 @@ class Evaluator:
     def __init__(self, model: Model, site: Site) -> None:
         self.model, self.site = model, site
         plain = Reader(model, site)
-        # Enough probes for a sparse spiking neuron to fire.
-        twice = (plain(model.mapping.probes(32)) for _ in range(2))
-        self.is_noisy = not model.gradients and not agree(next(twice), next(twice), 1e-5)
+        self.is_noisy = is_noisy(model, plain)
         try:
             known = plain.slopes(None)
         except RuntimeError as error:

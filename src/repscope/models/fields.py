@@ -14,6 +14,7 @@ from repscope.models.inputs import Window
 from repscope.models.layers import Layer, Site, site
 from repscope.models.leaky import Leaky
 from repscope.models.regions import Region, cone, crop, keeps_positions, whole
+from repscope.models.trace import agree
 
 if TYPE_CHECKING:
     from repscope.models.model import Model
@@ -56,6 +57,15 @@ def plain_responses(model: "Model", site: Site, frames: Tensor) -> Tensor:
     if len(layer.shape) > 1:
         returned = crop(returned, whole(layer.node), site.region())
     return site.vector(returned)
+
+
+def is_noisy(model: "Model", respond: Callable[[Tensor], Tensor]) -> bool:
+    """Whether a black box responds differently to the same inputs."""
+    if model.gradients:
+        return False
+    # Enough probes for a sparse spiking neuron to fire.
+    probes = model.mapping.probes(32)
+    return not agree(respond(probes), respond(probes), 1e-5)
 
 
 def probed_windows(

@@ -232,10 +232,7 @@ class PopulationLandscape(Landscape):
     def measure_scale(self, points: Tensor) -> None:
         """Count distances in the median one between these points, and measure their rounding."""
         stimuli = self.stimuli(points)
-        responses = self.responses(stimuli)[:, self.units]
-        distances = torch.pdist(responses.cpu())
-        # Sparse units give many pairs the same response, and those say nothing of the scale.
-        self.scale = float(distances[distances != 0].median())
+        self.scale = median_distance(self.responses(stimuli)[:, self.units])
         few = stimuli[:ROUNDED]
         rounded = [self.evaluator.responses(few, self.window, r) for r in (EXACT, FINE, ROUGH)]
         shifts = (torch.stack(rounded) - rounded[0])[..., self.units].norm(dim=2)
@@ -256,6 +253,13 @@ class PopulationLandscape(Landscape):
     def waking(self, targets: Tensor, sign: int) -> Score | None:
         # Silent units can only move away from their goal by firing.
         return super().waking(targets, sign) or (lambda r, x: r[:, self.units].sum(1))
+
+
+def median_distance(responses: Tensor) -> float:
+    """The median distance between rows, or NaN if all are the same."""
+    distances = torch.pdist(responses.cpu())
+    # Sparse units give many pairs the same response, and those say nothing of the scale.
+    return float(distances[distances != 0].median())
 
 
 def _beside(values: Tensor, rows: Tensor) -> Tensor:

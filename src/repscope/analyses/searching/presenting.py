@@ -9,11 +9,10 @@ from torch import Tensor
 
 from repscope.analyses.chunks import Progress
 from repscope.models import devices
-from repscope.models.fields import plain_responses
+from repscope.models.fields import is_noisy, plain_responses
 from repscope.models.inputs import InputMapping
 from repscope.models.layers import Site
 from repscope.models.model import Model, checked_model
-from repscope.models.trace import agree
 from repscope.results import settings
 from repscope.results.stimuli import frames
 
@@ -34,10 +33,7 @@ class Viewer:
     def __init__(self, model: Model, site: Site, channels: list[int] | None = None) -> None:
         self._model, self._site, self._channels = checked_model(model), site, channels
         self.batch_size = devices.batch_size(model.device, 3 * max(model.trace.activation_bytes))
-        self.is_noisy = False
-        if not model.gradients:
-            probes = model.mapping.probes(32)
-            self.is_noisy = not agree(self(probes), self(probes), 1e-5)
+        self.is_noisy = is_noisy(model, self._once)
 
     @devices.measuring()
     def __call__(self, inputs: Tensor) -> Tensor:
