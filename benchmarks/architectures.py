@@ -27,8 +27,8 @@ from torch import Tensor, nn
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
-from repscope.models.fields import structural_window
-from repscope.models.layers import site
+from repscope.models.graph.fields import structural_window
+from repscope.models.graph.layers import site
 
 EFFORT = rs.Effort(4, 4, 1, 1, 10, 6, 1, 1, 1, 8)
 ANGLES = (0.8, math.pi / 2)
@@ -291,7 +291,7 @@ def measure(name: str) -> dict[str, Any]:
         "factors": factors_error(model, plain),
     }
     assert all(error < TOLERANCE for error in errors.values()), f"errors {errors}"
-    methods = [Evaluator(model, site(model.layer(stage), None)).method for stage in stages]
+    methods = [Evaluator(model, stage).method for stage in stages]
     local = [stage for stage in stages if structural_window(model, site(model.layer(stage), None))]
     return {"stages": stages, "local": local, "methods": methods, "errors": errors}
 

@@ -8,13 +8,13 @@ The target is 0.03 at standard effort.
 import sys
 
 import repscope as rs
-from repscope.analyses.searching.choosing import spaced
-from repscope.measures import MEASURES
+from repscope.presentation.selection import spaced
+from repscope.results.catalogue import ANALYSES
 from repscope.search.effort import EFFORTS
 
 
 def main() -> None:
-    model, names = rs.load("resnet18"), list(MEASURES["tuning"])
+    model, names = rs.load("resnet18"), list(ANALYSES["tuning"].measures)
     print(f"| layer | units | {' | '.join(names)} |\n" + "| --- " * (2 + len(names)) + "|")
     for case in sys.argv[1:] or ("act1:32", "layer1:16"):
         layer, count = case.split(":")

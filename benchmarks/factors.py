@@ -107,7 +107,7 @@ def speed(names: list[str], precision: str, part: float) -> None:
         error = np.abs(exact.share.values[:, :2] - expected).max()
         job = partial(rs.factors, model, stored(images[:styles]), layers, precision=precision)
         seconds, result = timed(job)
-        forward = Forward(model, layers, reduced=result.precision != "float32")
+        forward = Forward(model, [*map(model.layer, layers)], reduced=result.precision != "float32")
         inputs = model.inputs_from(images.reshape(-1, *images.shape[2:])[: forward.batch_size])
         ours, bare = styles * VIEWS / seconds, bare_rate(forward, inputs)
         gains.append(ours / hooks)

@@ -2,7 +2,7 @@
 
 Both rebuild the same photographs from noise, and are judged by the plain module's mean squared
 error. plenoptic gets the network cut at the layer and frozen. Ours is timed for the shortest run,
-of those tried, that reaches plenoptic's error, and is given the energy of the photograph.
+of those tried, that reaches plenoptic's error, as a whole call of `invert`.
 
     pip install plenoptic
     python benchmarks/inversion.py
@@ -21,11 +21,8 @@ from skimage import data
 from torchvision.transforms import Normalize
 
 import repscope as rs
-from repscope.analyses.searching.conditions import Conditions
-from repscope.analyses.searching.landscapes import PopulationLandscape
 from repscope.measures.populations import ssim
-from repscope.search.ascent import Ascent
-from repscope.search.sphere import unit
+from repscope.search.effort import EFFORTS
 
 STARTS = 4
 STEPS = (30, 45, 60, 90, 120, 180, 300)
@@ -38,9 +35,6 @@ def main() -> None:
     layers = (whole.conv1, whole.bn1, whole.act1, whole.maxpool, whole.layer1, whole.layer2)
     cut = torch.nn.Sequential(normalise, *layers).eval().requires_grad_(False)
     mean, std = (torch.tensor(v)[:, None, None] for v in (model.mapping.mean, model.mapping.std))
-    conditions = Conditions(model, "layer2", position="all")
-    window = conditions.evaluator.window()
-    space = conditions.space_in(window)
 
     print(f"One inversion on {torch.get_num_threads()} threads. The target is 10x.\n")
     print(
@@ -63,19 +57,14 @@ def main() -> None:
         goal, similarity = judged(metamer.metamer.detach())
         print(f"| {name} | plenoptic | 1000 | {theirs:.1f} | {goal:.5f} | {similarity:.2f} | |")
 
-        energy = space.points(inputs).norm().item()
-        landscape = PopulationLandscape(
-            conditions.evaluator, window, space, energy, units=slice(None)
-        )
-        landscape.aim(torch.zeros(1, dtype=torch.long), unit(space.points(inputs)))
-        landscape.measure_scale(unit(space.points(conditions.natural.patches(window, 16))))
         for steps in STEPS:
             start = time.perf_counter()
-            ends = Ascent(landscape, replace(conditions.effort, steps=steps)).climb(
-                unit(torch.randn(STARTS, inputs.numel())), torch.zeros(STARTS, dtype=torch.long)
+            effort = replace(EFFORTS["standard"], steps=steps)
+            found = rs.invert(
+                model, "layer2", inputs.repeat(STARTS, 1, 1, 1), count=1, effort=effort
             )
             seconds = (time.perf_counter() - start) / STARTS
-            error, similarity = judged(landscape.inputs(ends) * std + mean)
+            error, similarity = judged(torch.tensor(found.inversion.data[:, 0]) * std + mean)
             if error <= goal:
                 break
         speed = f"{theirs / seconds:.0f}x" if error <= goal else "not reached"

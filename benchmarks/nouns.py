@@ -20,7 +20,6 @@ import torch
 import repscope as rs
 from repscope.models.evaluator import Evaluator
 from repscope.models.forward import Forward
-from repscope.search.problem import ROUGH
 
 SMALL, LARGE = "regnetx_002", "resnet34"
 
@@ -77,26 +76,31 @@ def with_limit(call) -> tuple[float, float]:
     """A call's seconds, and those of its passes alone."""
     rows, examples = Counter(), {}
 
-    def counting(owner, name):
-        method = getattr(owner, name)
+    def counting(owner):
+        method = owner.__call__
 
         def counted(self, inputs, *rest, **named):
-            rows[self, name] += len(inputs)
-            examples[self, name] = (inputs[:1].detach(), *rest[:1])
+            rows[self, inputs.requires_grad] += len(inputs)
+            examples[self, inputs.requires_grad] = (inputs[:1].detach(), *rest[:1])
             return method(self, inputs, *rest, **named)
 
-        return patch.object(owner, name, counted)
+        return patch.object(owner, "__call__", counted)
 
-    with counting(Evaluator, "gradient"), counting(Evaluator, "responses"):  # noqa: SIM117
-        with counting(Forward, "__call__"):
-            taken = seconds(call)
+    def one_pass(owner, batch, *rest):
+        found = owner(batch, *rest)
+        if batch.requires_grad:
+            torch.autograd.grad(found[:, 0].sum(), batch)
+
+    with counting(Evaluator), counting(Forward):
+        taken = seconds(call)
     threads, limit = torch.get_num_threads(), 0.0
     torch.set_num_threads(1)
-    for (reader, name), (first, *rest) in examples.items():
-        batch = torch.cat([first] * min(reader.batch_size, rows[reader, name]))
-        rest += {"gradient": [lambda r, x: r[:, 0], ROUGH], "responses": [ROUGH]}.get(name, [])
-        fastest = min(seconds(getattr(reader, name), batch, *rest) for _ in range(3))
-        limit += fastest / len(batch) * rows[reader, name] / threads
+    for (owner, backward), (first, *rest) in examples.items():
+        count = rows[owner, backward]
+        batch = torch.cat([first] * min(owner.batch_size, count)).requires_grad_(backward)
+        rest += owner.precisions[-1:] if isinstance(owner, Evaluator) else []
+        fastest = min(seconds(one_pass, owner, batch, *rest) for _ in range(3))
+        limit += fastest / len(batch) * count / threads
     torch.set_num_threads(threads)
     return taken, limit
 

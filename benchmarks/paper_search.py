@@ -18,17 +18,16 @@ from threadpoolctl import threadpool_limits
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
-from repscope.models.layers import site
+from repscope.presentation.noise import noise_images
 from repscope.search.sphere import unit
-from repscope.search.starts import noise_images
 
 MODELS = ("random:shallow:1001", "random:deep:1001")
 
 
 def evolve(evaluator, number, energy, seed):
     """The best response that one run finds."""
-    window = evaluator.window()
-    shape = (1, window.height, window.width)
+    window = evaluator.field()
+    shape = (1, *window.size)
 
     def responses(points):
         stimuli = energy * unit(torch.as_tensor(np.array(points), dtype=torch.float32))
@@ -57,7 +56,7 @@ def main():
         result = rs.optimal(model, units="all")
         ours = (time.process_time() - start) / result.sizes["unit"]
 
-        evaluator, energy = Evaluator(model, site(model.layer(), None)), result["energy"].data[0]
+        evaluator, energy = Evaluator(model), result["energy"].data[0]
         start = time.process_time()
         found = [
             max(evolve(evaluator, number, energy, seed) for seed in range(given.runs))

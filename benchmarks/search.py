@@ -23,10 +23,9 @@ from plain import Cut, seconds_a_step, steps_to_match
 from scipy.stats import gmean
 
 import repscope as rs
-from repscope.analyses.searching.choosing import spaced
-from repscope.analyses.searching.conditions import Conditions
+from repscope.models.evaluator import Evaluator
+from repscope.presentation.selection import spaced
 from repscope.search.effort import EFFORTS
-from repscope.search.problem import FINE
 
 # The units that we are timed on, those whose responses are compared, and the target over laminr.
 CASES = {
@@ -51,20 +50,19 @@ def with_laminr(cut: Cut, unit: int, energy: float) -> tuple[float, float]:
 
 def with_own_loop(model: rs.Model, cut: Cut, ours) -> tuple[float, str]:
     """Seconds a unit, and how the loop fared."""
-    evaluator, units = Conditions(model, ours.layer.item()).evaluator, torch.tensor(ours.unit.data)
-    window, baseline = evaluator.window(), torch.tensor(ours.baseline.data)
-
-    def own(responses, images):
-        return responses.gather(1, units[:, None])
+    evaluator, units = Evaluator(model, ours.layer.item()), torch.tensor(ours.unit.data)
+    window, baseline = evaluator.field(), torch.tensor(ours.baseline.data)
 
     def gradient(images):
-        return evaluator.gradient(images, window, own, FINE, drive=True)
+        images = images.detach().requires_grad_()
+        own = evaluator(images, window, drive=True).gather(1, units[:, None])
+        return own.detach(), torch.autograd.grad(own.sum(), images)[0]
 
     def share(responses) -> float:
         gains = (responses[:, 0] - baseline) / (torch.tensor(ours.response.data) - baseline)
         return gains.quantile(0.5).item()
 
-    shape = (len(units), 3, window.height, window.width)
+    shape = (len(units), 3, *window.size)
     kind, steps, reached = steps_to_match(gradient, shape, float(ours.energy[0]), share)
     short = "" if reached == 1 else f", at {reached:.2f} of our response"
     return steps * seconds_a_step(cut, units.repeat(2)[:8]), f"{kind}, {steps:.0f} steps{short}"

@@ -14,7 +14,6 @@ import torch
 from torch import nn
 
 import repscope as rs
-from repscope.analyses.searching.conditions import Conditions
 from repscope.analyses.tuning import Tuning
 from repscope.studies.cluster import Cluster
 from repscope.studies.folder import Folder
@@ -29,12 +28,11 @@ def network(seed: int) -> rs.Model:
     return rs.Model(nn.Sequential(*layers), (3, 32, 32), mean=0.5, std=0.25, device="cpu")
 
 
-def tuning(model: rs.Model) -> Tuning:
-    return Tuning(Conditions(model), range(UNITS))
-
-
 def seconds(workers: int, count: int) -> float:
-    jobs = [ChunkedJob(f"{seed}", tuning, {"model": network(seed)}) for seed in range(count)]
+    jobs = [
+        ChunkedJob(f"{seed}", Tuning, {"model": network(seed), "units": range(UNITS)})
+        for seed in range(count)
+    ]
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         run_jobs(jobs, Folder(folder), Cluster(workers, device="cpu", threads=workers)).check()

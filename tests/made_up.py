@@ -3,15 +3,16 @@
 import numpy as np
 import xarray as xr
 
-from repscope.measures import MEASURES, TRANSFORMATIONS
+from repscope.measures import TRANSFORMATIONS
 from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
 
 
 def searched(model, layer, depth, analysis="tuning", energy=10.0, side=9, status="ok", **measures):
     """A stage with these measures. The others are constant."""
     count = len(next(iter(measures.values())))
     item = "unit" if analysis == "tuning" else "reference"
-    values = dict.fromkeys(MEASURES[analysis], np.full(count, 0.4)) | measures
+    values = dict.fromkeys(ANALYSES[analysis].measures, np.full(count, 0.4)) | measures
     variables = {name: (item, np.asarray(column, float)) for name, column in values.items()}
     variables["energy"] = (item, np.full(count, energy))
     variables["status"] = (item, np.broadcast_to(status, count).astype(object))

@@ -58,3 +58,9 @@ def pasted(result, shape, variable="optimal", blank=0.0):
 
 # For tests of plumbing, where the search need not converge.
 BRIEF = rs.Effort(16, 16, 2, 3, 20, 10, 4, 3, 3, 3)
+
+
+def gradient_of(evaluator, stimuli, window, units=slice(None), precision="float32"):
+    """That of the sum of some units' responses."""
+    stimuli = stimuli.detach().requires_grad_()
+    return torch.autograd.grad(evaluator(stimuli, window, precision)[:, units].sum(), stimuli)[0]

@@ -1,6 +1,5 @@
 from . import report as report
 from . import stimuli as stimuli
-from .analyses.chunks import Interrupted as Interrupted
 from .analyses.compare import compare as compare
 from .analyses.coordinates import coordinates as coordinates
 from .analyses.correlate import correlate as correlate
@@ -9,17 +8,19 @@ from .analyses.diverse import diverse as diverse
 from .analyses.evaluate import evaluate as evaluate
 from .analyses.faces import faces as faces
 from .analyses.factors import factors as factors
+from .analyses.invert import invert as invert
 from .analyses.neighbors import neighbors as neighbors
 from .analyses.optimal import optimal as optimal
 from .analyses.population import population as population
-from .analyses.searching.choosing import Ids as Ids
-from .analyses.searching.choosing import MostActive as MostActive
-from .analyses.searching.choosing import Numbers as Numbers
 from .analyses.tuning import tuning as tuning
 from .errors import RepscopeError as RepscopeError
 from .models.loading.load import load as load
+from .models.loading.random_networks import Family as Family
 from .models.model import Model as Model
-from .models.random_networks import Family as Family
+from .presentation.selection import Ids as Ids
+from .presentation.selection import MostActive as MostActive
+from .presentation.selection import Numbers as Numbers
+from .profiling.study import profile as profile
 from .results import open as open
 from .results import save as save
 from .results import settings as settings
@@ -27,4 +28,4 @@ from .results import table as table
 from .search.effort import Effort as Effort
 from .stimuli.design import Design as Design
 from .studies.export import export as export
-from .studies.profile.study import profile as profile
+from .synthesis.chunks import Interrupted as Interrupted

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 import repscope as rs
 from repscope.cli.app import main
-from repscope.models.strided import Features, feature_count
+from repscope.models.strided import Strided, feature_count
 from repscope.stats.svm import held_out_scores
 from repscope.stimuli.pairs import read_pairs
 
@@ -98,7 +98,7 @@ def test_tokens_are_read_by_their_grid():
     inputs, layer = model.mapping.probes(2), model.layer("blocks.0")
     tokens = model.responses(inputs, "blocks.0")["blocks.0"]
     expected = tokens[:, :, [1, 3, 9, 11, 0]].transpose(1, 2).flatten(1)
-    np.testing.assert_allclose(Features(model, layer, 2)(inputs), expected, atol=1e-5)
+    np.testing.assert_allclose(Strided(model, layer, 2)(inputs)[0], expected, atol=1e-5)
     assert feature_count(layer, 2) == expected.shape[1]
 
 

@@ -6,8 +6,7 @@ from torch.nn import functional as F
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
-from repscope.models.layers import site
-from repscope.models.random_networks import FAMILIES, LocalNorm, LpPool
+from repscope.models.loading.random_networks import FAMILIES, LocalNorm, LpPool
 
 
 def noise(*shape):
@@ -67,8 +66,8 @@ def test_the_wider_family_gets_the_cone():
     family = rs.Family([[4], [4], [4]], sizes=[3], strides=[1, 2], input_norm=["both"],
                        level_norm=["subtractive", "divisive"])  # fmt: skip
     model = rs.Model(family.draw(1), (1, 90, 90))
-    evaluator = Evaluator(model, site(model.layer(), None))
-    inputs, window = noise(3, 1, 90, 90), evaluator.window()
+    evaluator = Evaluator(model)
+    inputs, window = noise(3, 1, 90, 90), evaluator.field()
     plain = model.responses(inputs)["output"]
     middle = plain.shape[-1] // 2
     assert evaluator.method == "cone"

@@ -5,10 +5,10 @@ import torch
 from scipy.stats import spearmanr
 
 import repscope as rs
-from repscope.analyses.rotation import rotation_control
 from repscope.cli.app import main
-from repscope.models.random_networks import FAMILIES
-from repscope.studies.tsai_cox import study
+from repscope.models.loading.random_networks import FAMILIES
+from repscope.papers.tsai_cox import study
+from repscope.papers.tsai_cox.rotation import rotation_control
 
 
 def test_turning_a_linear_unit_follows_the_cosine():

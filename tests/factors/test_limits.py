@@ -10,8 +10,8 @@ from factors import toys
 from PIL import Image
 
 import repscope as rs
-from repscope.studies import bookmark
-from repscope.studies.factors import run_factors
+from repscope.studies import unfinished
+from repscope.studies.analysis_jobs import run_factors
 from repscope.studies.folder import Folder
 
 PAST_THE_LIMITS = """
@@ -58,8 +58,8 @@ def test_a_damaged_file_is_named_before_any_image_is_shown(tmp_path):
 
 @pytest.mark.parametrize("design", [toys.design(), toys.observed()], ids=["grid", "observed"])
 def test_an_interrupted_pass_goes_on_where_it_stopped(design, tmp_path, monkeypatch):
-    monkeypatch.setattr(bookmark, "PAUSE", 0)
-    monkeypatch.setattr(bookmark, "next_turn", lambda start: start)
+    monkeypatch.setattr(unfinished, "PAUSE", 0)
+    monkeypatch.setattr(unfinished, "next_turn", lambda start: start)
     monkeypatch.setattr("repscope.models.devices.batch_size", lambda *_: 7)
     model = toys.network()[1]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import repscope as rs
-from repscope.analyses.scenes import changes, streaming
+from repscope.factorial import changes, sums
 from repscope.variance import Decomposition, Layout, backends
 
 DEVICE = backends.Device(torch.device("cpu"))
@@ -64,7 +64,7 @@ def test_a_device_gives_the_hosts_result_and_is_not_waited_for(design, options, 
             events.append("wait")
             return super().get(array)
 
-    for module in (streaming, changes):
+    for module in (sums, changes):
         monkeypatch.setattr(module, "backend", lambda where, _=0: Watched(where))
     monkeypatch.setattr(backends, "_blocks", lambda n, _: [slice(0, n // 2), slice(n // 2, n)])
     monkeypatch.setattr("repscope.models.devices.batch_size", lambda *_: 10)

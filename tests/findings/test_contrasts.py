@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 from made_up import course
 
-from repscope.analyses.inference import contrasts
+from repscope.inference import contrasts
 from repscope.stats.association import association_test
 from repscope.stats.permutation import Draws
 

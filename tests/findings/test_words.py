@@ -7,9 +7,9 @@ import pytest
 import xarray as xr
 from made_up import at_step, course, explaining, scenes, searched
 
+from repscope.papers.tsai_cox.findings import network_table
 from repscope.report import depths, plots
 from repscope.report.findings import as_text, summary
-from repscope.studies.tsai_cox.findings import network_table
 
 
 def said(results):

@@ -4,12 +4,11 @@ import random
 
 import pytest
 import torch
-from neurons import seeded
+from neurons import gradient_of, seeded
 from torch import nn
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
-from repscope.models.layers import site
 
 WIDTH, SHAPE = 4, (4, 61, 58)
 MODES = ("reflect", "replicate", "circular")
@@ -80,14 +79,14 @@ def test_the_cone_gives_the_modules_responses_and_gradients(first_seed):
         (slope,) = torch.autograd.grad(expected.sum(), frames)
         if not slope.any():
             continue
-        evaluator = Evaluator(model, site(model.layer(), (row, column)))
+        evaluator = Evaluator(model, position=(row, column))
         assert evaluator.method != "module", (seed, module)
         cones += evaluator.method == "cone"
-        window = evaluator.window(unit)
+        window = evaluator.field(unit)
         stimuli = window.of(frames.detach())
         found = evaluator.responses(stimuli, window)[:, unit]
         assert torch.allclose(found, expected, atol=1e-4), (seed, module)
-        _, gradient = evaluator.gradient(stimuli, window, lambda r, x, u=unit: r[:, u])
+        gradient = gradient_of(evaluator, stimuli, window, unit)
         assert torch.allclose(gradient, window.of(slope), atol=1e-4), (seed, module)
         assert window.of(slope).count_nonzero() == slope.count_nonzero(), (seed, module)
     assert cones >= 25
@@ -96,6 +95,6 @@ def test_the_cone_gives_the_modules_responses_and_gradients(first_seed):
 def test_shuffled_channels_keep_the_fields_of_their_branches():
     module = nn.Sequential(*(Shuffled(nn.Conv2d(2, 2, size, padding=size // 2)) for size in (3, 5)))
     model = rs.Model(module, SHAPE)
-    evaluator = Evaluator(model, site(model.layer(), None))
+    evaluator = Evaluator(model)
     assert evaluator.method == "cone"
-    assert [evaluator.window(unit).width for unit in range(4)] == [1, 7, 3, 7]
+    assert [evaluator.field(unit).size[1] for unit in range(4)] == [1, 7, 3, 7]

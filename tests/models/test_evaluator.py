@@ -3,13 +3,12 @@ import timm
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from neurons import BRIEF, pasted, seeded
+from neurons import BRIEF, gradient_of, pasted, seeded
 from torch import nn
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
 from repscope.models.forward import Forward
-from repscope.models.layers import site
 
 
 class Residual(nn.Sequential):
@@ -60,17 +59,17 @@ def test_the_cone_equals_the_module_on_random_networks(parts, down, across):
     model = rs.Model(module, (4, 55, 58))
     layer = model.layer()
     row, column = int(down * layer.grid[0]), int(across * layer.grid[1])
-    evaluator = Evaluator(model, site(layer, (row, column)))
+    evaluator = Evaluator(model, layer.name, (row, column))
     frames = torch.randn(3, 4, 55, 58, generator=torch.manual_seed(0), requires_grad=True)
     expected = module(frames + 0)[:, 1, row, column]
     (slope,) = torch.autograd.grad(expected.sum(), frames)
     if not slope.any():
         return
     assert evaluator.method != "module"
-    window = evaluator.window(1)
+    window = evaluator.field(1)
     stimuli = window.of(frames.detach())
     assert torch.allclose(evaluator.responses(stimuli, window)[:, 1], expected, atol=1e-4)
-    _, gradient = evaluator.gradient(stimuli, window, lambda r, x: r[:, 1])
+    gradient = gradient_of(evaluator, stimuli, window, 1)
     assert torch.allclose(gradient, window.of(slope), atol=1e-3)
 
 
@@ -149,6 +148,6 @@ def test_pasting_the_optimum_gives_the_response_in_the_untouched_module(
     centre = maps[[0, 1], [0, 5], maps.shape[2] // 2, maps.shape[3] // 2].detach()
     assert centre == pytest.approx(result.response.data, rel=1e-4, abs=1e-6)
 
-    fast = Forward(model, [layer, "output"])(inputs)
-    for key, plain in model.responses(inputs, [layer, "output"]).items():
-        assert torch.allclose(fast[key], plain, atol=1e-4 * plain.abs().max())
+    fast = Forward(model, [model.layer(layer), model.layer()])(inputs)
+    for own, plain in zip(fast, model.responses(inputs, [layer, "output"]).values(), strict=True):
+        assert torch.allclose(own, plain, atol=1e-4 * plain.abs().max())

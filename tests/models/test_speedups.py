@@ -3,17 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from neurons import BRIEF, seeded, small_cnn
+from neurons import BRIEF, gradient_of, seeded, small_cnn
 from torch import nn
 from torch.nn import functional as F
 
 import repscope as rs
 from repscope.models import devices
 from repscope.models.evaluator import Evaluator
-from repscope.models.fast import readers
+from repscope.models.fast import computations
 from repscope.models.fast.program import Program
 from repscope.models.forward import Forward
-from repscope.models.layers import site
 
 needs_bytes = pytest.mark.skipif(
     not devices.gains_from_bytes(torch.device("cpu")), reason="this processor has no VNNI"
@@ -48,23 +47,23 @@ def relative_error(found, expected):
 @needs_bytes
 @pytest.mark.parametrize("seed", range(12))
 def test_eight_bits_follow_the_module_at_any_place_and_scale(seed, monkeypatch):
-    monkeypatch.setattr(readers, "WORTH_BYTES", 0)
+    monkeypatch.setattr(computations, "WORTH_BYTES", 0)
     module = seeded(lambda: random_trunk(seed))
     model = rs.Model(module, (3, 47, 40))
     rows, columns = model.layer().grid
     place = [(0, 0), (rows // 2, columns // 2), (rows - 1, 0), (0, columns - 1)][seed % 4]
-    evaluator = Evaluator(model, site(model.layer(), place))
-    assert evaluator.precisions[2] == "int8"
+    evaluator = Evaluator(model, None, place)
+    assert evaluator.precisions[-1] == "int8"
     frames = torch.randn(15, 3, 47, 40, generator=torch.Generator().manual_seed(seed))
     frames = (frames * torch.tensor([1, 30, 1000] * 5).view(15, 1, 1, 1)).requires_grad_()
     expected = module(frames)[:, :, *place]
     (slope,) = torch.autograd.grad(expected.sum(), frames)
-    window = evaluator.window()
+    window = evaluator.field()
     stimuli = window.of(frames.detach())
-    assert relative_error(evaluator.responses(stimuli, window, 2), expected) < 0.04
-    _, gradient = evaluator.gradient(stimuli, window, lambda r, x: r.sum(1), 2)
+    assert relative_error(evaluator.responses(stimuli, window, "int8"), expected) < 0.04
+    gradient = gradient_of(evaluator, stimuli, window, precision="int8")
     assert relative_error(gradient, window.of(slope)) < 0.2  # a few kinks are crossed
-    _, alone = evaluator.gradient(stimuli[:1], window, lambda r, x: r.sum(1), 2)
+    alone = gradient_of(evaluator, stimuli[:1], window, precision="int8")
     assert torch.equal(alone, gradient[:1])
 
 
@@ -72,7 +71,7 @@ def test_eight_bits_follow_the_module_at_any_place_and_scale(seed, monkeypatch):
 def test_a_search_in_eight_bits_reaches_the_exact_search(monkeypatch):
     model = rs.Model(seeded(lambda: random_trunk(1)), (3, 32, 32))
     exact = rs.optimal(model, effort="quick")
-    monkeypatch.setattr(readers, "WORTH_BYTES", 0)
+    monkeypatch.setattr(computations, "WORTH_BYTES", 0)
     rough = rs.optimal(model, effort="quick")
     assert (rough.precision, exact.precision) == ("int8", "float32")
     assert (rough.response / exact.response).median() > 0.99
@@ -98,14 +97,15 @@ class Neurons(nn.Module):
 def test_only_the_searched_neurons_are_computed_if_they_are_separate(shared):
     module = seeded(lambda: Neurons(shared))
     model = rs.Model(module, (1, 36, 64))
-    whole = Evaluator(model, site(model.layer(), None))
-    focused = whole.focused([5, 700])
+    whole = Evaluator(model)
+    focused = whole.focused(torch.tensor([5, 700]))
     assert (focused is whole) == shared
     frames = torch.randn(2, 1, 36, 64, requires_grad=True)
     (slope,) = torch.autograd.grad(module(frames)[:, 700].sum(), frames)
-    _, gradient = focused.gradient(frames, model.mapping.window, lambda r, x: r[:, 700], 2)
+    gradient = gradient_of(focused, frames, model.mapping.window, 700)
     assert relative_error(gradient, slope) < 1e-4
-    torch.testing.assert_close(focused.responses(frames, model.mapping.window), module(frames))
+    found = focused.responses(frames, model.mapping.window)
+    torch.testing.assert_close(found[:, [5, 700]], module(frames)[:, [5, 700]])
 
 
 def short_of_memory(monkeypatch, rows):
@@ -126,8 +126,8 @@ def test_running_out_of_memory_shrinks_the_batch(monkeypatch):
     inputs = model.mapping.probes(11)
     short_of_memory(monkeypatch, 3)
     np.testing.assert_allclose(rs.optimal(model, "4", effort=BRIEF).response, roomy.response, 1e-2)
-    forward = Forward(model, ["4"])
-    torch.testing.assert_close(forward(inputs), model.responses(inputs, ["4"]))
+    forward = Forward(model, [model.layer("4")])
+    torch.testing.assert_close(forward(inputs)[0], model.responses(inputs, "4")["4"])
     assert forward.batch_size <= 3
     short_of_memory(monkeypatch, 0)
     with pytest.raises(rs.RepscopeError, match="Even one input does not fit"):

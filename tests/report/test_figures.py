@@ -92,7 +92,7 @@ from repscope.report import write_report
 write_report(sys.argv[1])
 assert "matplotlib" not in sys.modules
 write_report(sys.argv[2])
-import repscope.report.tsai_cox, repscope.report.showing, repscope.report.publication
+import repscope.report.tsai_cox, repscope.report.main_figure, repscope.report.publication
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, tmp_path, whole], check=True)

@@ -20,12 +20,12 @@ from scipy.ndimage import gaussian_filter
 from torch import nn
 
 import repscope as rs
-from repscope.models.random_networks import FAMILIES
-from repscope.studies.aubry_russell.experiments import Sizes, experiments
-from repscope.studies.aubry_russell.study import jobs_for, write_summary
+from repscope.models.loading.random_networks import FAMILIES
+from repscope.papers.aubry_russell.experiments import Sizes, experiments
+from repscope.papers.aubry_russell.study import jobs_for, write_summary
+from repscope.papers.tsai_cox import study
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import run_jobs
-from repscope.studies.tsai_cox import study
 
 SEARCH = {"effort": rs.Effort(16, 16, 2, 3, 20, 10, 4, 3, 3, 3), "seed": 0}
 

@@ -11,7 +11,7 @@ import pytest
 import repscope as rs
 from repscope.cli.app import main
 from repscope.results import write_csv
-from repscope.results.tables import ROWS
+from repscope.results.tables import has_table
 
 ARCHIVES = sorted(Path(__file__).parent.glob("stored/*.tar.xz"))
 
@@ -45,7 +45,7 @@ def test_every_variable_opens(folder):
 
 def test_tables_keep_their_rows_and_columns(folder, tmp_path):
     for file in folder.rglob("*.nc"):
-        if (result := rs.open(file)).analysis in ROWS:
+        if has_table(result := rs.open(file)):
             write_csv(rs.table(result), tmp_path / "now.csv")
             then, now = pd.read_csv(file.with_suffix(".csv")), pd.read_csv(tmp_path / "now.csv")
             pd.testing.assert_frame_equal(now[then.columns], then)

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.optimize import brentq, minimize
 
 import repscope as rs
-from repscope.search.limits import Held
+from repscope.search.bounds import Bounded
 from repscope.search.sphere import Ring, Sphere, unit
 
 
@@ -28,10 +28,9 @@ def test_a_bank_of_cells_gets_the_right_windows_and_invariance():
 
 def test_units_at_different_places_share_a_batch_and_no_number():
     from repscope.analyses.optimal import Optimal
-    from repscope.analyses.searching.conditions import Conditions
 
     module, model = bank(24, blank=spot(5, 5, 9) / 4)
-    chunks = list(Optimal(Conditions(model, effort=BRIEF), "all").chunks())
+    chunks = list(Optimal(model, units="all", effort=BRIEF).chunks())
     assert len(chunks) == 2 and len(set(map(tuple, module.windows))) > 20
     whole, alone = (rs.optimal(model, units=units, effort=BRIEF) for units in ("all", [20]))
     for name in ("optimal", "energy", "response", "natural_response"):
@@ -103,8 +102,8 @@ def test_bad_masks_and_ranges(options, cause):
 def test_the_nearest_point_in_a_box_is_that_of_a_general_solver(angle):
     vectors, axes = torch.randn(2, 5, 12, generator=torch.Generator().manual_seed(0))
     low, high = torch.full((5, 12), -0.35), torch.full((5, 12), 0.45)
-    axes = Held(Sphere(), low, high).direction(axes)
-    held = Held(Sphere() if angle is None else Ring(axes, angle), low, high)
+    axes = Bounded(Sphere(), low, high).direction(axes)
+    held = Bounded(Sphere() if angle is None else Ring(axes, angle), low, high)
     points = held.point(held.direction(vectors)).double().numpy()
     for point, vector, axis in zip(points, unit(vectors).numpy(), axes.numpy(), strict=True):
         constraints = [{"type": "ineq", "fun": lambda x: 1 - x @ x}]

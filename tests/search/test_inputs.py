@@ -1,6 +1,5 @@
 """What a search takes from the user's model and images, and what it records of them."""
 
-import inspect
 import subprocess
 import sys
 import threading
@@ -14,10 +13,8 @@ from torch import nn
 
 import repscope as rs
 from repscope.analyses.optimal import Optimal
-from repscope.analyses.searching.conditions import Conditions
-from repscope.analyses.searching.natural import NaturalPatches
-from repscope.analyses.searching.options import Options
 from repscope.models.inputs import Window
+from repscope.presentation.natural import NaturalImages
 from repscope.studies.folder import Folder
 
 
@@ -28,12 +25,6 @@ def photos(tmp_path):
         pixels = np.random.default_rng(seed).integers(0, 256, (6, 6), np.uint8)
         Image.fromarray(pixels).save(tmp_path / "photos" / name)
     return tmp_path / "photos"
-
-
-def test_the_options_are_those_of_the_conditions():
-    parameters = inspect.signature(Conditions).parameters.values()
-    taken = {p.name: p.annotation for p in parameters if p.kind is p.KEYWORD_ONLY}
-    assert taken == Options.__annotations__
 
 
 @pytest.mark.parametrize("blank", [torch.inf, 0])
@@ -57,7 +48,7 @@ def test_work_is_not_reused_for_other_channel_axes(tmp_path):
         result = rs.optimal(made, units=[0], energy=1, effort=BRIEF)
         Folder(tmp_path).write(name, result)
         with pytest.raises(rs.RepscopeError, match="channel_axes"):
-            Folder(tmp_path).stored(name, Optimal(Conditions(other), [0]).record())
+            Folder(tmp_path).stored(name, Optimal(other, units=[0]).record())
         with pytest.raises(rs.RepscopeError, match="channel_axes"):
             rs.export(result, other, tmp_path / "shown", value_range=(-1, 1))
 
@@ -67,14 +58,16 @@ def test_the_preprocessing_of_natural_images_has_a_record(photos):
         def preprocess(picture):
             return gain * torch.tensor(np.array(picture)[None, ..., 0] / 255)
 
-        return NaturalPatches(known(lambda c, xp: c).mapping, photos, preprocess).preprocessed
+        return NaturalImages(known(lambda c, xp: c).mapping, photos, preprocess).record()[
+            "preprocessed"
+        ]
 
     assert record(1) == record(1) != record(2)
 
 
 def test_a_function_of_patches_has_a_row_for_each():
-    natural = NaturalPatches(rs.Model(small_cnn(), (3, 200, 200)).mapping, None)
-    window = Window(0, 0, 200, 200)
+    natural = NaturalImages(rs.Model(small_cnn(), (3, 200, 200)).mapping, None)
+    window = Window((0, 0), (200, 200))
     batches = list(natural.batches(window, 30))
     assert len(batches) > 1
     rows = natural.map(lambda x: x[:, :, 5, 7], window, 30)
@@ -85,11 +78,10 @@ def test_a_function_of_patches_has_a_row_for_each():
 def test_memory_does_not_grow_with_the_patches():
     script = """
 import re, torch
-from repscope.analyses.searching.natural import NaturalPatches
-from repscope.models import devices, inputs
-devices.batch_size(torch.device("cpu"), 1)  # sets the allocator as a search does
+from repscope.presentation.natural import NaturalImages
+from repscope.models import inputs
 mapping = inputs.InputMapping.checked((3, 224, 224), None, None, None, None)
-natural, directions = NaturalPatches(mapping, None), torch.ones(3 * 224 * 224, 6)
+natural, directions = NaturalImages(mapping, None), torch.ones(3 * 224 * 224, 6)
 for count in (30, 1000):
     natural.map(lambda x: (x.flatten(1) / 2) @ directions, mapping.window, count)
     print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])

@@ -2,6 +2,8 @@
 
 import math
 import threading
+import time
+from concurrent.futures import CancelledError
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +16,9 @@ from torch.overrides import TorchFunctionMode
 
 import repscope as rs
 from repscope.models import evaluator
+from repscope.models.fast.streams import end_if_stopped, in_streams
 from repscope.search import runs
 from repscope.search.sphere import Ring, angle_between, dot, length, unit
-from repscope.search.streams import in_streams
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
@@ -93,11 +95,17 @@ def test_streams_find_what_one_thread_does(two_threads, monkeypatch):
 def test_an_error_in_one_stream_stops_the_others(two_threads):
     stopped = []
 
-    def work(fails, stop):
+    def work(fails):
         assert torch.get_num_threads() == 1
         if fails:
             raise KeyboardInterrupt
-        stopped.append(stop.wait(30))
+        try:
+            for _ in range(3000):
+                end_if_stopped()
+                time.sleep(0.01)
+        except CancelledError:
+            stopped.append(True)
+            raise
 
     with pytest.raises(KeyboardInterrupt):
         in_streams(work, [False, True], 2)

@@ -116,13 +116,13 @@ def test_a_unit_that_nothing_drives_is_silent_and_has_no_measures():
 
 
 def test_a_path_that_beats_the_optimum_moves_it(monkeypatch):
-    from repscope.analyses.optimal import Optimal
+    from repscope.search.ascent import Ascent
 
     def two_peaks(c, xp):
         return c[:, 0].square() + 1.5 * c[:, 1] ** 4
 
     poor = torch.tensor(basis()[:1], dtype=torch.float32)
-    monkeypatch.setattr(Optimal, "_search", lambda *arguments: poor.clone())
+    monkeypatch.setattr(Ascent, "optimum", lambda *arguments: poor.clone())
     moved = rs.tuning(known(two_peaks), energy=1).isel(unit=0)
     assert moved.status == "ok" and moved.response == pytest.approx(1.5, abs=1e-3)
     assert moved.invariance_curve.max() <= 1.001

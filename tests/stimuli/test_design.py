@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from repscope.errors import RepscopeError
-from repscope.stimuli import Design, design, levels, scenes
+from repscope.stimuli import Design, design, levels, mesh_designs
 
 
 def grey(a, b):
@@ -98,7 +98,7 @@ def test_images_and_designs_import_nothing_heavy():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("module", [design, levels, scenes])
+@pytest.mark.parametrize("module", [design, levels, mesh_designs])
 def test_the_examples_in_docstrings(module):
     outcome = doctest.testmod(module)
     assert outcome.attempted and not outcome.failed

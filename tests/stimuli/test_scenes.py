@@ -8,7 +8,7 @@ import trimesh
 from scipy.spatial.distance import pdist
 
 from repscope.errors import RepscopeError
-from repscope.stimuli import meshes, scenes
+from repscope.stimuli import mesh_designs, meshes
 
 FACTORS = [
     "style",
@@ -85,8 +85,8 @@ def test_a_cone_stands_on_its_base(tmp_path, name, axis, up):
 
 
 def test_a_pose_is_rasterised_once_for_all_lights_and_colours(monkeypatch):
-    looks, look = [], scenes.look
-    monkeypatch.setattr(scenes, "look", lambda *given: looks.append(1) or look(*given))
+    looks, look = [], mesh_designs.look
+    monkeypatch.setattr(mesh_designs, "look", lambda *given: looks.append(1) or look(*given))
     levels = {"background": "0:1:5", "rotation": "0:90:10", "lighting": "0,30"}
     design = meshes("beds", [*levels, "style"], levels=levels, styles=2, size=16)
     for cell in design.cells()[design.drawing_order(design.cells())]:

@@ -9,7 +9,7 @@ from PIL import Image
 from skimage import color, data
 
 import repscope as rs
-from repscope.stimuli.darkroom import light
+from repscope.stimuli.camera_effects import light
 
 
 def varied(folder, image, size=64, **levels):

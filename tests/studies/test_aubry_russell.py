@@ -11,10 +11,10 @@ from studies import nets
 from torch import nn
 
 import repscope as rs
-from repscope.studies.aubry_russell.claims import claims
-from repscope.studies.aubry_russell.experiments import Sizes, experiments
-from repscope.studies.aubry_russell.study import paper_layers
-from repscope.studies.aubry_russell.tables import PUBLISHED
+from repscope.papers.aubry_russell.claims import claims
+from repscope.papers.aubry_russell.experiments import Sizes, experiments
+from repscope.papers.aubry_russell.study import paper_layers
+from repscope.papers.aubry_russell.tables import PUBLISHED
 
 VGG, PLACES = (f"{Path(nets.__file__)}:{name}" for name in ("vgg", "places"))
 LAYERS = {"pool5": "4", "fc6": "7", "fc7": "10"}

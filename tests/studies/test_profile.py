@@ -7,13 +7,13 @@ from neurons import BRIEF, known, seeded
 from torch import nn
 
 import repscope as rs
-from repscope.analyses.searching import conditions
 from repscope.cli.options import parse_model
 from repscope.errors import RepscopeError
+from repscope.presentation import calibration
+from repscope.profiling import study as study
+from repscope.profiling.subjects import step_in
 from repscope.report.page import write_report
-from repscope.studies import bookmark
-from repscope.studies.profile import study as study
-from repscope.studies.profile.models import step_in
+from repscope.studies import unfinished
 
 BRIEFLY = {"effort": BRIEF, "units": 2, "references": 1}
 SEARCHES = ["tuning", "population"]
@@ -82,7 +82,7 @@ def test_an_added_model_computes_only_itself_and_calibrates_nothing(tmp_path, mo
     a, b = network([3], "a"), network([5], "b")
     first = rs.profile(a, tmp_path, layers="0", parts=SEARCHES, **BRIEFLY)
     before = written(tmp_path)
-    monkeypatch.delattr(conditions, "displayable_contrast")
+    monkeypatch.delattr(calibration, "_displayable")
     added = rs.profile(b, tmp_path, layers="0", parts=SEARCHES, **BRIEFLY)
     assert energies(added.results, "b") == energies(first.results, "a")
     assert "b against a" in str(added)
@@ -138,10 +138,10 @@ def test_a_dead_layer_has_no_population_and_the_page_says_why(tmp_path):
 
 
 def test_the_scenes_go_on_where_they_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(bookmark, "PAUSE", 0)
-    monkeypatch.setattr(bookmark, "next_turn", lambda start: start)
+    monkeypatch.setattr(unfinished, "PAUSE", 0)
+    monkeypatch.setattr(unfinished, "next_turn", lambda start: start)
     monkeypatch.setattr("repscope.models.devices.batch_size", lambda *_: 3)
-    offer, offers = bookmark.BookmarkFile.offer, []
+    offer, offers = unfinished.UnfinishedPass.offer, []
 
     def stop_at_the_fifth(self):
         offer(self)
@@ -149,7 +149,7 @@ def test_the_scenes_go_on_where_they_stopped(tmp_path, monkeypatch):
         if len(offers) == 5:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(bookmark.BookmarkFile, "offer", stop_at_the_fifth)
+    monkeypatch.setattr(unfinished.UnfinishedPass, "offer", stop_at_the_fifth)
     model, options = (
         network([3]),
         {"parts": "factors", "design": rs.stimuli.colors(steps=3, size=8)},

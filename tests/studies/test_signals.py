@@ -26,7 +26,7 @@ def build():
         chunks = Tuning.chunks
 
         def stalling(self, *arguments):
-            if self.conditions.site.layer.name == "2":
+            if self.evaluator.site.layer.name == "2":
                 Path(os.environ["STALL"]).touch()
                 time.sleep(120)
             return chunks(self, *arguments)

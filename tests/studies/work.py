@@ -41,9 +41,9 @@ def crash(progress=None):
 class Squares:
     """A chunk for each item. It stalls at `stall` until the file `log`.go exists."""
 
-    analysis, dimension = "toy", "item"
+    dimension = "item"
 
-    def __init__(self, items, log, power=2, stall=None, fail=None):
+    def __init__(self, items, log, power=2, stall=None, fail=None, earlier=None):
         self.items, self.log, self.power = list(items), log, power
         self.stall, self.fail = stall, fail
 

@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from repscope.analyses.inference.comparable import check_comparable, same_networks
-from repscope.analyses.inference.measured import (
+from repscope.errors import RepscopeError
+from repscope.inference.comparable import check_comparable, same_networks
+from repscope.inference.measured import (
     Measured,
     Sources,
     count,
@@ -18,7 +19,6 @@ from repscope.analyses.inference.measured import (
     holds_sources,
     measured,
 )
-from repscope.errors import RepscopeError
 from repscope.results import stamp
 from repscope.stats.permutation import Draws, PermutationTest, holm, reach
 from repscope.stats.two_sample import Difference, Sample, distance_test, mean_difference

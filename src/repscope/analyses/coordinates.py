@@ -5,10 +5,8 @@ import torch
 import xarray as xr
 
 from repscope.errors import unknown
-from repscope.results import settings
+from repscope.presentation.stored import presentations
 from repscope.results.stimuli import departures
-from repscope.search.masked import MaskedSpace
-from repscope.search.spaces import make_space
 
 
 def coordinates(result: xr.Dataset, variable: str = "optimal") -> xr.DataArray:
@@ -21,11 +19,9 @@ def coordinates(result: xr.Dataset, variable: str = "optimal") -> xr.DataArray:
     if variable not in names:
         raise unknown("stimulus variable", variable, names)
     points = np.zeros_like(result[variable])
-    for row, stimuli in enumerate(departures(result, variable)):
-        space = make_space(stimuli.shape[-3:], **settings(result)["space"])
-        if "mask" in result:
-            mask = result["mask"].to_numpy()[row, None, : stimuli.shape[-2], : stimuli.shape[-1]]
-            space = MaskedSpace(space, torch.tensor(mask))
-        found = space.points(torch.from_numpy(stimuli)).reshape(stimuli.shape)
-        points[row, ..., : stimuli.shape[-2], : stimuli.shape[-1]] = found.numpy()
+    rows = zip(points, departures(result, variable), presentations(result), strict=True)
+    for row, stimuli, shown in rows:
+        patterns = shown.space.unmasked(torch.from_numpy(stimuli))
+        found = shown.space.points(patterns).view_as(patterns)
+        row[..., : stimuli.shape[-2], : stimuli.shape[-1]] = found.numpy()
     return result[variable].copy(data=points)

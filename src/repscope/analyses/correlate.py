@@ -9,10 +9,10 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from repscope.analyses.inference.comparable import mismatch_note
-from repscope.analyses.inference.measured import Measured, Sources, count, holds_sources, measured
-from repscope.analyses.inference.performance import DEPTH, layer_means, match
 from repscope.errors import RepscopeError
+from repscope.inference.comparable import mismatch_note
+from repscope.inference.measured import Measured, Sources, count, holds_sources, measured
+from repscope.inference.performance import DEPTH, layer_means, match
 from repscope.results import stamp, table
 from repscope.stats import correlation as stats
 from repscope.stats.permutation import Draws, PermutationTest, holm, reach

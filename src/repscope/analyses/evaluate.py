@@ -1,5 +1,6 @@
 """Do the stimuli found for one model work on another?"""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,26 +8,21 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.chunks import Progress
-from repscope.analyses.population import SCALE_PATCHES
-from repscope.analyses.searching.choosing import Ids, Numbers, Units, choose_units
-from repscope.analyses.searching.landscapes import median_distance
-from repscope.analyses.searching.natural import NaturalPatches
-from repscope.analyses.searching.presenting import Viewer, mapping_of, whole_inputs
 from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures
-from repscope.models.inputs import InputMapping, Window
-from repscope.models.layers import Layer, Position, site
+from repscope.models.graph.layers import Layer, Position, site
+from repscope.models.inputs import InputMapping
 from repscope.models.model import Model, checked_model
+from repscope.presentation.natural import NaturalImages
+from repscope.presentation.objectives import median_distance
+from repscope.presentation.selection import Ids, Numbers, Units, choose_units
+from repscope.presentation.stored import PlainSite, mapping_of, presentations, whole_inputs
+from repscope.progress import Progress
 from repscope.results import settings, stamp
+from repscope.results.catalogue import ANALYSES
 from repscope.results.stimuli import listing
-from repscope.search.masked import MaskedSpace
-from repscope.search.spaces import make_space
-from repscope.search.sphere import unit
-from repscope.search.starts import noise_images
 
-ALGORITHM = 1
 # The variable that holds the responses to each kind of stimulus.
 RESPONSES = {
     "invariant_path": "invariance_curve",
@@ -53,7 +49,7 @@ def evaluate(
     Parameters
     ----------
     result
-        Of `optimal`, `tuning`, `diverse` or `population`.
+        Of `optimal`, `tuning`, `diverse`, `population` or `invert`.
     layer, position
         By default the result's. In another layer, or with another size of input, the position
         is by default the centre.
@@ -73,7 +69,7 @@ def evaluate(
     is_alike = target.name == made["layer"] and model.mapping.frame[1:] == source.frame[1:]
     if position is None and (is_alike or isinstance(made["position"], str)):
         position = made["position"] or None
-    place, is_population = site(target, position), result.attrs["analysis"] == "population"
+    place, is_population = site(target, position), "reference" in result.dims
     if is_population:
         chosen = made["units"] if target.name == made["layer"] else None
         chosen = units if units is not None else chosen and Numbers(chosen)
@@ -82,24 +78,20 @@ def evaluate(
         raise RepscopeError('A unit has one position: give (row, column), "cls" or "mean".')
     else:
         numbers = _matched(result, units, target)
-    viewer = Viewer(model, place, numbers)
+    read = PlainSite(model, place, numbers)
 
     def view(inputs: Tensor) -> Tensor:
-        return viewer(converted(inputs, source, model.mapping))
+        return read(converted(inputs, source, model.mapping))
 
     if is_population:
-        batches = whole_inputs(result, listing(result, "stimulus"), viewer.batch_size, None)
+        batches = whole_inputs(result, listing(result, "stimulus"), read.batch_size, None)
         goals = torch.cat([view(inputs) for _, inputs in batches])
-        scale = median_distance(view(_unrelated(result, source)))
-        if not scale > 0:
-            raise RepscopeError(
-                "This layer gives NaN, or the same response to every natural image."
-            )
+        scales = _scales(result, source, view)
     scores = []
-    for part, inputs in whole_inputs(result, lines, viewer.batch_size, progress):
+    for part, inputs in whole_inputs(result, lines, read.batch_size, progress):
         responses, rows = view(inputs), part["row"].tolist()
         if is_population:
-            scores.append((responses - goals[rows]).norm(dim=1) / scale)
+            scores.append((responses - goals[rows]).norm(dim=1) / scales[rows])
         else:
             scores.append(responses[range(len(rows)), rows])
     lines["score"], found = torch.cat(scores).numpy(), {}
@@ -119,18 +111,18 @@ def evaluate(
         "layer": target.name,
         "position": place.position,
     }
-    record |= {"units": numbers, "source": made, "algorithm": ALGORITHM}
+    record |= {"units": numbers, "source": made, "algorithm": ANALYSES["evaluate"].algorithm}
     return stamp(measured.assign(before).assign_coords(labels), "evaluate", record)
 
 
 def converted(inputs: Tensor, source: InputMapping, target: InputMapping) -> Tensor:
     """One model's inputs as another's: the same light, unclipped, and resized whole."""
-    black, white = torch.from_numpy(source.displayable)[:, :, None, None]
+    black, white = source.limits
     light = (inputs - black) / (white - black)
     if source.frame == target.frame:
         if np.array_equal(source.displayable, target.displayable):
             return inputs
-        black, white = torch.from_numpy(target.displayable)[:, :, None, None]
+        black, white = target.limits
         return black + (white - black) * light
     if not (source.takes_pictures and target.takes_pictures):
         raise RepscopeError(f"Inputs of shape {source.shape} cannot be made into {target.shape}.")
@@ -154,10 +146,12 @@ def _of_units(
 ) -> xr.Dataset:
     response = found.pop("optimal")
     gain = response - baseline
-    driven = gain > 1e-5 * abs(baseline)
+    own_gain = result["response"] - result["baseline"]
+    # A stimulus that was to lower a response is judged by how far it does.
+    way = 1 if settings(result).get("goal", "max") == "max" else np.sign(own_gain)
+    driven = (way * gain > 1e-5 * abs(baseline)) | (way == 0)
     measured = xr.Dataset({"response": response, "baseline": baseline})
-    own_gain = (result["response"] - result["baseline"]).where(result["status"] != "silent")
-    measured["transfer"] = gain / own_gain
+    measured["transfer"] = gain / own_gain.where((result["status"] != "silent") & (own_gain != 0))
     measured["status"] = xr.where(driven, "ok", "silent").astype(object)
     for kind, values in found.items():
         is_raw = kind == "natural_top"
@@ -172,7 +166,7 @@ def _of_units(
 
 def _of_population(result: xr.Dataset, found: dict[Any, xr.DataArray]) -> xr.Dataset:
     del found["stimulus"]
-    measured = xr.Dataset({"mismatch": found["inversion"].mean("start")})
+    measured = xr.Dataset({"mismatch": found["inversion"].mean(found["inversion"].dims[1:])})
     for kind, distances in found.items():
         measured[RESPONSES[kind]] = distances if kind == "inversion" else np.exp(-distances)
     if "invariant_path" in found:
@@ -187,19 +181,14 @@ def _of_population(result: xr.Dataset, found: dict[Any, xr.DataArray]) -> xr.Dat
     return measured.assign_coords(source=result["source"])
 
 
-def _unrelated(result: xr.Dataset, mapping: InputMapping) -> Tensor:
-    """Whole inputs that hold the bundled patches, in a population's window and at its energy."""
-    window = Window(*result["window"].to_numpy()[0].tolist())
-    space = make_space((mapping.frame[0], *window[2:]), **settings(result)["space"])
-    natural = NaturalPatches(mapping, None)
-    patches = (
-        natural.patches(window, SCALE_PATCHES)
-        if natural
-        else noise_images(SCALE_PATCHES, space.shape, 0)
-    )
-    if "mask" in result:
-        mask = torch.tensor(result["mask"].to_numpy()[:1])
-        space, patches = MaskedSpace(space, mask), patches * mask
-    inputs = mapping.blank.repeat(len(patches), 1, 1, 1)
-    window.of(inputs).add_(space.stimuli(float(result["energy"][0]) * unit(space.points(patches))))
-    return inputs
+def _scales(result: xr.Dataset, mapping: InputMapping, view: Callable[[Tensor], Tensor]) -> Tensor:
+    """For each reference, the median distance between the bundled patches when shown as it is."""
+    natural, by_energy = NaturalImages(mapping, None), {}
+    for shown in presentations(result):
+        if shown.energies[0] not in by_energy:
+            stimuli = shown.as_shown(natural.unrelated(shown.frame), 0)
+            inputs = mapping.blank + shown.frame.within(mapping.window, stimuli)
+            by_energy[shown.energies[0]] = median_distance(view(inputs))
+    if not all(scale > 0 for scale in by_energy.values()):
+        raise RepscopeError("This layer gives NaN, or the same response to every natural image.")
+    return torch.tensor([by_energy[energy] for energy in result["energy"].data.tolist()])

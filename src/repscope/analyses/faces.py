@@ -1,9 +1,8 @@
 """How well does a linear read-out of a layer tell whether two photographs show one person?"""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,18 +12,17 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.chunks import Progress
-from repscope.analyses.scenes.showing import in_batches
 from repscope.errors import RepscopeError, unknown
 from repscope.models.model import Model, checked_model
-from repscope.models.strided import Features, feature_count
+from repscope.models.strided import Strided, feature_count
+from repscope.presentation.passes import Pass, resized
+from repscope.progress import Progress, counter
 from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
 from repscope.stats.svm import held_out_scores
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.pairs import Pairs, read_pairs
+from repscope.stimuli.pairs import Crops, Pairs, read_pairs
 
-# Raised whenever the same settings would give other numbers, so that stored work is not reused.
-ALGORITHM = 1
 PAIR_FUNCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sqrt": lambda a, b: (a - b).abs_().sqrt_(),
     "absolute": lambda a, b: (a - b).abs_(),
@@ -140,12 +138,15 @@ class Matching:
             "stride": self._stride,
             "cost": float(self.cost),
             "float32": bool(self.float32),
-            "algorithm": ALGORITHM,
+            "algorithm": ANALYSES["faces"].algorithm,
         }
 
     def run(self, progress: Progress | None = None) -> xr.Dataset:
-        pairs, reader = self.pairs, self._reader()
-        features = pair_features(self.responses(reader, progress), pairs.members, self._functions)
+        pairs, count = self.pairs, len(self.pairs.images)
+        show = replace(self._pass(), count=counter(progress, count))
+        responses = self.responses(show, np.arange(count))
+        features = pair_features(responses, pairs.members, self._functions)
+        del responses  # the SVM needs the room
         scores = held_out_scores(features.numpy(), pairs.same, pairs.fold, self.cost)
         by_fold = np.bincount(pairs.fold, (scores > 0) == pairs.same) / np.bincount(pairs.fold)
         variables = {
@@ -159,42 +160,30 @@ class Matching:
         }
         labels = {"model": self.model.name, "layer": self._layer.name, "depth": self._layer.depth}
         result = xr.Dataset(variables, labels | {"fold": np.arange(len(by_fold)) + 1})
-        how = {"precision": reader.precision, "device": self.model.device.type}
+        how = {"precision": show.forward.precision, "device": self.model.device.type}
         return stamp(result, "faces", self.record()).assign_attrs(how)
 
-    def responses(self, reader: Features, progress: Progress | None = None) -> Tensor:
-        """(image, feature) for every image that a pair names."""
-        count, done = len(self.pairs.images), 0
-        responses = torch.empty(count, self._count)
-        from_files = isinstance(self.pairs.images, list)
-        for pictures in in_batches(self._picture, count, reader.batch_size, ahead=from_files):
-            batch = responses[done : done + len(pictures)].copy_(reader(self._inputs(pictures)))
-            if not batch.sum().isfinite():
-                number = done + int(batch.isfinite().all(1).int().argmin())
-                image = self.pairs.images[number] if from_files else f"image {number}"
-                raise RepscopeError(f"Layer {self._layer.name!r} is NaN or infinite for {image}.")
-            done += len(pictures)
-            if progress:
-                progress(done, count)
+    def responses(self, show: Pass, numbers: np.ndarray) -> Tensor:
+        """(image, feature) for those of the images."""
+        responses = torch.empty(len(numbers), self._count)
+        crops = Crops(self.pairs, numbers, self.model.mapping.frame[1:], self.crop)
+        for first, images, (features,) in show(crops):
+            responses[first : first + len(images)] = features
         return responses
 
-    def _picture(self, number: int) -> np.ndarray:
-        return np.asarray(self.pairs.picture(number, self.model.mapping.frame[1:], self.crop))
-
-    def _inputs(self, pictures: list[np.ndarray]) -> Tensor:
-        inputs = self.model.mapping.from_pictures(np.stack(pictures))
+    def _prepare(self, model: Model, images: Sequence[np.ndarray]) -> Tensor:
+        inputs = resized(model, images)
         return standardised(inputs) if self.standardise else inputs
 
-    def _reader(self) -> Features:
+    def _pass(self) -> Pass:
         """The bfloat16 pass if it is allowed and matches on some of these images, else float32."""
-        make = partial(Features, self.model, self._layer, self._stride)
-        fast = make(reduced=not self.float32)
-        if fast.precision == "float32":
+        layer = (self.model, self._layer, self._stride)
+        fast = Pass(Strided(*layer, reduced=not self.float32), self._prepare)
+        if fast.forward.precision == "float32":
             return fast
-        full = make()
+        full = Pass(Strided(*layer), self._prepare)
         numbers = np.linspace(0, len(self.pairs.images) - 1, CHECK_IMAGES).astype(int)
-        parts = self._inputs([self._picture(n) for n in numbers]).split(full.batch_size)
-        exact, rounded = (torch.cat([read(p).float() for p in parts]) for read in (full, fast))
+        exact, rounded = (self.responses(show, numbers) for show in (full, fast))
         shares = ((rounded - exact).var(0) / exact.var(0)).clamp_max(1)
         return fast if shares.nanmean() <= ROUNDING else full
 

@@ -1,46 +1,31 @@
 """How much of each layer's variance is each factor of the scene (Aubry & Russell)."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
-from typing import IO, Any, Protocol
 
 import numpy as np
 import xarray as xr
-from torch import Tensor
 
-from repscope.analyses.scenes.changes import Galleries, with_total_effects
-from repscope.analyses.scenes.precision import Checked, checked
-from repscope.analyses.scenes.result import RESERVED, Thumbnails, as_dataset
-from repscope.analyses.scenes.showing import ALGORITHM, Showing, describe
-from repscope.analyses.scenes.streaming import Reader, Tally
 from repscope.errors import RepscopeError, unknown
+from repscope.factorial.changes import Galleries, with_total_effects
+from repscope.factorial.dataset import RESERVED, Thumbnails, as_dataset
+from repscope.factorial.precision import Checked, checked
+from repscope.factorial.sums import LayerSums
 from repscope.models.forward import Forward
-from repscope.models.layers import Position, Site, site
+from repscope.models.graph.layers import Position, Site, site
 from repscope.models.model import Model, checked_model
+from repscope.presentation.passes import Pass, describe, preprocessed, resized
+from repscope.presentation.trials import Trials
+from repscope.progress import Progress, Resumable, counter
 from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.design import Design
 from repscope.variance import EXACT_SIZE, Layout, retrieval
 
 PRECISIONS = ("auto", "float32")
 # The fit takes the eigenvectors of a matrix with a row for each level but the largest factor's.
 MAX_LEVELS = 5000
-
-
-class Part(Protocol):
-    """Something that a pass fills."""
-
-    def save(self, file: IO[bytes]) -> None: ...
-    def load(self, file: IO[bytes]) -> None: ...
-
-
-class Bookmark(Protocol):
-    """Where a caller stores an unfinished pass."""
-
-    def restore(self, settings: dict[str, Any], *parts: Part) -> None:
-        """Load the parts, if they were stored with these settings."""
-
-    def offer(self) -> None:
-        """Those parts could be stored now."""
 
 
 def factors(
@@ -59,8 +44,8 @@ def factors(
     precision: str = "auto",
     exact_size: int = EXACT_SIZE,
     seed: int = 0,
-    progress: Callable[[float, float], None] | None = None,
-    bookmark: Bookmark | None = None,
+    progress: Progress | None = None,
+    resume: Resumable | None = None,
 ) -> xr.Dataset:
     """Show a design's images, and split each layer's variance among the design's factors.
 
@@ -96,7 +81,7 @@ def factors(
         layer's features), and come from a sketch past it.
     progress
         Called with the images done and their total.
-    bookmark
+    resume
         Keeps an unfinished pass, and continues it. The commands give one.
 
     Returns
@@ -114,10 +99,10 @@ def factors(
     array([[0.9, 0.1, 0. ]])
     """
     # The mean squares of pairs of factors are unbiased only if their levels meet at random.
-    showing = Showing.of(design, samples, seed, spread=not interactions)
-    _check(showing, samples, total_effect_samples, precision, exact_size)
-    sites, who = _sites(checked_model(model), layers, position), _identity(showing, identity)
-    resample = _style(showing, style, identity)
+    trials = Trials.of(design, samples, seed, spread=not interactions)
+    _check(trials, samples, total_effect_samples, precision, exact_size)
+    sites, who = _sites(checked_model(model), layers, position), _identity(trials, identity)
+    resample = _style(trials, style, identity)
     settings = {
         "model": model.record(),
         "design": describe(design, model, preprocess),
@@ -134,59 +119,50 @@ def factors(
         "precision": precision,
         "exact_size": exact_size,
         "seed": seed,
-        "algorithm": ALGORITHM,
+        "algorithm": ANALYSES["factors"].algorithm,
     }
-    forward = Forward(model, [site.layer.name for site in sites])
-    reader = Reader(model, sites, forward, preprocess, normalize)
-    outer = _outer_factor(design, sum(reader.sizes))
-    showing = showing.take(np.argsort(showing.cells[:, outer], kind="stable"))
-    layout = Layout(showing.cells, design.shape, outer, samples is not None, showing.replicates)
+    forward = Forward(model, [site.layer for site in sites])
+    show = Pass(forward, preprocessed if preprocess else resized, normalize)
+    outer = _outer_factor(design, sum(show.sizes))
+    trials = trials.take(np.argsort(trials.cells[:, outer], kind="stable"))
+    layout = Layout(trials.cells, design.shape, outer, samples is not None, trials.replicates)
     # Retrieval turns on near ties, which no check of the shares would vouch for.
     reduce = precision == "auto" and who is None
-    reader, check, floors = checked(reader, showing, seed) if reduce else Checked(reader)
+    show, check, floors = checked(show, sites, trials, seed) if reduce else Checked(show)
 
     galleries = Galleries(design, who, samples, seed) if samples and who is not None else None
-    total = len(showing) + total_effect_samples * (1 + layout.factors)
-    total += len(galleries.showing) if galleries else 0
-    thumbnails, done = Thumbnails(showing), 0
-
-    def show(shown: Showing, group: int = 1) -> Iterator[list[Tensor]]:
-        nonlocal done
-        for images, responses in reader.read(shown, group):
-            thumbnails.add(done, images)
-            yield responses
-            done += len(images)
-            if progress:
-                progress(done, total)
-
+    total = len(trials) + total_effect_samples * (1 + layout.factors)
+    total += len(galleries.trials) if galleries else 0
+    thumbnails = Thumbnails(trials)
     keep, retrievals = who is not None and not galleries, []
-    with Tally(reader, showing, layout, exact_size, seed, keep) as tally:
-        if bookmark:
-            bookmark.restore(settings | {"precision": reader.forward.precision}, tally, thumbnails)
-        done = tally.seen
-        for responses in show(showing.take(np.arange(done, len(showing)))):
-            tally.add(responses)
-            if bookmark:
-                bookmark.offer()
-        terms, unit_shares = tally.finish(floors, pairwise=interactions, resample=resample)
+    with LayerSums(show, sites, trials, layout, exact_size, seed, keep) as sums:
+        if resume:
+            resume.restore(settings | {"precision": show.forward.precision}, sums, thumbnails)
+        show = replace(show, count=counter(progress, total, done := sums.seen))
+        for shown in show(trials.take(np.arange(done, len(trials))), check=False):
+            thumbnails.add(done + shown.first, shown.images)
+            sums.add(shown.responses)
+            if resume:
+                resume.offer()
+        terms, unit_shares = sums.finish(floors, pairwise=interactions, resample=resample)
         if who is not None:
-            retrievals = [retrieval.among_images(layout, kept, who, seed) for kept in tally.kept]
+            retrievals = [retrieval.among_images(layout, kept, who, seed) for kept in sums.kept]
     if total_effect_samples:
-        terms = with_total_effects(terms, design, reader, show, total_effect_samples, seed)
+        terms = with_total_effects(terms, design, show, total_effect_samples, seed)
     if galleries:
-        retrievals = galleries.retrieve(reader, show, exact_size, seed)
+        retrievals = galleries.retrieve(show, exact_size, seed)
 
     result = as_dataset(design, layout, sites, terms, unit_shares, thumbnails.pictures, retrievals)
-    result = result.assign_coords(model=model.name).assign_attrs(precision=reader.forward.precision)
+    result = result.assign_coords(model=model.name).assign_attrs(precision=show.forward.precision)
     return stamp(result, "factors", settings | {"precision_check": check})
 
 
-def _check(showing: Showing, samples: int | None, extra: int, precision: str, size: int) -> None:
-    design = showing.design
+def _check(trials: Trials, samples: int | None, extra: int, precision: str, size: int) -> None:
+    design = trials.design
     for name in RESERVED:
         if name in design.names:
             raise RepscopeError(f"No factor can be called {name!r}, which is a term of the result.")
-    if len(showing) < 2:
+    if len(trials) < 2:
         raise RepscopeError("Variance needs at least two images, and this design has one.")
     most = int(np.argmax(design.shape))
     if sum(design.shape) - design.shape[most] > MAX_LEVELS:
@@ -220,13 +196,13 @@ def _sites(model: Model, layers: Iterable[str] | str | None, position: Position)
     return [site(layer, position if layer.grid else None) for layer in map(model.layer, names)]
 
 
-def _identity(showing: Showing, identity: str | None) -> int | None:
-    names = showing.design.names
+def _identity(trials: Trials, identity: str | None) -> int | None:
+    names = trials.design.names
     if identity is None:
         return None
     if identity not in names:
         raise unknown("factor", identity, names)
-    varies = np.ptp(showing.cells, axis=0) > 0
+    varies = np.ptp(trials.cells, axis=0) > 0
     if not varies[names.index(identity)] or varies.sum() < 2:
         raise RepscopeError(
             f"Retrieval needs two levels or more of {identity}, and another factor that varies."
@@ -234,13 +210,13 @@ def _identity(showing: Showing, identity: str | None) -> int | None:
     return names.index(identity)
 
 
-def _style(showing: Showing, style: str | None, identity: str | None) -> int | None:
+def _style(trials: Trials, style: str | None, identity: str | None) -> int | None:
     """The factor to resample, if any."""
-    names = showing.design.names
+    names = trials.design.names
     if style is not None and style not in names:
         raise unknown("factor", style, names)
     factor = next((names.index(name) for name in (style, "style", identity) if name in names), None)
-    if factor is not None and len(np.unique(showing.cells[:, factor])) >= 3:
+    if factor is not None and len(np.unique(trials.cells[:, factor])) >= 3:
         return factor
     if style is not None:
         raise RepscopeError(f"Resampling {style} needs at least three levels.")

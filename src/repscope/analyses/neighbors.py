@@ -1,8 +1,7 @@
 """The rendered views that a layer takes each photograph for (Aubry & Russell)."""
 
-import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -12,21 +11,17 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.analyses.scenes.showing import (
-    ALGORITHM,
-    Showing,
-    describe,
-    flattened,
-    not_finite,
-    thumbnail,
-)
 from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
 from repscope.models.model import Model, checked_model
+from repscope.presentation.passes import Pass, describe, flattened, preprocessed, resized
+from repscope.presentation.trials import Trials
+from repscope.progress import Progress, counter
 from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import check_image, named_images, read_image
+from repscope.stimuli.images import check_image, named_images, read_image, thumbnail
 
 METRICS = ("dot", "cosine")
 
@@ -45,7 +40,7 @@ def neighbors(
     preprocess: bool = False,
     samples: int | None = None,
     seed: int = 0,
-    progress: Callable[[float, float], None] | None = None,
+    progress: Progress | None = None,
 ) -> xr.Dataset:
     """Find each photograph's nearest images of a design, in one layer's whole response.
 
@@ -77,33 +72,28 @@ def neighbors(
     if not isinstance(k, Integral) or k < 1:
         raise RepscopeError(f"k must be a count of at least 1, not {k!r}.")
     target = checked_model(model).layer(layer)
-    views, album = Showing.of(design, samples, seed), as_album(photos)
-    names, stimuli = album.labels["photo"], describe(design, model, preprocess)
-    for file in album.files:
+    views, queried = Trials.of(design, samples, seed), as_design(photos)
+    names, stimuli = queried.labels["photo"], describe(design, model, preprocess)
+    for file in queried.files:
         check_image(file)
     if samples is not None:
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
-    forward, width = Forward(model, [target.name]), math.prod(target.shape)
+    prepare, count = (
+        preprocessed if preprocess else resized,
+        counter(progress, len(names) + len(views)),
+    )
+    show = Pass(Forward(model, [target]), prepare, metric == "cosine", count)
+    (width,) = show.sizes
     block = min(max(_BLOCK_VALUES // width, 1), 2048)
-    done = 0
 
-    def features(shown: Showing) -> Iterator[Tensor]:
-        nonlocal done
-        start = done
-        for images, inputs in shown.inputs(model, forward.batch_size, preprocess):
-            rows = flattened(forward(inputs)[target.name]).float().cpu()
-            if not (finite := rows.isfinite().all(1).numpy()).all():
-                raise not_finite(target.name, shown, done - start + int(finite.argmin()))
-            yield torch.nn.functional.normalize(rows, eps=1e-30) if metric == "cosine" else rows
-            done += len(images)
-            if progress:
-                progress(done, len(names) + len(views))
+    def features(trials: Trials) -> Iterator[Tensor]:
+        return (flattened(shown.responses[0]).float().cpu() for shown in show(trials))
 
     best = torch.full((len(names), min(k, len(views))), -torch.inf)
     nearest = torch.zeros(best.shape, dtype=torch.long)
     # The photographs wait on disk, and are read back for each block of views.
     with tempfile.TemporaryFile(prefix="repscope-") as file:
-        for rows in features(Showing.of(album)):
+        for rows in features(Trials.of(queried)):
             file.write(rows.contiguous().numpy().data)
         first = 0
         for candidates in _joined(features(views), block):
@@ -117,24 +107,24 @@ def neighbors(
                 best[at], kept = scores.topk(best.shape[1])
                 nearest[at] = whose.gather(1, kept)
 
-    result = _as_dataset(views, album, names, best.numpy(), nearest.numpy())
+    result = _as_dataset(views, queried, names, best.numpy(), nearest.numpy())
     settings = {
         "model": model.record(),
         "design": stimuli,
-        "photos": album.describe(),
+        "photos": queried.describe(),
         "layer": target.name,
         "k": k,
         "metric": metric,
         "preprocess": preprocess,
         "samples": samples,
         "seed": seed,
-        "algorithm": ALGORITHM,
+        "algorithm": ANALYSES["neighbors"].algorithm,
     }
     result = result.assign_coords(model=model.name, layer=target.name)
     return stamp(result.assign_attrs(design=design.name, views=len(views)), "neighbors", settings)
 
 
-def as_album(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> Design:
+def as_design(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> Design:
     """The photographs as a design whose one factor, ``photo``, is their names."""
     files: list[Path] = []
     if isinstance(photos, str | PathLike):
@@ -174,7 +164,7 @@ def _joined(batches: Iterable[Tensor], size: int) -> Iterator[Tensor]:
 
 
 def _as_dataset(
-    views: Showing, album: Design, names: list[str], best: np.ndarray, nearest: np.ndarray
+    views: Trials, queried: Design, names: list[str], best: np.ndarray, nearest: np.ndarray
 ) -> xr.Dataset:
     result = xr.Dataset(
         {"similarity": (("photo", "rank"), best)},
@@ -183,7 +173,7 @@ def _as_dataset(
     pictured = np.linspace(0, len(names), min(len(names), _PICTURED), endpoint=False).astype(int)
     # Each row is a photograph, then its nearest views.
     pictures = [
-        [thumbnail(album.row(photo), _SIDE)]
+        [thumbnail(queried.row(photo), _SIDE)]
         + [thumbnail(views.image(view), _SIDE) for view in nearest[photo, :_PICTURED_RANKS]]
         for photo in pictured
     ]

@@ -7,9 +7,10 @@ from typing import Any
 
 import typer
 
-from repscope.cli import faces, factors, statistics, stimulus_sets, studies, units
+from repscope.cli import faces, factors, searches, statistics, stimulus_sets, studies
 from repscope.cli.running import messages
 from repscope.errors import RepscopeError
+from repscope.process import keep_freed_memory
 
 app = typer.Typer(
     help="Measure what the units and layers of a vision network represent.",
@@ -19,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(studies.commands)
-app.add_typer(units.commands)
+app.add_typer(searches.commands)
 app.add_typer(stimulus_sets.commands)
 app.add_typer(factors.commands)
 app.add_typer(faces.commands)
@@ -43,6 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
 def program() -> None:
     """`main` as a process of its own, which spares PyTorch's many objects from being scanned."""
     gc.set_threshold(100_000)
+    keep_freed_memory()
     try:
         main()
     finally:

@@ -67,9 +67,9 @@ def aubry_russell(
 ) -> None:
     """Split pool5, fc6 and fc7 among scene factors, and set the result beside the paper's."""
     with messages.status("Reading the stimuli"):
+        from repscope.papers.aubry_russell.experiments import Sizes, experiments
+        from repscope.papers.aubry_russell.study import jobs_for, write_summary
         from repscope.stimuli.levels import factor_names
-        from repscope.studies.aubry_russell.experiments import Sizes, experiments
-        from repscope.studies.aubry_russell.study import jobs_for, write_summary
         from repscope.studies.cluster import executor
         from repscope.studies.jobs import run_jobs
 

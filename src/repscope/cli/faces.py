@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from repscope.cli import options as o
+from repscope.cli.groups import with_groups
 from repscope.cli.running import load_model, messages, output_folder, progress_bars
 from repscope.cli.studies import reproduce
 
@@ -18,6 +19,7 @@ PairsFile = Annotated[
 
 
 @commands.command()
+@with_groups
 def faces(
     model: o.ModelName,
     folder: Annotated[Path, Argument(help="A folder laid out like LFW.", show_default=False)],
@@ -43,20 +45,18 @@ def faces(
     ] = None,
     float32: Annotated[bool, Option("--float32", help="Never use bfloat16.")] = False,
     overwrite: o.Overwrite = False,
-    input_shape: o.InputShape = None,
-    weights: o.Weights = None,
-    pretrained: o.Pretrained = True,
-    device: o.Device = None,
+    *,
+    loading: o.Loading,
 ) -> None:
     """Match pairs of faces with a linear read-out of a layer."""
     from repscope.analyses.faces import COST, Matching
     from repscope.report.faces import accuracies
     from repscope.stimuli.pairs import read_pairs
-    from repscope.studies.faces import matching_job
+    from repscope.studies.analysis_jobs import matching_job
     from repscope.studies.jobs import run_jobs
 
     dataset = read_pairs(folder, pairs)
-    loaded = load_model(model, input_shape, weights, pretrained, device)
+    loaded = load_model(model, **loading)
     how = (function or "sqrt", crop, standardise, stride, COST if cost is None else cost, float32)
     names = dict.fromkeys(layer or ["output"])
     jobs = [matching_job(Matching(loaded, dataset, name, *how)) for name in names]
@@ -85,13 +85,13 @@ def tsai_cox(
     device: o.Device = None,
 ) -> None:
     """Tsai and Cox (2016): shallow against deep random networks, and what predicts accuracy."""
+    from repscope.papers.tsai_cox.study import Reproduction
     from repscope.report.tsai_cox import side_by_side
     from repscope.studies.cluster import executor
-    from repscope.studies.tsai_cox.study import Study
 
     where = executor(workers, scheduler, device)
     with messages.status("Reading the images and drawing the networks"):
-        study = Study(faces, pairs, networks, effort, seed, device)
+        study = Reproduction(faces, pairs, networks, effort, seed, device)
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             summary, outcome = study.run(folder, where, bar)

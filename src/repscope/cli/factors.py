@@ -8,28 +8,19 @@ from typer import Option
 
 from repscope.cli import options as o
 from repscope.cli import stimuli as s
+from repscope.cli.groups import with_groups
 from repscope.cli.running import load_model, messages, output_folder, progress_bars
 
 commands = typer.Typer()
 
 
 @commands.command()
+@with_groups
 def factors(
     model: o.ModelName,
+    described: s.DesignOptions,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
-    stimuli: s.Stimuli = None,
-    meshes: s.Meshes = None,
-    photos: s.Photos = None,
-    pattern: s.Pattern = None,
-    table: s.Table = None,
-    variations: s.Variations = None,
-    vary: s.Vary = None,
-    levels: s.Levels = None,
-    styles: s.Styles = None,
-    up: s.Up = None,
-    size: s.Size = None,
-    steps: s.Steps = None,
     identity: s.Identity = None,
     normalize: s.Normalize = False,
     preprocess: s.Preprocess = False,
@@ -54,16 +45,14 @@ def factors(
     ] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
-    input_shape: o.InputShape = None,
-    weights: o.Weights = None,
-    pretrained: o.Pretrained = True,
-    device: o.Device = None,
+    *,
+    loading: o.Loading,
 ) -> None:
     """Split each stage's variance among viewpoint, style, colour, light and other factors."""
-    design = s.design_from(locals(), s.SOURCES)
-    loaded = load_model(model, input_shape, weights, pretrained, device)
+    design = s.design_from(described)
+    loaded = load_model(model, **loading)
     from repscope.report.factors import retrieval_table, share_table
-    from repscope.studies.factors import run_factors
+    from repscope.studies.analysis_jobs import run_factors
 
     options: dict[str, Any] = {
         "identity": identity,
@@ -91,36 +80,27 @@ def factors(
 
 
 @commands.command()
+@with_groups
 def neighbors(
     model: o.ModelName,
     photos: Annotated[Path, Option(help="A folder of photographs to match.", show_default=False)],
+    described: Annotated[dict[str, Any], s.DESIGN.without("photos", "pattern", "variations")],
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     k: Annotated[int, Option("-k", min=1, help="How many neighbours to keep.")] = 5,
     metric: Annotated[str, Option(metavar="dot|cosine", help="The similarity.")] = "dot",
-    stimuli: s.Stimuli = None,
-    meshes: s.Meshes = None,
-    table: s.Table = None,
-    vary: s.Vary = None,
-    levels: s.Levels = None,
-    styles: s.Styles = None,
-    up: s.Up = None,
-    size: s.Size = None,
-    steps: s.Steps = None,
     preprocess: s.Preprocess = False,
     samples: s.Samples = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
-    input_shape: o.InputShape = None,
-    weights: o.Weights = None,
-    pretrained: o.Pretrained = True,
-    device: o.Device = None,
+    *,
+    loading: o.Loading,
 ) -> None:
     """Find the rendered views that a layer takes each photograph for."""
-    design = s.design_from(locals(), ("stimuli", "meshes", "table"))
-    loaded = load_model(model, input_shape, weights, pretrained, device)
-    from repscope.report.scenes import nearest_table
-    from repscope.studies.factors import run_neighbors
+    design = s.design_from(described)
+    loaded = load_model(model, **loading)
+    from repscope.report.thumbnails import nearest_table
+    from repscope.studies.analysis_jobs import run_neighbors
 
     names = dict.fromkeys(loaded.layer(name).name for name in layer or ["output"])
     options: dict[str, Any] = {"k": k, "metric": metric, "samples": samples, "seed": seed}
@@ -137,26 +117,16 @@ def neighbors(
 
 
 @commands.command()
+@with_groups
 def render(
+    described: s.DesignOptions,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write.")] = Path("out"),
-    stimuli: s.Stimuli = None,
-    meshes: s.Meshes = None,
-    photos: s.Photos = None,
-    pattern: s.Pattern = None,
-    table: s.Table = None,
-    variations: s.Variations = None,
-    vary: s.Vary = None,
-    levels: s.Levels = None,
-    styles: s.Styles = None,
-    up: s.Up = None,
-    size: s.Size = None,
-    steps: s.Steps = None,
     samples: s.Samples = None,
     seed: o.Seed = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace images already there.")] = False,
 ) -> None:
     """Write stimuli as PNG files, with their table and a contact sheet."""
-    design = s.design_from(locals(), s.SOURCES)
+    design = s.design_from(described)
     from repscope.studies import render as files
 
     with progress_bars() as bar:

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from repscope.cli.groups import Group
 from repscope.errors import RepscopeError
+from repscope.presentation.settings import OPTIONS
 
 ModelName = Annotated[
     str,
@@ -16,23 +18,25 @@ ModelName = Annotated[
         show_default=False,
     ),
 ]
-InputShape = Annotated[
-    str | None,
-    Option(metavar="C,H,W", help="The shape of one input.", rich_help_panel="Model"),
-]
-Weights = Annotated[
-    Path | None,
-    Option(help="A state dict to load, PyTorch or safetensors.", rich_help_panel="Model"),
-]
+
+
+def model_option(text: str, metavar: str | None = None, *flags: str) -> Any:
+    return Option(*flags, help=text, metavar=metavar, rich_help_panel="Model")
+
+
+InputShape = Annotated[str | None, model_option("The shape of one input.", "C,H,W")]
+Weights = Annotated[Path | None, model_option("A state dict to load, PyTorch or safetensors.")]
 Pretrained = Annotated[
-    bool,
-    Option(
-        "--pretrained/--untrained", help="Published or random weights.", rich_help_panel="Model"
-    ),
+    bool, model_option("Published or random weights.", None, "--pretrained/--untrained")
 ]
-Device = Annotated[
-    str | None, Option(help="cpu, cuda or mps. By default the best.", rich_help_panel="Model")
-]
+Device = Annotated[str | None, model_option("cpu, cuda or mps. By default the best.")]
+LOADING = Group(
+    input_shape=(InputShape, None),
+    weights=(Weights, None),
+    pretrained=(Pretrained, True),
+    device=(Device, None),
+)
+Loading = Annotated[dict[str, Any], LOADING]
 
 Output = Annotated[Path, Option("--output", "-o", help="The folder for results and the report.")]
 Overwrite = Annotated[
@@ -62,31 +66,37 @@ Units = Annotated[
 Position = Annotated[
     str | None, Option(metavar="ROW,COLUMN", help="Or cls, or mean. By default the centre.")
 ]
-Space = Annotated[
-    str | None,
-    Option(metavar="pixel|natural", help="By default natural, for a model with a mean and std."),
-]
-Energy = Annotated[float | None, Option(help="The length of every stimulus in that space.")]
-Like = Annotated[Path | None, Option(help="A stored result whose space and energy to reuse.")]
-Images = Annotated[
-    Path | None, Option(help="A folder of natural images. By default some bundled photographs.")
-]
-Mask = Annotated[
-    Path | None,
-    Option(help="Where stimuli may lie: an image, or a .npy file of one mask or one a unit."),
-]
-InRange = Annotated[
-    bool, Option("--in-range", help="Hold stimuli between the model's black and white.")
-]
 Readout = Annotated[
     Path | None,
     Option(help="Measure the rows of this (features, channels) matrix, applied to the layer."),
 ]
-Effort = Annotated[str, Option(metavar="quick|standard|thorough", help="How long to search.")]
-Budget = Annotated[
-    int | None, Option(help="For a model without gradients: evaluations in a run to an optimum.")
+Smoothness = Annotated[float, Option(help="A penalty on rough inversions.")]
+Channels = Annotated[
+    str | None, Option(help="The population's channels, such as 0:16. By default all.")
 ]
-Keep = Annotated[str, Option(metavar="all|paths|optimal", help="Which stimuli to store.")]
+
+
+def _setting(name: str) -> tuple[Any, Any]:
+    own, flag = OPTIONS[name], f"--{name.replace('_', '-')}"
+    option = Option(flag, help=own.help, metavar=own.metavar, rich_help_panel="Search")
+    return Annotated[own.written_as | None, option], own.default
+
+
+SETTINGS = Group({name: _setting(name) for name in OPTIONS})
+Settings = Annotated[dict[str, Any], SETTINGS]
+Effort = Annotated[str, Option(help=OPTIONS["effort"].help)]
+
+
+def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
+    """The keywords for a search in Python."""
+    from repscope import results
+
+    like = given["like"] and results.open(given["like"])
+    return given | {"position": parse_position(given["position"]), "like": like}
+
+
+def parse_references(text: str) -> int | str:
+    return int(text) if text.isdecimal() and not Path(text).exists() else text
 
 
 def parse_model(text: str) -> tuple[str, Path | None, bool]:
@@ -117,7 +127,7 @@ def parse_position(text: str | None) -> tuple[int, ...] | str | None:
 
 def parse_units(text: str | None) -> Any:
     """Numbers and ranges as Python writes them, 3,17,32:48, or id:, number: or active: and more."""
-    from repscope.analyses.searching.choosing import Ids, MostActive, Numbers
+    from repscope.presentation.selection import Ids, MostActive, Numbers
 
     if text is None or text == "all":
         return text

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from repscope.cli import options as o
 from repscope.cli import stimuli as s
+from repscope.cli.groups import with_groups
 from repscope.cli.running import load_model, messages, output_folder, progress_bars
 from repscope.errors import RepscopeError
 
@@ -20,10 +21,7 @@ if TYPE_CHECKING:
 _BY_EFFORT = "By default {}, {} or {}, by --effort."
 
 
-def _model_option(text: str, metavar: str) -> Any:
-    return Option(help=text, metavar=metavar, rich_help_panel="Model")
-
-
+@with_groups
 def profile(
     models: Annotated[
         list[str],
@@ -34,6 +32,8 @@ def profile(
             show_default=False,
         ),
     ],
+    settings: Annotated[dict[str, Any], o.SETTINGS.without("effort")],
+    described: Annotated[dict[str, Any], s.DESIGN.without("steps")],
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     parts: Annotated[
@@ -49,50 +49,35 @@ def profile(
     references: Annotated[
         int | None, Option(min=1, help=f"References a stage. {_BY_EFFORT.format(2, 4, 12)}")
     ] = None,
-    images: o.Images = None,
-    space: o.Space = None,
-    keep: o.Keep = "all",
-    seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
-    meshes: s.Meshes = None,
-    photos: s.Photos = None,
-    pattern: s.Pattern = None,
-    table: s.Table = None,
-    variations: s.Variations = None,
-    stimuli: s.Stimuli = None,
-    vary: s.Vary = None,
-    levels: s.Levels = None,
-    styles: s.Styles = None,
-    up: s.Up = None,
-    size: s.Size = None,
     samples: s.Samples = None,
     normalize: s.Normalize = False,
     identity: s.Identity = None,
     preprocess: s.Preprocess = False,
     input_shape: Annotated[
         list[str] | None,
-        _model_option("The shape of one input. Once for each model, with - for its own.", "C,H,W"),
+        o.model_option("The shape of one input. Once for each model, with - for its own.", "C,H,W"),
     ] = None,
     weights: o.Weights = None,
     pretrained: o.Pretrained = True,
     checkpoints: Annotated[
         list[str] | None,
-        _model_option("One run's weights: a folder, a file or 'run/*.pt'. Repeatable.", "FILES"),
+        o.model_option("One run's weights: a folder, a file or 'run/*.pt'. Repeatable.", "FILES"),
     ] = None,
     steps: Annotated[
         str | None,
-        _model_option("The checkpoints' steps. By default from their names.", "0,100,..."),
+        o.model_option("The checkpoints' steps. By default from their names.", "0,100,..."),
     ] = None,
     device: o.Device = None,
 ) -> None:
     """Measure networks across depth, compare them, and write a report."""
-    design = _design(locals())
+    design = _design(described)
+    from repscope.profiling.study import Study, findings
+    from repscope.profiling.subjects import WEIGHTS, subjects
     from repscope.report.findings import as_text
     from repscope.studies.cluster import executor
-    from repscope.studies.profile.models import WEIGHTS, subjects
-    from repscope.studies.profile.study import Study, findings
 
     for name in models:
         if name.lower().endswith(WEIGHTS) and Path(name).is_file():
@@ -114,7 +99,7 @@ def profile(
         subjects(loaded, numbers, layer), parts and re.split(r"[,\s]+", parts.strip(", ")),
         effort, units, references, design, samples,
         {"normalize": normalize, "identity": identity, "preprocess": preprocess},
-        {"space": space, "images": images, "keep": keep, "seed": seed},
+        o.parse_settings(settings),
     )  # fmt: skip
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
@@ -137,13 +122,12 @@ def _design(given: dict[str, Any]) -> "Design | None":
     others = [name for name in (*s.SOURCES, "pattern") if name != "meshes" and given[name]]
     if others or given["vary"]:
         chairs = {} if others else {"meshes": given["meshes"] or "chairs"}
-        # Here, --steps are the checkpoints', and not those of a colour's channel.
-        return s.design_from(given | chairs | {"steps": None}, s.SOURCES)
+        return s.design_from(given | chairs)
     if not (options or given["meshes"]):
         return None
     with messages.status("Reading the stimuli"):
+        from repscope.profiling.scenes import scenes
         from repscope.stimuli import parse_levels
-        from repscope.studies.profile.scenes import scenes
 
         options["levels"] = parse_levels(given["levels"] or [])
         return scenes(given["meshes"], **options)
@@ -182,7 +166,7 @@ def _models(
 def _checkpoints(
     name: str, shape: str | None, places: list[str], steps: str | None, device: str | None
 ) -> tuple[list["Model"], list[float]]:
-    from repscope.studies.profile.models import checked_steps, checkpoint_files, step_in
+    from repscope.profiling.subjects import checked_steps, checkpoint_files, step_in
 
     files = checkpoint_files(places)
     if steps is not None and not re.fullmatch(r"\d+(\.\d+)?(, *\d+(\.\d+)?)*", steps):

@@ -5,43 +5,46 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from repscope.cli.groups import Group
 from repscope.cli.running import messages
 from repscope.errors import RepscopeError, unknown
 
 if TYPE_CHECKING:
     from repscope.stimuli.design import Design
 
-
-def _option(text: str, metavar: str) -> Any:
-    return Option(help=text, metavar=metavar, rich_help_panel="Stimuli")
+PANEL = "Stimuli"
 
 
-Stimuli = Annotated[str | None, _option("colors, squares or rectangles.", "NAME")]
-Meshes = Annotated[
-    str | None,
-    _option("A folder of meshes, or the built-in chairs, cars, sofas, toilets or beds.", "FOLDER"),
-]
-Photos = Annotated[Path | None, _option("A folder of photographs, with --pattern.", "FOLDER")]
-Pattern = Annotated[str | None, _option("Their names, such as '{style}-{view}'.", "TEXT")]
-Table = Annotated[Path | None, _option("A path column, and a column for each factor.", "CSV")]
-Variations = Annotated[
-    Path | None, _option("A folder of unlabelled photographs, to vary like a camera.", "FOLDER")
-]
-Vary = Annotated[
-    str | None,
-    _option(
-        "The factors. For meshes: style, rotation, elevation, position, scale, lighting, "
-        "foreground, background. For variations: rotation, scale, shift, blur, exposure, "
-        "white_balance.",
-        "A,B",
+def _option(kind: Any, text: str, metavar: str) -> tuple[Any, None]:
+    return Annotated[kind | None, Option(help=text, metavar=metavar, rich_help_panel=PANEL)], None
+
+
+_MESHES = "A folder of meshes, or the built-in chairs, cars, sofas, toilets or beds."
+_VARY = (
+    "The factors. For meshes: style, rotation, elevation, position, scale, lighting, foreground, "
+    "background. For variations: rotation, scale, shift, blur, exposure, white_balance."
+)
+DESIGN = Group(
+    stimuli=_option(str, "colors, squares or rectangles.", "NAME"),
+    meshes=_option(str, _MESHES, "FOLDER"),
+    photos=_option(Path, "A folder of photographs, with --pattern.", "FOLDER"),
+    pattern=_option(str, "Their names, such as '{style}-{view}'.", "TEXT"),
+    table=_option(Path, "A path column, and a column for each factor.", "CSV"),
+    variations=_option(
+        Path, "A folder of unlabelled photographs, to vary like a camera.", "FOLDER"
     ),
+    vary=_option(str, _VARY, "A,B"),
+    levels=_option(list[str], "Such as rotation=-30:30:7. Repeatable.", "A=LEVELS"),
+    styles=_option(int, "How many meshes or photographs to use.", "N"),
+    up=_option(str, "The meshes' vertical axis, such as z or -y.", "AXIS"),
+    size=_option(int, "The side of a drawn image. By default 224.", "PIXELS"),
+    steps=_option(int, "Values a channel, for colors and squares.", "N"),
+)
+DesignOptions = Annotated[dict[str, Any], DESIGN]
+Samples = Annotated[
+    int | None,
+    Option(metavar="N", help="Use this many cells of the grid, not all.", rich_help_panel=PANEL),
 ]
-Levels = Annotated[list[str] | None, _option("Such as rotation=-30:30:7. Repeatable.", "A=LEVELS")]
-Styles = Annotated[int | None, _option("How many meshes or photographs to use.", "N")]
-Up = Annotated[str | None, _option("The meshes' vertical axis, such as z or -y.", "AXIS")]
-Size = Annotated[int | None, _option("The side of a drawn image. By default 224.", "PIXELS")]
-Steps = Annotated[int | None, _option("Values a channel, for colors and squares.", "N")]
-Samples = Annotated[int | None, _option("Use this many cells of the grid, not all.", "N")]
 Preprocess = Annotated[
     bool, Option("--preprocess", help="Use the model's own resize and crop, not the whole image.")
 ]
@@ -67,8 +70,9 @@ _TAKES = {
 _SHAPES = ("colors", "squares", "rectangles")
 
 
-def design_from(given: dict[str, Any], sources: tuple[str, ...]) -> "Design":
-    """The design that a command's arguments name, through one of the options in `sources`."""
+def design_from(given: dict[str, Any]) -> "Design":
+    """The design that a command's arguments name, through one of the sources that it takes."""
+    sources = [name for name in SOURCES if name in given]
     chosen = [name for name in sources if given[name] is not None]
     if len(chosen) != 1:
         flags = ", ".join(f"--{name}" for name in sources)

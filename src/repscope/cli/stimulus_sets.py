@@ -6,20 +6,24 @@ from typing import Annotated, Any
 import typer
 
 from repscope.cli import options as o
+from repscope.cli.groups import with_groups
 from repscope.cli.running import load_model, messages, output_folder, progress_bars
-from repscope.cli.units import with_readout
+from repscope.cli.searches import with_readout
 
 commands = typer.Typer()
 
 Result = Annotated[
     Path,
     typer.Argument(
-        metavar="RESULT.nc", help="Of optimal, tuning, diverse or population.", show_default=False
+        metavar="RESULT.nc",
+        help="Of optimal, tuning, diverse, population or invert.",
+        show_default=False,
     ),
 ]
 
 
 @commands.command()
+@with_groups
 def export(
     result: Result,
     model: o.ModelName,
@@ -39,17 +43,15 @@ def export(
     ] = None,
     readout: Annotated[Path | None, typer.Option(help="The matrix file of the search.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an export.")] = False,
-    input_shape: o.InputShape = None,
-    weights: o.Weights = None,
-    pretrained: o.Pretrained = True,
-    device: o.Device = None,
+    *,
+    loading: o.Loading,
 ) -> None:
     """Write a result's stimuli as PNGs for a monitor, with their predicted responses."""
     from repscope import results
     from repscope.studies import export as writing
 
     stored = results.open(result)
-    loaded = load_model(model, input_shape, weights, pretrained, device)
+    loaded = load_model(model, **loading)
     if readout:
         name, source = _site_of(stored)
         loaded, _ = with_readout(loaded, source, readout, name)
@@ -65,6 +67,7 @@ def export(
 
 
 @commands.command()
+@with_groups
 def evaluate(
     result: Result,
     model: o.ModelName,
@@ -79,19 +82,18 @@ def evaluate(
     position: o.Position = None,
     readout: o.Readout = None,
     overwrite: o.Overwrite = False,
-    input_shape: o.InputShape = None,
-    weights: o.Weights = None,
-    pretrained: o.Pretrained = True,
-    device: o.Device = None,
+    *,
+    loading: o.Loading,
 ) -> None:
     """Show a result's stimuli to another model, and store its responses and curves."""
     from repscope import results
     from repscope.analyses import evaluate as analysis
+    from repscope.results.catalogue import ANALYSES
     from repscope.studies.folder import result_name
     from repscope.studies.jobs import Job, run_jobs
 
     stored = results.open(result)
-    loaded = load_model(model, input_shape, weights, pretrained, device)
+    loaded = load_model(model, **loading)
     if readout:
         name, source = _site_of(stored)
         loaded, layer = with_readout(loaded, layer or source, readout, None if layer else name)
@@ -104,7 +106,7 @@ def evaluate(
         result_name("evaluate", result.stem, "on", loaded.name, *filter(None, [layer])),
         run,
         arguments | {"position": o.parse_position(position)},
-        analysis.ALGORITHM,
+        ANALYSES["evaluate"].algorithm,
     )
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:

@@ -1,10 +1,7 @@
 """What the hardware offers: the device, its precisions and its batch size."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 import torch
 
@@ -41,7 +38,6 @@ def gains_from_bytes(device: torch.device) -> bool:
 def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0) -> int:
     """How many inputs to run at once, when each keeps `bytes_each` of activations."""
     if device.type == "cpu":
-        _keep_freed_memory()
         # Each call repacks the weights, which a batch has to be large enough to hide.
         budget = max(CPU_BATCH_BYTES, 4 * weight_bytes)
     elif device.type == "cuda":
@@ -54,15 +50,6 @@ def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0)
 def room(device: torch.device) -> int:
     """The bytes that a search may fill with the stimuli that it has found."""
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 1 << 30
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Stop glibc returning each step's memory to the system, only to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from repscope.errors import RepscopeError, first_line
+from repscope.models.graph.trace import BATCHES, Trace, trace
 from repscope.models.inputs import InputMapping
 from repscope.models.network import OUTPUT, Network, Tap
-from repscope.models.trace import BATCHES, Trace, trace
 
 # Past this many input values, a wrong guess would cost more than the message that asks for it.
 LARGEST_GUESS = 5_000_000

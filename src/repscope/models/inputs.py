@@ -17,28 +17,43 @@ LUMINANCE = (0.299, 0.587, 0.114)  # ITU-R 601, as Pillow uses
 
 
 class Window(NamedTuple):
-    """A rectangle of the input."""
+    """A box of the input, along its axes after the channel."""
 
-    top: int
-    left: int
-    height: int
-    width: int
+    corner: tuple[int, ...]
+    size: tuple[int, ...]
+
+    @classmethod
+    def between(cls, starts: ArrayLike, stops: ArrayLike) -> "Window":
+        return cls(tuple(np.ravel(starts).tolist()), tuple(np.subtract(stops, starts).tolist()))
 
     @classmethod
     def around(cls, windows: Iterable["Window"]) -> "Window":
         """The smallest window that holds them all."""
-        tops, lefts, heights, widths = np.transpose(list(windows))
-        top, left = tops.min(), lefts.min()
-        edges = (top, left, (tops + heights).max() - top, (lefts + widths).max() - left)
-        return cls(*map(int, edges))
+        corners, sizes = np.array(list(windows)).swapaxes(0, 1)
+        return cls.between(corners.min(0), (corners + sizes).max(0))
+
+    def __str__(self) -> str:
+        return " x ".join(map(str, self.size))
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.size)
 
     def inside(self, outer: "Window") -> "Window":
-        """The same rectangle, counted from the corner of one around it."""
-        return self._replace(top=self.top - outer.top, left=self.left - outer.left)
+        """The same box, counted from the corner of one around it."""
+        return self._replace(corner=tuple(np.subtract(self.corner, outer.corner).tolist()))
 
-    def of(self, images: Tensor) -> Tensor:
-        """That rectangle of (..., y, x) images."""
-        return images[..., self.top : self.top + self.height, self.left : self.left + self.width]
+    def of(self, inputs: Tensor) -> Tensor:
+        """That box of the last axes of a tensor."""
+        return inputs[..., *(slice(i, i + n) for i, n in zip(*self, strict=True))]  # type: ignore[index]
+
+    def within(self, outer: "Window", stimuli: Tensor) -> Tensor:
+        """Stimuli that fill this box, cut or padded with zeros to fill another."""
+        if self == outer:
+            return stimuli
+        before = self.inside(outer).corner
+        margins = zip(before, np.subtract(outer.size, self.size) - before, strict=True)
+        return F.pad(stimuli, [int(n) for pair in reversed(list(margins)) for n in pair])
 
 
 @dataclass(frozen=True)
@@ -89,7 +104,11 @@ class InputMapping:
     @property
     def window(self) -> Window:
         """The whole input."""
-        return Window(0, 0, *self.frame[1:])
+        return Window((0,) * len(self.frame[1:]), self.frame[1:])
+
+    def values_in(self, window: Window) -> int:
+        """How many values a stimulus has that fills this window."""
+        return self.frame[0] * window.area
 
     @property
     def takes_pictures(self) -> bool:
@@ -104,6 +123,11 @@ class InputMapping:
         limits = np.array(self.value_range or (0, 1), np.float32)
         return np.repeat(limits[:, None], self.frame[0], axis=1)
 
+    @property
+    def limits(self) -> Tensor:
+        """The same, to broadcast against inputs."""
+        return torch.from_numpy(self.displayable)[:, :, None, None]
+
     def from_pictures(self, pictures: ArrayLike, resize: bool = True) -> Tensor:
         """Inputs (n, channel, y, x) from (n, y, x, 3) pictures, uint8 or 0 to 1."""
         if not self.takes_pictures:
@@ -115,19 +139,19 @@ class InputMapping:
             images = torch.einsum("ncyx,c->nyx", images, torch.tensor(LUMINANCE))[:, None]
         if resize and images.shape[2:] != self.frame[1:]:
             images = F.interpolate(images, self.frame[1:], mode="bilinear", antialias=True)
-        low, high = torch.from_numpy(self.displayable)[:, :, None, None]
+        low, high = self.limits
         return images.mul_((high - low) / white).add_(low)
 
     def as_batch(self, frames: Tensor, device: torch.device) -> Tensor:
         """Inputs in the shape and type that the network takes."""
         return frames.to(device, torch.float32).reshape(-1, *self.shape)
 
-    def probes(self, count: int) -> Tensor:
+    def probes(self, count: int, gain: float = 1) -> Tensor:
         """Fixed noise around the blank, at several contrasts, (count, channel, y, x)."""
         noise = torch.randn(count, *self.frame, generator=torch.Generator().manual_seed(0))
-        low, high = torch.from_numpy(self.displayable)[:, :, None, None]
+        low, high = self.limits
         contrast = torch.tensor([0.1, 0.5, 0.25, 1.0]).repeat(count)[:count, None, None, None]
-        return self.blank + noise * contrast * (high - low)
+        return self.blank + noise * contrast * gain * (high - low)
 
     def record(self) -> dict[str, Any]:
         """The mapping as plain values. A blank that is flat is stored as one value a channel."""

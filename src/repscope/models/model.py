@@ -1,6 +1,6 @@
 """A network, as repscope measures it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,14 +12,14 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError, unknown
 from repscope.models import devices
-from repscope.models.fields import receptive_fields
 from repscope.models.fingerprint import fingerprint
 from repscope.models.first_pass import first_pass
+from repscope.models.graph.fields import receptive_fields
+from repscope.models.graph.layers import Layer, find_layers
+from repscope.models.graph.stages import stages
 from repscope.models.inputs import InputMapping
-from repscope.models.layers import Layer, find_layers
 from repscope.models.network import Network, module_of
-from repscope.models.readout import Reader, read_out
-from repscope.models.stages import stages
+from repscope.models.readout import FeatureMap, read_out
 
 
 class Model:
@@ -79,7 +79,7 @@ class Model:
         batch_size: int | None = None,
         unit_ids: Iterable[Any] | Mapping[str, Iterable[Any]] | None = None,
         preprocess: Callable[[Any], Tensor] | None = None,
-        readouts: Mapping[str, tuple[str, Reader]] | None = None,
+        readouts: Mapping[str, tuple[str, FeatureMap]] | None = None,
     ) -> None:
         if preprocess is not None and not callable(preprocess):
             raise RepscopeError("preprocess must be a function from a PIL image to one input.")
@@ -99,8 +99,8 @@ class Model:
             self.trace, self._probed = first_pass(self.network, self.mapping, self.name, batch_size)
         self._channel_axes = dict(channel_axes or {})
         self._layers = find_layers(self.trace, self.mapping.frame[1:], self._channel_axes)
-        for readout, (source, reader) in (readouts or {}).items():
-            self._add_readout(readout, source, reader)
+        for readout, (source, features) in (readouts or {}).items():
+            self._add_readout(readout, source, features)
         self._name_units(unit_ids if isinstance(unit_ids, Mapping) else {"output": unit_ids})
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -147,7 +147,7 @@ class Model:
         self,
         name: str,
         layer: str | None,
-        matrix_or_module: Reader,
+        matrix_or_module: FeatureMap,
         *,
         unit_ids: Iterable[Any] | None = None,
     ) -> "Model":
@@ -174,10 +174,10 @@ class Model:
         return model
 
     @devices.measuring()
-    def _add_readout(self, name: str, source: str | None, reader: Reader) -> None:
+    def _add_readout(self, name: str, source: str | None, features: FeatureMap) -> None:
         if not isinstance(name, str) or not name or name in self._layers:
             raise RepscopeError(f"A read-out needs a name that no layer has, not {name!r}.")
-        self._layers[name] = layer = read_out(name, self.layer(source), reader, self.device)
+        self._layers[name] = layer = read_out(name, self.layer(source), features, self.device)
         self.trace = replace(self.trace, nodes=[*self.trace.nodes, layer.node])
 
     def _name_units(self, unit_ids: Mapping[str, Any]) -> None:
@@ -208,7 +208,7 @@ class Model:
             found = zip(wanted, self.returned(batch, wanted), strict=True)
             return {layer.name: layer.arrange(tensor) for layer, tensor in found}
 
-    def returned(self, frames: Tensor, layers: list[Layer]) -> list[Tensor]:
+    def returned(self, frames: Tensor, layers: Sequence[Layer]) -> list[Tensor]:
         """What the layers return in the plain module, in its own layout."""
         batch = self.as_batch(frames)
         # A pass that squeezes would drop a batch axis of length 1 with the others.

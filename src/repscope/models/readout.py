@@ -15,13 +15,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from repscope.errors import RepscopeError, first_line
-from repscope.models.graph import Node
-from repscope.models.layers import Layer
+from repscope.models.graph.layers import Layer
+from repscope.models.graph.nodes import Node
+from repscope.models.graph.trace import agree
 from repscope.models.loading.weights import read_tensors
 from repscope.models.network import OUTPUT, Network
-from repscope.models.trace import agree
 
-Reader = ArrayLike | Tensor | Callable[[Tensor], Any]
+FeatureMap = ArrayLike | Tensor | Callable[[Tensor], Any]
 PROBE_ROWS = 8
 # The modules that a bare function calls are the user's own. A search's threads take turns with
 # them, or one would hand back a module's training mode while another is still using it.
@@ -33,9 +33,9 @@ class Readout:
 
     __name__ = "read_out"
 
-    def __init__(self, reader: Reader, layer: Layer, device: torch.device) -> None:
+    def __init__(self, features: FeatureMap, layer: Layer, device: torch.device) -> None:
         channels = layer.shape[0]
-        function = reader if callable(reader) else _linear(reader)
+        function = features if callable(features) else _linear(features)
         if isinstance(function, nn.Linear) and function.in_features != channels:
             transposed = function.out_features == channels
             raise RepscopeError(
@@ -70,9 +70,9 @@ class Readout:
         return features.reshape(len(rows), -1)
 
 
-def read_out(name: str, source: Layer, reader: Reader, device: torch.device) -> Layer:
-    """The layer that `reader` makes of `source`, with the same layout and positions."""
-    operation = Readout(reader, source, device)
+def read_out(name: str, source: Layer, features: FeatureMap, device: torch.device) -> Layer:
+    """The layer that `features` makes of `source`, with the same layout and positions."""
+    operation = Readout(features, source, device)
     features = operation.probed.shape[1]
     axes = source.axes if len(source.axes) > 1 else (0, 1)
     sizes = (*source.node.shape[: axes[1]], features, *source.node.shape[axes[1] + 1 :])

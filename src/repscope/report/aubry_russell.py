@@ -112,3 +112,10 @@ def classes(result: xr.Dataset, model: str) -> Figure:
         keys, ["the other factor", "style", "residual"], loc="outside lower center", ncols=3
     )
     return figure
+
+
+def overview(result: xr.Dataset) -> list[Figure]:
+    """Each model against the paper, and then each one's classes of meshes."""
+    models, published = (part(result, name)["model"].unique() for name in ("shares", "published"))
+    figures = [against_published(result, model) for model in models if model in published]
+    return figures + [classes(result, model) for model in models if len(mesh_rows(result, model))]

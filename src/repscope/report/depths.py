@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from repscope.analyses.inference.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
-from repscope.analyses.inference.courses import courses, latest
-from repscope.analyses.inference.shares import by_stimuli, shares
-from repscope.analyses.inference.training import over_training
+from repscope.inference.by_depth import latest, stages_by_model
+from repscope.inference.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
+from repscope.inference.shares import by_stimuli, shares
+from repscope.inference.training import over_training
 from repscope.report.findings.words import label
 from repscope.report.style import COLOURS, CONTROL, new_figure, styled
+from repscope.results.catalogue import MEASURED
 from repscope.stats.association import mean_and_margin
 from repscope.stats.permutation import stars
 
@@ -27,14 +28,6 @@ WIDTH, ROW = 5.8, 2.05
 MARKERS = "osD^vP<X>"
 MOST_POINTS, MOST_NAMED = 100, 8
 Place = tuple[str, str]  # a model and a layer
-BASELINES = {
-    ("tuning", "selectivity"): (0.0, "linear unit"),
-    ("tuning", "invariance"): (0.0, "linear unit"),
-    ("tuning", "capacity"): (0.51, "unrelated directions"),
-    ("tuning", "complexity"): (0.89, "white noise"),
-    ("population", "invertibility"): (1.0, "perfect copy"),
-    ("population", "invariance"): (math.exp(-1), "unrelated image"),
-}
 
 
 @styled
@@ -45,7 +38,7 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     stage are for a difference between models there. None without `tuning` or `population`.
     """
     listed = latest(results)
-    found = {analysis: courses(listed, analysis) for analysis in TESTED}
+    found = {analysis: stages_by_model(listed, analysis) for analysis in TESTED}
     keys = [(analysis, name) for analysis in TESTED if found[analysis] for name in TESTED[analysis]]
     if not keys:
         return None
@@ -53,15 +46,15 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     tests = model_tests(listed) if len(looks) > 1 else depth_tests(listed)
     tests = tests[tests["significant"]]
     figure, panels = _panels(len(keys), looks if len(looks) > 1 else {})
-    every = [s for models in found.values() for course in models.values() for s in course]
+    every = [s for models in found.values() for trend in models.values() for s in trend]
     places = _depth_axes(panels, {(stage.model, stage.layer): stage.depth for stage in every})
     for (analysis, measure), axes in zip(keys, panels, strict=True):
         for model, stages in found[analysis].items():
             # Models of one architecture would hide each other.
             aside = 0.03 * ((list(looks).index(model) + 0.5) / len(looks) - 0.5)
             x = [places[model, stage.layer] + aside for stage in stages]
-            _course(axes, x, [stage.values(measure) for stage in stages], looks[model])
-        _baseline(axes, *BASELINES[analysis, measure])
+            _trend(axes, x, [stage.values(measure) for stage in stages], looks[model])
+        _baseline(axes, analysis, measure)
         own = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
         whole = own if len(looks) == 1 else own[own["layer_a"] == ALL_STAGES]
         axes.set_title(f"{label(analysis, measure)} {stars(whole['holm'].min())}".strip())
@@ -85,12 +78,12 @@ def shares_across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     places = _depth_axes(panels, {(m, name): x for m, own in layers for name, x in own.items()})
     for term, axes in zip(terms, panels, strict=True):
         for model, result in models.items():
-            course = shares(result, term)
+            trend = shares(result, term)
             _line(
                 axes,
-                [places[model, layer] for layer in course.index],
-                course["share"],
-                course,
+                [places[model, layer] for layer in trend.index],
+                trend["share"],
+                trend,
                 looks[model],
             )
         axes.set_title(term)
@@ -114,10 +107,10 @@ def across_steps(results: Iterable[xr.Dataset]) -> Figure | None:
         for name, line in rows.groupby(names):
             _line(axes, line["step"], line["value"], line, looks[name])
         axes.set_title(label(str(analysis), str(measure)))
-        if (analysis, measure) in BASELINES:
-            _baseline(axes, *BASELINES[str(analysis), str(measure)])
         if analysis == "factors":
             _percent_axis(axes)
+        else:
+            _baseline(axes, str(analysis), str(measure))
         _step_axis(axes, steps)
     return figure
 
@@ -144,7 +137,7 @@ def _line(axes: Axes, x: Any, y: Any, ends: pd.DataFrame, look: dict[str, Any]) 
     axes.errorbar(x, y, errors, ms=4, lw=1.4, elinewidth=1, **look)
 
 
-def _course(axes: Axes, x: list[float], samples: list[pd.Series], look: dict[str, Any]) -> None:
+def _trend(axes: Axes, x: list[float], samples: list[pd.Series], look: dict[str, Any]) -> None:
     for place, values in zip(x, samples, strict=True):
         shown = values.iloc[:: math.ceil(len(values) / MOST_POINTS) or 1]
         spread = 0.025 * np.linspace(-1, 1, len(shown) + 2)[1:-1]
@@ -157,7 +150,8 @@ def _course(axes: Axes, x: list[float], samples: list[pd.Series], look: dict[str
     axes.dataLim.set(limits)
 
 
-def _baseline(axes: Axes, value: float, name: str) -> None:
+def _baseline(axes: Axes, analysis: str, measure: str) -> None:
+    name, value = next(iter(MEASURED[analysis].measures[measure].marks.items()))
     axes.update_datalim([(0, value)], updatex=False)
     axes.axhline(value, color=CONTROL, lw=0.8, ls="--", zorder=0)
     low, high = axes.dataLim.intervaly

@@ -1,16 +1,17 @@
 """What the page's scripts are given: each result's numbers and pictures, as plain JSON values."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from repscope.report.albums import Album
-from repscope.report.glossary import MEANINGS
+from repscope.report.item_pictures import ItemPictures
 from repscope.report.pictures import data_url
 from repscope.results import settings
+from repscope.results.catalogue import ANALYSES
 
 # Besides the measures, where a result holds them.
 ARRAYS = (
@@ -38,18 +39,25 @@ def plain(values: ArrayLike) -> Any:
 
 def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
     """One layer's search, with pictures of about `allowance` bytes."""
-    made, analysis = settings(result), result.attrs["analysis"]
-    names = [name for name in (*MEANINGS[analysis], *ARRAYS) if name in result.variables]
+    made, analysis = settings(result), ANALYSES[result.attrs["analysis"]]
+    names = [name for name in (*analysis.explained, *ARRAYS) if name in result.variables]
     return {
         "model": result["model"].item(),
         "layer": result["layer"].item(),
         "fingerprint": made["model"]["fingerprint"],
         "position": _place(made["position"]),
+        "goal": made.get("goal", "max"),
         "space": made["space"]["name"],
-        "numbers": plain(result["reference" if analysis == "population" else "unit"]),
+        "numbers": plain(result[analysis.item]),
         "arrays": {name: plain(result[name]) for name in names},
-        **Album(result).within(allowance),
+        **ItemPictures(result).within(allowance),
     }
+
+
+def kind_data(analysis: str) -> dict[str, Any]:
+    """What the layers of one analysis have in common."""
+    kind = ANALYSES[analysis]
+    return {"item": kind.item, "measures": {name: asdict(m) for name, m in kind.explained.items()}}
 
 
 def _place(position: Any) -> str:

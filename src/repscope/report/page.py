@@ -14,35 +14,21 @@ from markupsafe import Markup
 
 from repscope import report, results
 from repscope.errors import RepscopeError, unknown
-from repscope.measures import MEASURES, TRANSFORMATIONS
-from repscope.report import explorer, glossary, markup, style
+from repscope.measures import TRANSFORMATIONS
+from repscope.report import explorer, markup, style
 from repscope.report.provenance import provenance
 from repscope.report.summaries import layer_means
 from repscope.results import omissions
+from repscope.results.catalogue import ANALYSES, MEASURED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from repscope.report.findings import Finding
 
-# Each analysis's heading, in the page's order. Its section is templates/ANALYSIS.html, which gets
-# `results`, the figure functions as `draw`, and `show` and `tabulate` to put them on the page.
-SECTIONS = {
-    "tsai_cox": "Tsai & Cox (2016)",
-    "aubry_russell": "Aubry & Russell (2015)",
-    "tuning": "Units",
-    "optimal": "Optimal stimuli",
-    "diverse": "Diverse sets",
-    "population": "Populations",
-    "evaluate": "On another model",
-    "factors": "Scene factors",
-    "neighbors": "Nearest views",
-    "faces": "Face pair matching",
-    "compare": "Comparisons",
-    "correlate": "Correlations",
-}
+# Each analysis's template gets `results`, the figure functions as `draw`, and `show` and `tabulate`
+# to put them on the page. These have a browser of their units or references.
 EXPLORED = ("tuning", "optimal", "population")
-SUMMARISED = ("tuning", "population", "factors")
 FORMATS = ("pdf", "svg", "png")
 # The bytes of searches' pictures in a page of up to that many results: one model's profile.
 ALLOWANCE, PROFILE_FILES = 15e6, 16
@@ -101,7 +87,7 @@ class _Page:
         by_analysis: dict[str, list[xr.Dataset]] = defaultdict(list)
         for result in self._stored.values():
             by_analysis[result.attrs["analysis"]].append(result)
-        sections = [(a, title, by_analysis[a]) for a, title in SECTIONS.items() if a in by_analysis]
+        sections = [(a, ANALYSES[a].title, by_analysis[a]) for a in ANALYSES if a in by_analysis]
         if self._figures:
             across = report.publication.across_layers
             self._save_all(across(by_analysis["tuning"], by_analysis["population"]))
@@ -126,7 +112,7 @@ class _Page:
         )
 
     def _findings(self, analyses: Collection[str]) -> list["Finding"]:
-        if not any(analysis in analyses for analysis in SUMMARISED):
+        if not any(analysis in analyses for analysis in (*MEASURED, "factors")):
             return []
         from repscope.report.findings import not_measured, summary  # slow to import
 
@@ -145,8 +131,8 @@ class _Page:
         environment.globals.update(
             draw=report, show=self._show, tabulate=markup.tabulated, settings=results.settings,
             table=results.table, by_depth=style.by_depth, layer_means=layer_means,
-            embedding_data=explorer.embedding_data, glossary=glossary, style=style,
-            TRANSFORMATIONS=TRANSFORMATIONS, MEASURES=MEASURES, TITLES=SECTIONS,
+            embedding_data=explorer.embedding_data, kind_data=explorer.kind_data, style=style,
+            TRANSFORMATIONS=TRANSFORMATIONS, ANALYSES=ANALYSES,
             read=lambda name: results.open(self._root / f"{name}.nc"),
             verbatim=lambda name: Markup(loader.get_source(environment, name)[0]),
         )  # fmt: skip

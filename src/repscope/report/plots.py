@@ -7,8 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from repscope.analyses.inference.courses import Stage
-from repscope.measures import MEASURES
+from repscope.inference.by_depth import Stage
 from repscope.report.style import (
     COLOURS,
     CONTROL,
@@ -19,6 +18,7 @@ from repscope.report.style import (
     new_figure,
     styled,
 )
+from repscope.results.catalogue import MEASURED
 from repscope.stats.association import mean_and_margin
 
 MOST_LINES = 200
@@ -50,7 +50,7 @@ def curves(results: Results) -> Figure:
     """Response against angle, a panel for each result: thin for each unit, thick for the mean."""
     listed = by_depth(results, "invariance_curve")
     figure, panels = panel_grid(len(listed), 5, 2.5, sharey=True)
-    is_units = listed[0].attrs["analysis"] == "tuning"
+    is_units = "unit" in listed[0].coords
     for result, axes in zip(listed, panels, strict=True):
         angles = np.insert(result["angle"].data, 0, 0) / math.pi
         for variable, label, colour, marks in CURVES:
@@ -73,7 +73,7 @@ def curves(results: Results) -> Figure:
 def depth(results: Results) -> Figure:
     """Each measure across layers: every unit or reference, and the mean with its 95% interval."""
     listed = by_depth(results, "capacity")
-    names, models = list(MEASURES[listed[0].attrs["analysis"]]), _models(listed)
+    names, models = list(MEASURED[listed[0].attrs["analysis"]].measures), _models(listed)
     figure, panels = panel_grid(len(names), 5, 2.6)
     for name, axes in zip(names, panels, strict=True):
         for index, model in enumerate(models):

@@ -41,6 +41,29 @@ def inversions(results: Results) -> Figure:
 
 
 @styled
+def inversion_sets(result: xr.Dataset) -> Figure:
+    """The first 8 references of `invert`, each beside its first 8 inversions, at one contrast.
+
+    Below an inversion are its SSIM, and its mismatch as a share of that of unrelated images.
+    """
+    (result,) = by_depth(result, "inversion")
+    result = result.isel(reference=slice(MOST_REFERENCES), sample=slice(2 * SAMPLES))
+    rows, columns = result["inversion_ssim"].shape
+    sheet = Sheet(rows, columns + 1.2, top=0.25, captions=True, cell=min(10 / (columns + 1.2), 2))
+    sheet.label_columns(["reference"])
+    sheet.text(-0.12, 1.2 + columns / 2, f"inversions of {result['layer'].item()}")
+    pairs = zip(departures(result, "stimulus"), departures(result, "inversion"), strict=True)
+    for row, (reference, rebuilt) in enumerate(pairs):
+        own, contrast = result.isel(reference=row), contrast_of(reference)
+        sheet.show(row, 0, picture(reference, result), str(own["source"].item())[-24:])
+        numbers = zip(own["inversion_ssim"].data, own["inversion_mismatch"].data, strict=True)
+        for column, (ssim, mismatch) in enumerate(numbers):
+            image = picture(rebuilt[column], result, contrast)
+            sheet.show(row, column + 1.2, image, f"{ssim:.2f} · {mismatch:.0%}")
+    return sheet.figure
+
+
+@styled
 def directions(result: xr.Dataset) -> Figure:
     """The first 8 references, and changes to them that move the responses least and most."""
     (result,) = by_depth(result, "invariant_set")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 from matplotlib.figure import Figure
 
-from repscope.report import factors, plots, populations, portrait, scenes, units
+from repscope.report import factors, plots, populations, portrait, thumbnails, units
 
 Named = Iterator[tuple[Figure, str]]
 
@@ -31,7 +31,7 @@ def of_scenes(result: xr.Dataset) -> Named:
     names = factors.factor_names(result)
     title = f"{result['model'].item()} on {result.attrs['design']}: {', '.join(names)}"
     for name in names:
-        yield scenes.embeddings(result, name), f"Embedding of {name} in {title}"
+        yield thumbnails.embeddings(result, name), f"Embedding of {name} in {title}"
 
 
 def across_layers(tunings: list[xr.Dataset], references: list[xr.Dataset]) -> Named:

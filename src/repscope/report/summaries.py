@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from repscope.measures import MEASURES
 from repscope.report.style import Results, by_depth
 from repscope.results import table
+from repscope.results.catalogue import ANALYSES
 
 
 def layer_means(results: Results) -> pd.DataFrame:
@@ -12,8 +12,8 @@ def layer_means(results: Results) -> pd.DataFrame:
     rows = []
     for result in by_depth(results):
         items = table(result)
-        names = list(MEASURES.get(result.attrs["analysis"], ("response", "natural_max")))
-        names += ["mismatch"] if "mismatch" in items else []
+        names = [*ANALYSES[result.attrs["analysis"]].measures] or ["response", "natural_max"]
+        names = [name for name in (*names, "mismatch", "diversity") if name in items]
         counts = items["status"].value_counts().to_dict()
         means = items.loc[items["status"] == "ok", names].mean().to_dict()
         rows.append({"layer": result["layer"].item(), "ok": 0} | counts | means)

@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from repscope.errors import RepscopeError, unknown
+from repscope.results.catalogue import SEARCHES
 from repscope.results.provenance import settings
 
-SEARCHES = ("optimal", "tuning", "diverse", "population")
 # Each variable of stimuli, with their angle from the optimum or reference, or where that is stored.
 KINDS: dict[str, float | str] = {
     "optimal": 0.0,

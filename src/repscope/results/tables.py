@@ -6,29 +6,21 @@ import pandas as pd
 import xarray as xr
 
 from repscope.errors import RepscopeError
+from repscope.results.catalogue import ANALYSES
 from repscope.results.files import atomic
 
-# The dimensions that make a row, for each analysis.
-ROWS: dict[str, tuple[str, ...]] = {
-    "optimal": ("unit",),
-    "tuning": ("unit",),
-    "diverse": ("unit",),
-    "evaluate": ("unit",),  # or the references of a population
-    "population": ("reference",),
-    "faces": (),
-    "tsai_cox": ("quantity",),
-    "compare": ("measure",),
-    "correlate": ("measure",),
-    "factors": ("layer", "term"),
-    "neighbors": ("photo", "rank"),
-}
+
+def has_table(result: xr.Dataset) -> bool:
+    analysis = ANALYSES.get(result.attrs.get("analysis", ""))
+    return analysis is not None and analysis.rows is not None
 
 
 def table(result: xr.Dataset) -> pd.DataFrame:
     """A result's numbers without its stimuli: one row for each unit, reference or term."""
-    if result.attrs.get("analysis") not in ROWS:
+    if not has_table(result):
         raise RepscopeError("This dataset is not a repscope result with a table.")
-    rows = ("reference",) if "reference" in result.coords else ROWS[result.attrs["analysis"]]
+    rows = ANALYSES[result.attrs["analysis"]].rows or ()
+    rows = ("reference",) if "reference" in result.coords else rows
     # A result with a single row, such as a comparison of two arrays, has no dimension for it.
     result = result.expand_dims([name for name in rows or ("model",) if name not in result.dims])
     labels = [name for name in ("model", "layer") if name in result.coords and name not in rows]

@@ -1,1 +1,1 @@
-"""Constraints, stimulus spaces and optimisers, for any batched function."""
+"""Optimisers and paths on the unit sphere, for any batched function."""

@@ -6,16 +6,14 @@ to leave a poor peak, and the last settle on a ridge, where a line search would 
 
 import math
 from dataclasses import dataclass
-from threading import Event
 
 import torch
 from torch import Tensor
 
 from repscope.search.effort import Effort
-from repscope.search.problem import EXACT, FINE, ROUGH, Landscape, best, better_of
-from repscope.search.runs import FAINT, Runs, Schedule
+from repscope.search.problem import Found, Problem, RingSearch, best, better_of
+from repscope.search.runs import Runs, Schedule
 from repscope.search.sphere import Ring, Sphere, length, unit
-from repscope.search.streams import in_streams
 
 FAR = 0.2 * math.pi
 # A start with less slope than this is on a plateau.
@@ -29,93 +27,91 @@ GAINING, LONGER = 0.01, 8
 
 @dataclass(frozen=True)
 class Ascent:
-    landscape: Landscape
     effort: Effort
 
-    def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
+    def optimum(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
         count, size = starts.shape[1:]
-        runners, steps = targets.repeat_interleave(count), self.effort.race_steps
-        race = Schedule(steps, 0.6, decay=1)
-        ends, values = self._improve(Sphere(), starts.flatten(0, 1), runners, 1, race)
+        runners, race = targets.repeat_interleave(count), Schedule(self.effort.race_steps, 0.6, 1)
+        ends, values = _improve(problem, Sphere(), starts.flatten(0, 1), runners, race)
         winners, _ = best(ends.view(-1, count, size), values.view(-1, count))
-        return self.climb(winners, targets)
+        return self.climb(problem, winners, targets)
 
-    def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
-        schedule = Schedule(self.effort.steps, 0.6, 1.4, fine_steps=self.effort.steps // 10)
-        return self._improve(Sphere(), starts, targets, 1, schedule)[0]
+    def climb(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
+        schedule = Schedule(self.effort.steps, 0.6, 1.4, settling=self.effort.steps // 10)
+        return _improve(problem, Sphere(), starts, targets, schedule).points
 
-    def polish(self, points: Tensor, targets: Tensor) -> Tensor:
+    def polish(self, problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
         """A deep unit's peak is a long ridge. Left unclimbed, every path would beat it."""
-        steps, value = self.effort.polish_steps, self.landscape.value
-        before, floors = value(points, targets), value(0 * points, targets)
-        points, values = self._improve(Sphere(), points, targets, 1, Schedule(steps, 0.1, 2, steps))
+        steps = self.effort.polish_steps
+        before, floors = problem.value(points, targets), problem.value(0 * points, targets)
+        short = Schedule(steps, 0.1, 2, steps)
+        points, values = _improve(problem, Sphere(), points, targets, short)
         if (rows := values - before > GAINING * (values - floors)).any():
             starts, own, steps = points[rows], targets[rows], LONGER * steps
-            ridge = Schedule(steps, self._stride(starts, own), 1.6, steps // 6)
-            points[rows] = self._improve(Sphere(), starts, own, 1, ridge)[0]
+            ridge = Schedule(steps, _stride(problem, starts, own), 1.6, steps // 6)
+            points[rows] = _improve(problem, Sphere(), starts, own, ridge).points
         return points
 
     def on_ring(
-        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
-    ) -> tuple[Tensor, Tensor]:
+        self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor, kind: RingSearch
+    ) -> Found:
         effort = self.effort
-        if sign > 0:
-            directions = self._off_plateau(ring, directions, targets)
-        if not is_path:
+        if kind.around_peak:
+            starts = self._off_plateau(problem, ring, starts, targets)
+        if not kind.is_path:
             schedule = Schedule(effort.sample_steps, 1.5, 2)
-        elif sign < 0:
+        elif not kind.around_peak:
             schedule = Schedule(effort.selective_steps, LONGEST, 1.4)
         else:
             # Far from the centre, keeping the response is like finding a new optimum.
             steps = math.ceil(min(max(ring.angle / FAR, 0.25), 1) * effort.invariant_steps)
-            first = (self._stride(ring.axis, targets) / ring.radius**0.5).clamp_max(LONGEST)
+            first = (_stride(problem, ring.axis, targets) / ring.radius**0.5).clamp_max(LONGEST)
             schedule = Schedule(steps, first, 1.6, effort.invariant_steps // 3)
-        return self._improve(ring, directions, targets, sign, schedule)
+        return _improve(problem, ring, starts, targets, schedule)
 
-    def _stride(self, peaks: Tensor, targets: Tensor) -> Tensor:
-        """The first step (row, 1) of a run that should stay near these peaks."""
-        landscape, probe = self.landscape, peaks.new_tensor(PROBE)
-        if landscape.peaks_at_zero:  # where Polyak's rule shortens the steps
-            return torch.full_like(peaks[:, :1], LONGEST)
-        sphere, slope = landscape.held(Sphere(), targets), landscape.slope(peaks, targets, 1, FINE)
-        beyond = sphere.step(peaks, probe, unit(sphere.tangent(peaks, slope.gradient)))
-        lower, floors = (landscape.value(points, targets) for points in (beyond, 0 * peaks))
-        lost = ((slope.values - lower) / (slope.values - floors)).abs().nan_to_num(0)
-        return (PROBE * RISKED / lost).clamp(PROBE, LONGEST)[:, None]
+    def evaluations(self, climbs: float, angles: int, samples: int) -> float:
+        effort = self.effort
+        angle = effort.invariant_steps + effort.selective_steps
+        return climbs * effort.steps + angles * angle + samples * effort.sample_steps
 
-    def _off_plateau(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
+    def _off_plateau(self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor) -> Tensor:
         """A unit that is linear only near its optimum shows the way up at a right angle to it."""
-        held = self.landscape.held(ring, targets)
-        directions = held.enter(directions)
-        rows = torch.arange(len(targets), device=targets.device)
-        for roughness, least in ((ROUGH, 2 * FAINT), (EXACT, PLATEAU)):
-            points = ring[rows].point(directions[rows])
-            gradient = self.landscape.slope(points, targets[rows], 1, roughness).gradient
-            uphill = held[rows].tangent(directions[rows], gradient)
-            rows = rows[(length(uphill) <= least * length(gradient))[:, 0]]
+        allowed = problem.allowed(ring, targets)
+        starts, rows = allowed.enter(starts), torch.arange(len(targets), device=targets.device)
+        for guide in (*problem.approximations[:1], problem):
+            gradient = guide.slope(ring[rows].point(starts[rows]), targets[rows]).gradient
+            least = max(2 * guide.accuracy.slope, PLATEAU) * length(gradient)
+            rows = rows[(length(allowed[rows].tangent(starts[rows], gradient)) <= least)[:, 0]]
             if not len(rows):
-                return directions
-        wide, steps = Ring(ring.axis[rows], math.pi / 2), self.effort.race_steps
-        ends, _ = self._improve(wide, directions[rows], targets[rows], 1, Schedule(steps, 1.0, 2))
-        return directions.index_put((rows,), ends)
+                return starts
+        wide, schedule = Ring(ring.axis[rows], math.pi / 2), Schedule(self.effort.race_steps, 1, 2)
+        ends, _ = _improve(problem, wide, starts[rows], targets[rows], schedule)
+        return starts.index_put((rows,), ends)
 
-    def _improve(
-        self, sphere: Sphere, starts: Tensor, targets: Tensor, sign: int, schedule: Schedule
-    ) -> tuple[Tensor, Tensor]:
-        """Each run's end, or its start if that was better, and the value there."""
-        landscape, count = self.landscape, len(starts)
-        sphere = landscape.held(sphere, targets)
-        starts, firsts = sphere.enter(starts), schedule.first * torch.ones_like(starts[:, :1])
 
-        def run(rows: slice, stop: Event) -> tuple[Tensor, Tensor]:
-            runs = Runs(landscape, sphere[rows], starts[rows], targets[rows], sign)
-            ends = runs.follow(schedule._replace(first=firsts[rows]), stop)
-            return better_of(landscape, sphere[rows], ends, starts[rows], targets[rows], sign)
+def _stride(problem: Problem, peaks: Tensor, targets: Tensor) -> Tensor:
+    """The first step (row, 1) of a run that should stay near these peaks."""
+    if problem.peaks_at_zero:  # where Polyak's rule shortens the steps
+        return torch.full_like(peaks[:, :1], LONGEST)
+    sphere, slope = problem.allowed(Sphere(), targets), problem.slope(peaks, targets)
+    uphill = unit(sphere.tangent(peaks, slope.gradient))
+    beyond = sphere.step(peaks, peaks.new_tensor(PROBE), uphill)
+    lower, floors = (problem.value(points, targets) for points in (beyond, 0 * peaks))
+    lost = ((slope.values - lower) / (slope.values - floors)).abs().nan_to_num(0)
+    return (PROBE * RISKED / lost).clamp(PROBE, LONGEST)[:, None]
 
-        # Even batches, and as many for each stream.
-        streams = landscape.streams(count)
-        batches = streams * math.ceil(count / landscape.batch_size)
-        edges = sorted({count * part // batches for part in range(batches + 1)})
-        parts = in_streams(run, list(map(slice, edges, edges[1:])), streams)
-        ends, values = map(torch.cat, zip(*parts, strict=True))
-        return ends, values
+
+def _improve(
+    problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, schedule: Schedule
+) -> Found:
+    """Each run's end, or its start if that was better, and the value there."""
+    sphere = problem.allowed(sphere, targets)
+    starts, firsts = sphere.enter(starts), schedule.first * torch.ones_like(starts[:, :1])
+
+    def run(rows: slice) -> Found:
+        runs = Runs(
+            sphere[rows], starts[rows], targets[rows], schedule._replace(first=firsts[rows])
+        )
+        return better_of(problem, sphere[rows], runs.follow(problem), starts[rows], targets[rows])
+
+    return Found(*map(torch.cat, zip(*problem.in_batches(run, len(starts)), strict=True)))

@@ -13,12 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repscope.search.problem import Landscape, best, better_of
+from repscope.search.problem import Found, Problem, RingSearch, best, better_of
 from repscope.search.sphere import Ring, Sphere, unit
 
-# The paper's evaluations for each value of the stimulus, in a run to an optimum.
-BUDGET = 100
-RING_SHARE = 0.2  # of that, at each angle
+RING_SHARE = 0.2  # of the budget, at each angle
 RUNS = 2
 # The spread of a first generation, in radians: from a random start, along a path, in a polish.
 WIDE, MEDIUM, NARROW = 0.7, 0.25, 0.05
@@ -30,43 +28,44 @@ FLAT_GENERATIONS = 30
 
 @dataclass(frozen=True)
 class Evolution:
-    landscape: Landscape
     budget: int  # evaluations in one run to an optimum
     is_noisy: bool
 
-    def optimum(self, starts: Tensor, targets: Tensor) -> Tensor:
+    def optimum(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
         # The last start may be a natural patch, which is all that drives some units.
         runners, both = targets.repeat_interleave(RUNS), starts[:, [0, -1]].flatten(0, 1)
-        ends, values = self._improve(Sphere(), both, runners, 1, 1, WIDE, until=NARROW)
+        ends, values = self._improve(problem, Sphere(), both, runners, 1, WIDE, until=NARROW)
         # Once both runs have chosen their peaks, only the higher is climbed to its top.
-        winners = best(ends.unflatten(0, (-1, RUNS)), values.view(-1, RUNS))[0]
-        return self._improve(Sphere(), winners, targets, 1, 1, NARROW, until=CLOSE)[0]
+        winners = best(ends.unflatten(0, (-1, RUNS)), values.view(-1, RUNS)).points
+        return self._improve(problem, Sphere(), winners, targets, 1, NARROW, until=CLOSE).points
 
-    def climb(self, starts: Tensor, targets: Tensor) -> Tensor:
-        return self._improve(Sphere(), starts, targets, 1, 1, WIDE)[0]
+    def climb(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
+        return self._improve(problem, Sphere(), starts, targets, 1, WIDE).points
 
-    def polish(self, points: Tensor, targets: Tensor) -> Tensor:
-        return self._improve(Sphere(), points, targets, 1, RING_SHARE, NARROW)[0]
+    def polish(self, problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
+        return self._improve(problem, Sphere(), points, targets, RING_SHARE, NARROW).points
 
     def on_ring(
-        self, ring: Ring, directions: Tensor, targets: Tensor, sign: int, is_path: bool
-    ) -> tuple[Tensor, Tensor]:
-        return self._improve(
-            ring, directions, targets, sign, RING_SHARE, MEDIUM if is_path else WIDE
-        )
+        self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor, kind: RingSearch
+    ) -> Found:
+        spread = MEDIUM if kind.is_path else WIDE
+        return self._improve(problem, ring, starts, targets, RING_SHARE, spread)
+
+    def evaluations(self, climbs: float, angles: int, samples: int) -> float:
+        return self.budget * (climbs + RING_SHARE * (2 * angles + samples))
 
     def _improve(
         self,
-        sphere: Sphere,
+        problem: Problem,
+        whole: Sphere,
         starts: Tensor,
         targets: Tensor,
-        sign: int,
         share: float,
         spread: float,
         until: float = CONVERGED,
-    ) -> tuple[Tensor, Tensor]:
+    ) -> Found:
         """All rows advance together, so that one call of the model serves a whole generation."""
-        whole, sphere = sphere, self.landscape.held(sphere, targets)
+        sphere = problem.allowed(whole, targets)
         starts = sphere.enter(starts)
         runs = [_Run(start, spread, self.is_noisy) for start in starts]
         size = runs[0].strategy.popsize
@@ -83,12 +82,12 @@ class Evolution:
             means = means.repeat_interleave(size, 0)
             steps = whole[each].tangent(means, vectors / math.sqrt(means.shape[1]))
             points = local.point(local.direction(means + steps))
-            losses = -sign * self.landscape.sample(points, targets[each]).view(-1, size)
+            losses = -problem.sample(points, targets[each]).view(-1, size)
             for row, candidates, loss in zip(rows, asked, losses.double().numpy(), strict=True):
                 runs[row].tell(candidates, loss, sphere[row : row + 1])
         # Never the best sample, which under noise is only the luckiest.
         ends = sphere.direction(torch.cat([run.answer for run in runs]))
-        return better_of(self.landscape, sphere, ends, starts, targets, sign)
+        return better_of(problem, sphere, ends, starts, targets)
 
 
 class _Run:

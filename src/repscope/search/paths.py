@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.search.problem import Draws, Optimiser, best, better_of
+from repscope.search.problem import (
+    Found,
+    Optimiser,
+    Problem,
+    RingSearch,
+    SeededNoise,
+    best,
+    better_of,
+)
 from repscope.search.sphere import Ring
 
 PAPER_ANGLES = tuple(math.pi * tenths / 10 for tenths in range(1, 6))
@@ -38,33 +45,18 @@ def checked_angles(angles: Sequence[float]) -> list[float]:
     return values.tolist()
 
 
-class Found(NamedTuple):
-    """Points (centre, k, size) and their values (centre, k)."""
-
-    points: Tensor
-    values: Tensor
-
-    @classmethod
-    def nothing(cls, centres: Tensor, count: int) -> "Found":
-        """NaN in place of `count` points for each centre."""
-        rows, size = centres.shape
-        return cls(*(centres.new_full(s, torch.nan) for s in ((rows, count, size), (rows, count))))
-
-    def of(self, rows: Tensor) -> "Found":
-        return Found(self.points[rows], self.values[rows])
-
-    def put(self, rows: Tensor, other: "Found") -> None:
-        self.points[rows], self.values[rows] = other
-
-
 @dataclass(frozen=True)
 class Around:
     """The searches around some centres, one for each target."""
 
     optimiser: Optimiser
-    draws: Draws
+    problem: Problem
+    noise: SeededNoise
     centres: Tensor
     targets: Tensor
+
+    def of(self, rows: Tensor) -> "Around":
+        return replace(self, centres=self.centres[rows], targets=self.targets[rows])
 
     def path(
         self,
@@ -78,7 +70,8 @@ class Around:
         A search starts from one of the `hints` instead, where that is better. A path that passes
         its `ceiling` ends there, and the rest of it is NaN.
         """
-        runs, landscape = path_runs(self.centres.shape[1]), self.optimiser.landscape
+        runs, kind = path_runs(self.centres.shape[1]), RingSearch(True, sign == INVARIANT)
+        signed = self.problem if kind.around_peak else self.problem.negated()
         directions = self._fan(f"path {sign}", runs)[2].unflatten(0, (-1, runs))
         path = Found.nothing(self.centres, len(angles))
         rows = torch.arange(len(self.centres), device=directions.device)
@@ -86,17 +79,17 @@ class Around:
         for index, angle in enumerate(angles):
             centres, targets = self.centres[rows], self.targets[rows]
             if hinted:
-                held, own = landscape.held(Ring(centres, angle), targets), directions[:, -1]
+                allowed, own = signed.allowed(Ring(centres, angle), targets), directions[:, -1]
                 # With a little of its own, as a hint may be the centre itself.
-                other = held.direction(hinted[index][rows] + 1e-4 * own)
-                own[:] = better_of(landscape, held, held.enter(own), other, targets, sign)[0]
+                other = allowed.direction(hinted[index][rows] + 1e-4 * own)
+                own[:] = better_of(signed, allowed, allowed.enter(own), other, targets).points
             ring = Ring(centres.repeat_interleave(runs, 0), angle)
             starts, runners = directions.flatten(0, 1), targets.repeat_interleave(runs)
-            ends, values = self.optimiser.on_ring(ring, starts, runners, sign, True)
+            ends, values = self.optimiser.on_ring(signed, ring, starts, runners, kind)
             directions = ends.unflatten(0, (-1, runs))
-            points = best(ring.point(ends).view_as(directions), sign * values.view(-1, runs))[0]
+            points = best(ring.point(ends).view_as(directions), values.view(-1, runs)).points
             # Afresh: under noise, the best run's own value is partly luck.
-            values = landscape.value(points, targets)
+            values = self.problem.value(points, targets)
             path.points[rows, index], path.values[rows, index] = points, values
             if ceiling is not None and (passed := values > ceiling[rows]).any():
                 if passed.all():
@@ -116,9 +109,11 @@ class Around:
     def solutions(self, sign: int) -> Found:
         """Independent searches at one small angle. Their spread shows how many answers it has."""
         axes, targets, starts = self._fan(f"set {sign}", SET_SIZE)
-        ring, value = Ring(axes, SET_ANGLE), self.optimiser.landscape.value
-        starts = self.optimiser.landscape.held(ring, targets).enter(starts)
-        ends, found = self.optimiser.on_ring(ring, starts, targets, sign, False)
+        ring, kind = Ring(axes, SET_ANGLE), RingSearch(False, sign == INVARIANT)
+        signed = self.problem if kind.around_peak else self.problem.negated()
+        starts, value = signed.allowed(ring, targets).enter(starts), self.problem.value
+        ends, found = self.optimiser.on_ring(signed, ring, starts, targets, kind)
+        found = sign * found
         # Where all directions are as good, the centre's last error would still draw every run to
         # one of them. So a run stays at its start if the slope at the centre explains its gain.
         at_start = value(ring.point(starts), targets)
@@ -142,11 +137,11 @@ class Around:
 
     def _at(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
         """The values in those directions, or the nearest that the limits allow."""
-        landscape = self.optimiser.landscape
-        return landscape.value(ring.point(landscape.held(ring, targets).enter(directions)), targets)
+        allowed = self.problem.allowed(ring, targets)
+        return self.problem.value(ring.point(allowed.enter(directions)), targets)
 
     def _fan(self, purpose: str, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Each centre and target `count` times, with a random direction at right angles."""
         axes = self.centres.repeat_interleave(count, 0)
-        noise = self.draws.normal(purpose, self.targets, count, axes.shape[1]).flatten(0, 1)
+        noise = self.noise.normal(purpose, self.targets, count, axes.shape[1]).flatten(0, 1)
         return axes, self.targets.repeat_interleave(count), Ring(axes, 0).direction(noise)

@@ -1,23 +1,19 @@
 """Runs of gradient steps along a sphere, one for each row of a batch.
 
 A step never reads a number back from the device. Now and then a review does, to end the runs that
-have arrived, to rescue those that have fallen silent, and to give others finer gradients.
+have arrived, and to take back steps that have left all slope behind.
 """
 
-from threading import Event
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from repscope.search.problem import EXACT, FINE, ROUGH, Landscape, Slope
+from repscope.search.problem import Accuracy, Problem, Slope
 from repscope.search.sphere import Sphere, dot, length
 
 MOMENTUM = 0.3
-# A slope below this share of the gradient is rounding error, and ends a run.
-FLAT = 1e-5
-# And below this share, a rough gradient's own error hides it.
-FAINT = 0.03
+FLAT = Accuracy().slope
 # A climb to zero ends this near it.
 NEAR = 0.01
 # On a CPU nothing is gained by waiting.
@@ -30,106 +26,95 @@ class Schedule(NamedTuple):
     steps: int
     first: Tensor | float  # one for all, or (row, 1)
     decay: float
-    fine_steps: int = 0  # the last ones. Rough gradients put a peak a little out of place.
+    settling: int = 0  # the last steps, which no biased approximation may take
+
+    def shares(self) -> Tensor:
+        """Each step's length over the first's. The last tenth falls faster, to settle on a peak."""
+        ahead = torch.linspace(1, 0, self.steps + 1)
+        return ahead**self.decay * (10 * ahead).clamp_max(1)
 
 
 class Runs:
-    """Rows that climb `sign` times their targets' values."""
+    """Rows that follow one schedule, each on the cheapest approximation that shows it a slope."""
 
-    def __init__(
-        self, landscape: Landscape, sphere: Sphere, starts: Tensor, targets: Tensor, sign: int
-    ) -> None:
-        self._landscape, self._sign = landscape, sign
-        self._to_zero = sign > 0 and landscape.peaks_at_zero
-        self._ends = starts.clone()
-        # The rest is about the rows that are still running.
-        self._sphere, self._targets = sphere, targets
-        self._rows = torch.arange(len(starts), device=starts.device)
-        self._direction = self._reviewed = starts
-        self._velocity = torch.zeros_like(starts)
-        self._roughness = torch.full_like(targets, ROUGH)
-        self._groups: dict[int, Tensor] = {ROUGH: self._rows}
+    def __init__(self, sphere: Sphere, starts: Tensor, targets: Tensor, schedule: Schedule) -> None:
+        self._sphere, self._targets, self._schedule = sphere, targets, schedule
+        self._firsts = schedule.first * torch.ones_like(starts[:, :1])
+        self._shares = schedule.shares().to(starts.device)[:, None]
+        self._directions, self._taken = starts.clone(), torch.zeros_like(targets)
 
-    def follow(self, schedule: Schedule, stop: Event) -> Tensor:
+    def follow(self, problem: Problem) -> Tensor:
         """The directions where the runs end."""
-        period = STEPS_A_REVIEW["cpu" if self._ends.is_cpu else "accelerator"]
-        firsts, due = schedule.first * torch.ones_like(self._ends[:, :1]), 0
-        for index in range(schedule.steps):
-            left = schedule.steps - index
-            ahead = left / schedule.steps
-            # The last tenth falls faster, to settle on a smooth peak.
-            stride = firsts[self._rows] * (ahead**schedule.decay * min(10 * ahead, 1))
-            slope = self._slope(FINE if left <= schedule.fine_steps else ROUGH, wake=index == due)
-            size = length(slope.gradient)
-            moved, share = self._step(slope, size, stride)
-            if index == due:
-                due += 1 if slope.woken else period
-                lost = (size[:, 0] == 0) & (self._sign > 0 and index > 0)
-                self._review(moved, *self._verdicts(slope.values, share, schedule), lost)
-            else:
-                self._direction = moved
-            if stop.is_set() or not len(self._rows):
-                break
-        self._ends[self._rows] = self._sphere.direction(self._direction)
-        return self._ends
+        for guide in (*problem.approximations, problem):
+            last = self._schedule.steps - guide.accuracy.is_biased * self._schedule.settling
+            if len(rows := (self._taken < last).nonzero()[:, 0]):
+                self._advance(guide, rows, last)
+        return self._sphere.direction(self._directions)
 
-    def _slope(self, roughest: int, wake: bool) -> Slope:
-        points = self._sphere.point(self._direction)
+    def _advance(self, problem: Problem, rows: Tensor, last: int) -> None:
+        """Step these rows until each has arrived, needs a better guide, or has taken `last`."""
+        period, due = STEPS_A_REVIEW["cpu" if rows.is_cpu else "accelerator"], 0
+        sphere, targets, firsts = self._sphere[rows], self._targets[rows], self._firsts[rows]
+        here, taken = self._directions[rows], self._taken[rows]
+        velocity, steps = torch.zeros_like(here), last - int(taken.min())
+        reviewed, height = here, torch.full_like(here[:, 0], -torch.inf)
+        for index in range(steps):
+            is_review = index in (due, steps - 1)
+            slope = problem.slope(sphere.point(here), targets, wake=is_review)
+            size, stride = length(slope.gradient), firsts * self._shares[taken]
+            moved, velocity, share = _step(problem, sphere, here, velocity, slope, size, stride)
+            taken = (taken + 1).clamp_max_(last)
+            if not is_review:
+                here = moved
+                continue
+            due = index + (1 if slope.woken else period)
+            arrived, unguided = self._verdicts(problem, slope.values, share)
+            leaves = arrived | unguided | (taken == last)
+            if not leaves.any():
+                reviewed, height, here = here, slope.values, moved
+                continue
+            # A run that has fallen onto a flat goes back, to try a shorter step.
+            fell = (size[:, 0] == 0) & (slope.values <= height)
+            here = torch.where(fell[:, None], reviewed, here)
+            height = torch.where(fell, height, slope.values)
+            moved = torch.where(arrived[:, None], here, moved)
+            leaves, velocity[fell] = leaves & ~fell | (taken == last), 0
+            self._directions[rows[leaves]] = moved[leaves]
+            self._taken[rows[leaves]] = taken.where(fell | ~arrived, self._schedule.steps)[leaves]
+            if leaves.all():
+                return
+            state = (rows, targets, firsts, taken, velocity, here, height, moved)
+            rows, targets, firsts, taken, velocity, reviewed, height, here = (
+                each[~leaves] for each in state
+            )
+            sphere = sphere[~leaves]
 
-        def ask(rows: Tensor | slice, roughness: int) -> Slope:
-            asked = (points[rows], self._targets[rows], self._sign, min(roughness, roughest), wake)
-            return self._landscape.slope(*asked)
+    def _verdicts(self, problem: Problem, values: Tensor, share: Tensor) -> tuple[Tensor, Tensor]:
+        """Which runs have arrived, and which this guide can lead no further."""
+        accuracy = problem.accuracy
+        arrived, unguided = share <= FLAT, share <= accuracy.slope
+        if not problem.peaks_at_zero:
+            return arrived, unguided
+        at_limit = values > -max(accuracy.value, NEAR)
+        if accuracy.is_biased and accuracy.value > NEAR and self._schedule.settling:
+            return arrived, unguided | at_limit
+        return arrived | at_limit, unguided
 
-        if len(self._groups) == 1 or min(self._groups) >= roughest:
-            return ask(slice(None), min(self._groups))
-        values, gradient, woken = points.new_empty(len(points)), torch.empty_like(points), False
-        for roughness, rows in self._groups.items():
-            part = ask(rows, roughness)
-            values[rows], gradient[rows], woken = part.values, part.gradient, woken or part.woken
-        return Slope(values, gradient, woken)
 
-    def _step(self, slope: Slope, size: Tensor, stride: Tensor) -> tuple[Tensor, Tensor]:
-        """Where a step leads, and the share of the gradient that lies along the sphere."""
-        sphere, direction = self._sphere, self._direction
-        uphill = sphere.tangent(direction, slope.gradient)
-        steepness = length(uphill)
-        share = steepness / size.clamp_min(1e-30)
-        uphill = uphill.div_(steepness + 1e-30)
-        self._velocity = sphere.tangent(direction, _deflected(uphill, self._velocity))
-        strides = stride * (share > FLAT)
-        if self._to_zero:
-            # Polyak's step: no further than the slope says that the top is.
-            to_top = 1 / (sphere.radius * steepness * length(self._velocity).square())
-            strides = torch.minimum(strides, to_top)
-        return sphere.step(direction, strides, self._velocity), share[:, 0]
-
-    def _verdicts(self, values: Tensor, share: Tensor, schedule: Schedule) -> tuple[Tensor, Tensor]:
-        """Which runs have arrived, and which need finer gradients."""
-        ended, hidden = share <= FLAT, share <= FAINT
-        if self._to_zero:
-            # A climb is as near its goal as rounding allows. One with fine steps takes them now.
-            rounding = self._landscape.rounding(self._roughness)
-            at_limit = values > -rounding.clamp_min(NEAR)
-            goes_on = (self._roughness == ROUGH) & (rounding > NEAR) & (schedule.fine_steps > 0)
-            ended, hidden = ended | at_limit & ~goes_on, hidden | at_limit
-        return ended, hidden & (self._roughness > EXACT)
-
-    def _review(self, moved: Tensor, ended: Tensor, refined: Tensor, lost: Tensor) -> None:
-        if not (ended | refined).any():
-            self._reviewed, self._direction = self._direction, moved
-            return
-        # A climb that has stepped into silence goes back, to try a shorter step.
-        here = torch.where(lost[:, None], self._reviewed, self._direction)
-        moved[lost], self._velocity[lost] = here[lost], 0
-        ended &= ~lost
-        self._ends[self._rows[ended]] = here[ended]
-        stay = ~ended
-        self._sphere, self._targets = self._sphere[stay], self._targets[stay]
-        self._rows, self._velocity = self._rows[stay], self._velocity[stay]
-        self._reviewed, self._direction = here[stay], moved[stay]
-        self._roughness = (self._roughness - (refined & ~lost).long())[stay]
-        levels = self._roughness.unique().tolist()
-        self._groups = {level: (self._roughness == level).nonzero()[:, 0] for level in levels}
+def _step(
+    problem: Problem, sphere: Sphere, here: Tensor, velocity: Tensor, slope: Slope, size: Tensor,
+    stride: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    """Where a step leads, its velocity, and the share of the gradient that is along the sphere."""
+    uphill = sphere.tangent(here, slope.gradient)
+    steepness = length(uphill)
+    share = steepness / size.clamp_min(1e-30)
+    velocity = sphere.tangent(here, _deflected(uphill.div_(steepness + 1e-30), velocity))
+    stride = stride * (share > FLAT)
+    if problem.peaks_at_zero:
+        # Polyak's step: no further than the slope says that the top is.
+        stride = stride.minimum(1 / (sphere.radius * steepness * length(velocity).square()))
+    return sphere.step(here, stride, velocity), velocity, share[:, 0]
 
 
 def _deflected(slope: Tensor, velocity: Tensor) -> Tensor:

@@ -2,9 +2,9 @@ from .design import Design as Design
 from .images import image_files as image_files
 from .images import read_image as read_image
 from .levels import parse_levels as parse_levels
+from .mesh_designs import meshes as meshes
 from .photographs import photos as photos
 from .photographs import table as table
-from .scenes import meshes as meshes
 from .shapes import colors as colors
 from .shapes import rectangles as rectangles
 from .shapes import squares as squares

@@ -115,3 +115,15 @@ def _read(path: AnyPath, small: bool) -> Image.Image:
     except Exception as error:  # Each of Pillow's decoders has its own kinds of error.
         reason = error if isinstance(error, RepscopeError) else first_line(error)
         raise RepscopeError(f"The image {path} cannot be read ({reason}).") from error
+
+
+def as_picture(image: np.ndarray) -> Image.Image:
+    """A drawn image in 8 bits."""
+    return Image.fromarray(
+        image if image.dtype == np.uint8 else np.rint(image * 255).astype(np.uint8)
+    )
+
+
+def thumbnail(image: np.ndarray, side: int) -> np.ndarray:
+    """A drawn image, resized whole to a small uint8 square."""
+    return np.asarray(as_picture(image).resize((side, side), Image.Resampling.BOX))

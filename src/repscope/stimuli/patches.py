@@ -43,7 +43,7 @@ class Photographs:
     def _sizes(self) -> np.ndarray:
         return np.array([image.shape[:2] for image in self.images])
 
-    def places(self, size: tuple[int, int], count: int, seed: int = 0) -> np.ndarray:
+    def places(self, size: tuple[int, ...], count: int, seed: int = 0) -> np.ndarray:
         """Each patch's image, top and left. A shorter list is the start of a longer one."""
         chance = np.random.default_rng(seed).random((count, 2))
         order = np.random.default_rng([seed, 1]).permutation(len(self.images))
@@ -51,7 +51,7 @@ class Photographs:
         room = self._sizes[images] - size + 1
         return np.column_stack([images, (chance * room).astype(int)])
 
-    def cut(self, size: tuple[int, int], places: np.ndarray) -> Iterator[np.ndarray]:
+    def cut(self, size: tuple[int, ...], places: np.ndarray) -> Iterator[np.ndarray]:
         """The patches at those places, in batches (n, y, x, channel) of a few megabytes."""
         height, width = size
         batch = max(500_000 // (height * width), 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from repscope.errors import RepscopeError, unknown
-from repscope.stimuli.darkroom import DAYLIGHT, Darkroom, window
+from repscope.stimuli.camera_effects import DAYLIGHT, CameraEffects, window
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
 from repscope.stimuli.images import check_image, check_side, image_files
@@ -103,7 +103,7 @@ def variations(
     part = window(used["rotation"], used["scale"], used["shift"], max(used["blur"]) / size)
     return Design(
         varied,
-        partial(Darkroom(files, part, max(used["scale"]), size).draw, **fixed),
+        partial(CameraEffects(files, part, max(used["scale"]), size).draw, **fixed),
         name=root.resolve().name if root.is_dir() else root.stem,
         thread_safe=True,
         settings={"fixed": fixed, "window": part, "size": size},

@@ -16,11 +16,11 @@ import torch
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from repscope.analyses.chunks import join
 from repscope.errors import RepscopeError
 from repscope.studies.folder import SAVING_SHARE
 from repscope.studies.jobs import ChunkedJob, Executor, Job, Pending, ThisProcess, parts_of
-from repscope.studies.parcels import pack, unpack
+from repscope.studies.packing import pack, unpack
+from repscope.synthesis.chunks import join
 
 # Smaller arguments travel with each task, and larger ones once.
 _SHARED_BYTES = 2**12
@@ -30,11 +30,13 @@ _FATAL = "This job killed its worker every time, perhaps for lack of memory."
 
 _WORKER_START = """
 import atexit, gc, signal
+from repscope.process import keep_freed_memory
 # A terminal interrupts the workers too, but it is for the client to stop them.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 # Or the collector spends a second on PyTorch's objects while they are imported, and at exit.
 gc.set_threshold(50_000)
 atexit.register(gc.freeze)
+keep_freed_memory()
 """
 _CONFIG: dict[str, Any] = {
     # Scattered data would die with its worker, so even large models go through the scheduler.
@@ -96,12 +98,12 @@ class Cluster:
         from distributed import KilledWorker, as_completed
 
         with self._client() as client:
-            post = _Post(client, with_files=self.scheduler is not None)
+            sent = _Arguments(client, with_files=self.scheduler is not None)
             owners: dict[Any, Pending] = {}
             running = as_completed(loop=client.loop)
 
             def submit(todo: Pending, saving_seconds: float = 0) -> None:
-                parcels = {name: post.send(value) for name, value in todo.job.arguments.items()}
+                packed = {name: sent.add(value) for name, value in todo.job.arguments.items()}
                 bare = replace(todo.job, arguments={})
                 # Each slice rewrites the job's file, so slices lengthen as it grows.
                 seconds = self.slice_seconds and max(
@@ -109,7 +111,7 @@ class Cluster:
                 )
                 where = replace(self, slice_seconds=seconds)
                 future = client.submit(
-                    _work, where, bare, parcels, todo.stored, pure=False, priority=todo.job.cost
+                    _work, where, bare, packed, todo.stored, pure=False, priority=todo.job.cost
                 )
                 owners[future] = todo
                 running.add(future)
@@ -188,7 +190,7 @@ class Cluster:
         return self.device
 
 
-class _Post:
+class _Arguments:
     """Packs each argument once, and leaves the large ones with the scheduler."""
 
     def __init__(self, client: Any, with_files: bool) -> None:
@@ -196,7 +198,7 @@ class _Post:
         self._sent: dict[int, tuple[Any, ...]] = {}
         self._shared: dict[str, Any] = {}
 
-    def send(self, value: Any) -> tuple[Any, ...]:
+    def add(self, value: Any) -> tuple[Any, ...]:
         """The two parts that `pack` makes, each as its hash and its bytes or their future."""
         if id(value) not in self._sent:
             self._sent[id(value)] = tuple(map(self._share, pack(value, self._with_files)))
@@ -205,15 +207,15 @@ class _Post:
     def _share(self, data: bytes) -> tuple[str, Any]:
         key = hashlib.sha256(data).hexdigest()[:32]
         if len(data) >= _SHARED_BYTES and key not in self._shared:
-            # Before any job, or a long one would wait for its parcel while short ones ran.
+            # Before any job, or a long one would wait for its arguments while short ones ran.
             self._shared[key] = self._client.submit(
-                bytes, data, key=f"parcel-{key}", priority=math.inf
+                bytes, data, key=f"argument-{key}", priority=math.inf
             )
         return key, self._shared.get(key, data)
 
 
 def _work(
-    cluster: Cluster, job: Job | ChunkedJob, parcels: dict[str, Any], stored: set[Any]
+    cluster: Cluster, job: Job | ChunkedJob, packed: dict[str, Any], stored: set[Any]
 ) -> list[xr.Dataset]:
     """On a worker: a job's result, or as many of its chunks as one slice of time gives."""
     from distributed import get_worker
@@ -221,7 +223,7 @@ def _work(
     worker = get_worker()
     with _turn:
         device, arguments = cluster.place(worker.name), {}
-        for name, ((value_key, value), (files_key, files)) in parcels.items():
+        for name, ((value_key, value), (files_key, files)) in packed.items():
             key, folder = (
                 f"{value_key} {files_key} {device}",
                 Path(worker.local_directory, files_key),

@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from repscope import results
-from repscope.analyses.chunks import Progress
-from repscope.analyses.display import Displayed
 from repscope.errors import RepscopeError
 from repscope.models.model import Model
+from repscope.presentation.display import Displayed
+from repscope.progress import Progress
 from repscope.results.provenance import as_json
 from repscope.studies.folder import Folder, result_name
 
@@ -36,7 +36,7 @@ def export(
     Parameters
     ----------
     result, model
-        A result of `optimal`, `tuning`, `diverse` or `population`, and the model that made it.
+        The result of any search, such as `tuning`, and the model that made it.
     folder
         Gets stimuli/*.png, blank.png, stimuli.csv and display.json.
     kinds

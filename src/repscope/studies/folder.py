@@ -16,10 +16,10 @@ import xarray as xr
 from filelock import FileLock, Timeout
 
 from repscope import results
-from repscope.analyses.chunks import join
 from repscope.errors import RepscopeError
 from repscope.results.provenance import as_json, with_command
-from repscope.results.tables import ROWS
+from repscope.results.tables import has_table
+from repscope.synthesis.chunks import join
 
 # Saving finished work takes at most about this share of a run's time.
 SAVING_SHARE = 0.05
@@ -85,6 +85,12 @@ class Folder:
             )
         return result
 
+    def settings(self, name: str) -> dict[str, Any] | None:
+        """Those of a stored result that a run would continue."""
+        file = self.path / f"{name}.nc"
+        is_kept = file.exists() and not self.overwrite
+        return results.settings(results.open_numbers(file)) if is_kept else None
+
     def read(self, name: str) -> xr.Dataset:
         """A stored result, whatever its settings."""
         return results.open(self.path / f"{name}.nc")
@@ -115,7 +121,7 @@ class Folder:
 
     def _write(self, name: str, result: xr.Dataset) -> None:
         # The table first: a stored result is never computed again, so it must mean both are there.
-        if result.attrs["analysis"] in ROWS:
+        if has_table(result):
             results.write_csv(results.table(result), self.path / f"{name}.csv")
         results.save(with_command(result), self.path / f"{name}.nc")
 

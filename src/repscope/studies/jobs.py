@@ -6,7 +6,7 @@ A job that fails is reported and loses no other.
 
 >>> jobs = [
 ...     Job("jobs/colors", factors, {"model": model, "design": colors()}, algorithm=1),
-...     ChunkedJob("jobs/units", make_tuning, {"model": model, "images": patches}),
+...     ChunkedJob("jobs/units", Tuning, {"model": model, "images": patches}),
 ... ]  # doctest: +SKIP
 >>> with Folder("out").held() as folder:  # doctest: +SKIP
 ...     outcome = run_jobs(jobs, folder, executor(workers, scheduler))  # from cluster.py
@@ -34,15 +34,14 @@ import numpy as np
 import xarray as xr
 
 from repscope import results
-from repscope.analyses.chunks import Chunked, Progress
 from repscope.errors import RepscopeError, first_line
 from repscope.models.model import Model
+from repscope.progress import Bars, Progress
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import content_hash, find_files
-from repscope.studies.bookmark import BookmarkFile
 from repscope.studies.folder import Folder
-
-Bars = Callable[[str], Progress | None]  # makes a progress bar with that description
+from repscope.studies.unfinished import UnfinishedPass
+from repscope.synthesis.chunks import Chunked
 
 # With more jobs than this, one bar stands for all.
 MOST_BARS = 10
@@ -65,8 +64,8 @@ class Job:
         Raised whenever the same arguments would give other numbers.
     cost
         Its length, relative to the other jobs'. Workers take the longest first.
-    bookmarked
-        The function takes a `bookmark`, with which a run in this process continues a stopped one.
+    resumable
+        The function takes `resume`, with which a run in this process continues a stopped one.
     """
 
     name: str
@@ -74,21 +73,23 @@ class Job:
     arguments: Mapping[str, Any]
     algorithm: int
     cost: float = 1.0
-    bookmarked: bool = False
+    resumable: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class ChunkedJob:
     """An analysis that is stored as it goes: ``function(**arguments)`` returns a `Chunked`.
 
-    That analysis's ``record()`` identifies the result. It is made once to ask, and again to run,
-    so making it should be cheap.
+    That analysis's ``record()`` identifies the result. It is made once to ask, and again to run.
+    The function also takes an `earlier` record, of stored work or of the first time, and keeps
+    any default that was calibrated there. The result gets the `coordinates`.
     """
 
     name: str
     function: Callable[..., Chunked]
     arguments: Mapping[str, Any]
     cost: float = 1.0
+    coordinates: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -104,8 +105,8 @@ class Pending:
     progress: Progress | None = None
 
     @property
-    def bookmark(self) -> BookmarkFile:
-        return BookmarkFile(self.folder, self.job.name)
+    def unfinished(self) -> UnfinishedPass:
+        return UnfinishedPass(self.folder, self.job.name)
 
     def store(self, parts: Iterator[xr.Dataset]) -> None:
         """Keep the job's result, or some of its chunks."""
@@ -119,7 +120,7 @@ class Pending:
             settings = results.settings(result) | self.record
             labelled = results.stamp(result, result.attrs["analysis"], settings)
             self.folder.write(self.job.name, labelled.assign_attrs(versions=result.versions))
-            self.bookmark.discard()
+            self.unfinished.discard()
 
 
 class Executor(Protocol):
@@ -135,8 +136,8 @@ class ThisProcess:
     def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
         for todo in pending:
             job = todo.job
-            if isinstance(job, Job) and job.bookmarked:
-                job = replace(job, arguments={**job.arguments, "bookmark": todo.bookmark})
+            if isinstance(job, Job) and job.resumable:
+                job = replace(job, arguments={**job.arguments, "resume": todo.unfinished})
             try:
                 todo.store(parts_of(job, todo.stored, todo.progress))
             except Exception as error:
@@ -188,7 +189,7 @@ def run_jobs(
         # All at once, so that a run that is stopped leaves no mixture of old and new.
         for todo in pending:
             folder.discard(todo.job.name)
-            todo.bookmark.discard()
+            todo.unfinished.discard()
     if bar and pending:
         _attach_bars(pending, bar)
     failures = {}
@@ -215,7 +216,8 @@ def parts_of(
 ) -> Iterator[xr.Dataset]:
     """Compute a job's one result, or its chunks that are not `stored`."""
     if isinstance(job, ChunkedJob):
-        yield from job.function(**job.arguments).chunks(stored, progress)
+        chunks = job.function(**job.arguments).chunks(stored, progress)
+        yield from (chunk.assign_coords(job.coordinates) for chunk in chunks)
     else:
         yield job.function(**job.arguments, progress=progress)
 
@@ -223,8 +225,9 @@ def parts_of(
 def _plan(job: Job | ChunkedJob, folder: Folder, identities: dict[int, Any]) -> Pending | None:
     """What is left of a job, or None."""
     if isinstance(job, ChunkedJob):
-        work = job.function(**job.arguments)
-        todo = Pending(job, folder, work.record(), work.dimension, work.items)
+        work = job.function(**{"earlier": folder.settings(job.name), **job.arguments})
+        job = replace(job, arguments={**job.arguments, "earlier": (record := work.record())})
+        todo = Pending(job, folder, record, work.dimension, work.items)
         if (earlier := folder.stored(job.name, todo.record)) is not None:
             todo.stored = set(earlier[work.dimension].to_numpy().tolist())
         return None if todo.stored.issuperset(work.items) else todo

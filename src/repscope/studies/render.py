@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from repscope import results
-from repscope.analyses.chunks import Progress
-from repscope.analyses.scenes.showing import Showing, as_picture, in_batches, thumbnail
 from repscope.errors import RepscopeError
-from repscope.report.scenes import contact_sheet
+from repscope.presentation.passes import in_batches
+from repscope.presentation.trials import Trials
+from repscope.progress import Progress
+from repscope.report.thumbnails import contact_sheet
 from repscope.stimuli.design import Design
+from repscope.stimuli.images import as_picture, thumbnail
 from repscope.studies.folder import Folder
 
 TABLE, SHEET = "images.csv", "sheet.png"
@@ -27,7 +29,7 @@ def render(
 ) -> int:
     """Write images/NUMBER.png, images.csv and sheet.png, and return how many images there are."""
     folder = folder.expanduser()
-    showing = Showing.of(design, samples, seed)
+    trials = Trials.of(design, samples, seed)
     if "path" in design.names:
         raise RepscopeError("No factor can be called 'path', which is the table's first column.")
     if any(file.resolve().is_relative_to((folder / "images").resolve()) for file in design.files):
@@ -40,16 +42,16 @@ def render(
         # The table goes first and comes last, so that a stopped run cannot be taken for whole.
         for file in [folder / TABLE, *folder.glob(f"images/{6 * '[0-9]'}.png")]:
             file.unlink(missing_ok=True)
-        _write(design, showing, folder, progress)
-    return len(showing)
+        _write(design, trials, folder, progress)
+    return len(trials)
 
 
-def _write(design: Design, showing: Showing, folder: Path, progress: Progress | None) -> None:
+def _write(design: Design, trials: Trials, folder: Path, progress: Progress | None) -> None:
     (folder / "images").mkdir(exist_ok=True)
-    paths = [f"images/{index:06d}.png" for index in range(len(showing))]
+    paths = [f"images/{index:06d}.png" for index in range(len(trials))]
 
     def write(index: int) -> int:
-        picture = as_picture(showing.image(index))
+        picture = as_picture(trials.image(index))
         with results.writing(folder / paths[index]):
             picture.save(folder / paths[index], compress_level=3)
         return index + 1
@@ -57,11 +59,11 @@ def _write(design: Design, showing: Showing, folder: Path, progress: Progress | 
     for written in in_batches(write, len(paths), 16, ahead=design.thread_safe):
         if progress:
             progress(written[-1], len(paths))
-    labels = zip(design.labels.items(), showing.cells.T, strict=True)
+    labels = zip(design.labels.items(), trials.cells.T, strict=True)
     levels = pd.DataFrame({name: np.array(texts)[cells] for (name, texts), cells in labels})
     rows = [
-        [(thumbnail(showing.image(i), 128), list(levels.iloc[i])) for i in row]
-        for row in _sheet_rows(showing)
+        [(thumbnail(trials.image(i), 128), list(levels.iloc[i])) for i in row]
+        for row in _sheet_rows(trials)
     ]
     with results.atomic(folder / SHEET) as draft:
         contact_sheet(rows).savefig(draft, dpi=150)
@@ -69,9 +71,9 @@ def _write(design: Design, showing: Showing, folder: Path, progress: Progress | 
     results.write_csv(levels, folder / TABLE)
 
 
-def _sheet_rows(showing: Showing) -> list[np.ndarray]:
+def _sheet_rows(trials: Trials) -> list[np.ndarray]:
     """Evenly spaced images, with a row for each of some levels of the first factor."""
-    first = showing.cells[:, 0]
+    first = trials.cells[:, 0]
     if len(np.unique(first)) * 2 > len(first):
         chosen = _spaced(np.arange(len(first)), ROWS * COLUMNS)
         return np.split(chosen, range(COLUMNS, len(chosen), COLUMNS))

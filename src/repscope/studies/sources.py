@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from repscope import results
-from repscope.analyses.inference.measured import ITEMS, NAMES, Source
 from repscope.errors import RepscopeError, unknown
+from repscope.inference.measured import NAMES, Source
 from repscope.report.style import by_depth
+from repscope.results.catalogue import MEASURED
 from repscope.stimuli.files import find_files
 from repscope.stimuli.levels import matching
 from repscope.stimuli.tables import numbers, read_table
@@ -53,7 +54,7 @@ def _read(path: Path, key: str) -> list[Source]:
         return [table.assign(**{c: numbers(table[c], path) for c in _numeric_columns(table)})]
     files = find_files(path, [".nc"], "stored results")
     stored = map(results.open_numbers, files)
-    usable = [result for result in stored if result.attrs["analysis"] in ITEMS]
+    usable = [result for result in stored if result.attrs["analysis"] in MEASURED]
     if not usable:
         raise RepscopeError(f"{path} holds no result of tuning or population.")
     return list(by_depth(usable))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from repscope.models.graph import Node
-from repscope.models.regions import Plan, slides
+from repscope.models.graph.nodes import Node
+from repscope.models.graph.regions import Plan, slides
 
 LARGEST_POOL = 256  # places in a window, as one is stored in a byte
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from repscope.models.graph import Node, PerInput, ancestors, leaves, map_leaves
+from repscope.models.graph.nodes import Node, PerInput, ancestors, leaves, map_leaves
 
 aten = torch.ops.aten
 

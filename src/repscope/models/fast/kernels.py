@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from repscope.models.graph import Node
-from repscope.models.regions import Plan, padding_value, slides
+from repscope.models.graph.nodes import Node
+from repscope.models.graph.regions import Plan, padding_value, slides
 
 aten = torch.ops.aten
 # Their backward passes do not read their results, which may therefore be overwritten.

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +13,9 @@ from repscope.models import devices
 from repscope.models.fast import kernels
 from repscope.models.fast.bytewise import find_trunk
 from repscope.models.fast.folding import fold
-from repscope.models.graph import Node, PerInput, map_leaves
-from repscope.models.regions import Plan, Region, cone, crop, is_empty, whole
-from repscope.models.trace import agree
+from repscope.models.graph.nodes import Node, PerInput, map_leaves
+from repscope.models.graph.regions import Plan, Region, cone, crop, is_empty, whole
+from repscope.models.graph.trace import agree
 
 # The error allowed against the plain module, relative to the responses' size.
 TOLERANCE = {"float32": 1e-4, "bfloat16": 0.3, "int8": 0.15}
@@ -155,14 +154,6 @@ class Program:
             name: [v for v in value if v is not unread] if isinstance(value, list) else value
             for name, value in map_leaves(bind, node.arguments).items()
         }
-
-
-def verified(build: Callable[[], Program], matches: Callable[[Program], bool]) -> Program | None:
-    """A program, if it can be built and matches. Whatever stops that, the module still works."""
-    with suppress(Exception):
-        if matches(program := build()):
-            return program
-    return None
 
 
 def _size(node: Node, region: Region) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from repscope.models.graph import Node, ancestors, map_leaves
+from repscope.models.graph.nodes import Node, ancestors, map_leaves
 
 MANY = 256
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from repscope.models.fast import bytes as b
 from repscope.models.fast.kernels import split_padding, transposed
-from repscope.models.graph import Node
-from repscope.models.regions import Plan, Region, slides
+from repscope.models.graph.nodes import Node
+from repscope.models.graph.regions import Plan, Region, slides
 
 
 class _Sum(NamedTuple):

@@ -15,9 +15,9 @@ from repscope.errors import RepscopeError, first_line, unknown
 from repscope.models.freezing import hand_over
 from repscope.models.loading import preprocessing
 from repscope.models.loading.hub import fetched
+from repscope.models.loading.random_networks import named_network
 from repscope.models.loading.weights import load_state, read_torchscript, read_weights
 from repscope.models.model import Model
-from repscope.models.random_networks import named_network
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
 SAVED = (".pt", ".pth", ".ts", ".jit", ".torchscript")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import xarray as xr
 
-from repscope.report.findings import depth, invariances, limits, models, scenes, training
+from repscope.report.findings import depth, invariances, limits, models, shares, training
 from repscope.report.findings.words import Finding
 
 __all__ = ["Finding", "as_text", "not_measured", "summary"]
@@ -13,7 +13,7 @@ __all__ = ["Finding", "as_text", "not_measured", "summary"]
 def summary(results: xr.Dataset | Iterable[xr.Dataset]) -> list[Finding]:
     """Findings from any results of `tuning`, `population` and `factors`. Others are ignored."""
     listed = [results] if isinstance(results, xr.Dataset) else list(results)
-    parts = (training, models, depth, invariances, scenes, limits)
+    parts = (training, models, depth, invariances, shares, limits)
     return [finding for part in parts for finding in part.findings(listed)]
 
 

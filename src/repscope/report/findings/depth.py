@@ -6,45 +6,37 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests
-from repscope.analyses.inference.courses import Stage, courses, latest
-from repscope.analyses.inference.measured import ITEMS, count
+from repscope.inference.by_depth import Stage, latest, stages_by_model
+from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests
+from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, capital, label, mean, p, place
+from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import STAR_LEVELS
-
-# Which ways a measure can err when a search stops short, as those in deep layers do most. A loose
-# optimum raises a unit's invariance and a loose path lowers it. A reference is never loose.
-SHORTFALL = {
-    ("tuning", "invariance"): (-1, 1),
-    ("tuning", "selectivity"): (-1,),
-    ("tuning", "capacity"): (1,),
-    ("population", "invariance"): (-1,),
-}
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     listed, tests = latest(results), depth_tests(results)
     for analysis, measures in TESTED.items():
-        found = courses(listed, analysis)
+        found = stages_by_model(listed, analysis)
         for measure in measures:
             table = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
             name, sentences = label(analysis, measure), []
             for model, stages in found.items():
                 if usable := [stage for stage in stages if len(stage.values(measure))]:
                     own = table[table["model"] == model].set_index("test")
-                    course = _course(usable, measure, own, len(tests))
-                    sentences.append(f"In {model}, {name} {course}")
+                    trend = _trend(usable, measure, own, len(tests))
+                    sentences.append(f"In {model}, {name} {trend}")
             if sentences:
                 shown = table.drop(columns=["analysis", "measure"]) if len(table) else None
                 yield Finding(capital(name), " ".join(sentences), shown)
 
 
-def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: int) -> str:
+def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: int) -> str:
     """The rest of a sentence whose subject is the measure."""
     means = np.array([stage.values(measure).mean() for stage in stages])
     at = [f"{mean(stage.values(measure))} at {place(stage.layer)}" for stage in stages]
     if len(stages) == 1:
-        return f"is {at[0]} ({count(len(stages[0].values(measure)), ITEMS[stages[0].analysis])})."
+        return f"is {at[0]} ({count(len(stages[0].values(measure)), stages[0].item)})."
     if tests.empty:
         return f"is {at[0]} and {at[-1]}. Their searches differ in settings, so this is not tested."
     passed = tests[tests["significant"]]
@@ -78,7 +70,7 @@ def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: 
         return f"differs among the stages, from {span} ({p(passed.loc['trend', 'holm'])})."
     if (reach := tests["smallest_pvalue"].min()) * family >= STAR_LEVELS[0]:
         return (
-            f"ranges from {span}. There are too few {ITEMS[stages[0].analysis]}s to test that: "
+            f"ranges from {span}. There are too few {stages[0].item}s to test that: "
             f"the smallest possible p is {reach:.2g}, before correction."
         )
     return (
@@ -89,7 +81,7 @@ def _course(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: 
 def _doubt(stages: Sequence[Stage], measure: str, change: float) -> str:
     """Say so where a change has the sign that unfinished searches would give it."""
     noun = "rise" if change > 0 else "fall"
-    if np.sign(change) in SHORTFALL.get((stages[0].analysis, measure), ()):
+    if np.sign(change) in MEASURED[stages[0].analysis].measures[measure].shortfall:
         return f" Some of the {noun} may be the search's, which converges less in deep layers."
     if measure == "invertibility" and change < 0:
         first, last = (stages[end].values("mismatch").mean() for end in (0, -1))

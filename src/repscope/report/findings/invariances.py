@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.inference.courses import Stage, courses, latest
+from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.report.findings.words import Finding, listing, percent, place
 from repscope.stats.association import mean_and_margin
 
@@ -17,11 +17,11 @@ MOST_NAMED = 3
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     sentences, rows = [], []
-    for model, stages in courses(latest(results), "tuning").items():
+    for model, stages in stages_by_model(latest(results), "tuning").items():
         if usable := [stage for stage in stages if len(stage.values("unexplained"))]:
             described = [_stage(stage) for stage in usable]
             rows += [{"model": model} | row for row, _ in described]
-            sentences.append(_course(model, described))
+            sentences.append(_trend(model, described))
     if sentences:
         lead = "A unit's invariant directions are the changes of its optimum that it minds least."
         yield Finding(
@@ -48,7 +48,7 @@ def _stage(stage: Stage) -> tuple[dict[str, Any], list[str]]:
     return row | {"together": share, "margin": margin, "chance": chance}, named[:MOST_NAMED]
 
 
-def _course(model: str, stages: list[tuple[dict[str, Any], list[str]]]) -> str:
+def _trend(model: str, stages: list[tuple[dict[str, Any], list[str]]]) -> str:
     def total(row: dict[str, Any]) -> str:
         return f"{percent(row['together'], row['margin'])} at {place(row['layer'])}"
 

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.inference.contrasts import TESTED, alike_windows, matched_stages, model_pairs
-from repscope.analyses.inference.courses import Stage, courses, latest
-from repscope.analyses.inference.measured import ITEMS, count
+from repscope.inference.by_depth import Stage, latest, stages_by_model
+from repscope.inference.contrasts import TESTED, alike_windows, matched_stages, model_pairs
+from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, listing, place
+from repscope.results.catalogue import MEASURED
 
 STATUSES = ("ok", "silent", "unconverged")
 # Two models show a stimulus alike, up to this ratio of its contrasts.
@@ -20,7 +21,7 @@ SAME_DEPTH = 0.25
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
-    found = {analysis: courses(latest(results), analysis) for analysis in TESTED}
+    found = {analysis: stages_by_model(latest(results), analysis) for analysis in TESTED}
     stages = [stage for models in found.values() for stage in chain(*models.values())]
     if not stages:
         return
@@ -62,7 +63,7 @@ def _window(stage: Stage) -> str:
 
 
 def _census(analysis: str, models: dict[str, list[Stage]]) -> str:
-    item, parts = ITEMS[analysis], []
+    item, parts = MEASURED[analysis].item, []
     for model, stages in models.items():
         table = pd.DataFrame(map(_row, stages))
         totals = table[list(STATUSES)].sum()
@@ -77,8 +78,8 @@ def _census(analysis: str, models: dict[str, list[Stage]]) -> str:
 
 def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
     """Where two models were not measured alike, or could not be."""
-    items, names = f"{ITEMS[a[0].analysis]}s", f"{a[0].model} and {b[0].model}"
-    kind = "units" if a[0].analysis == "tuning" else "populations"
+    items, names = f"{a[0].item}s", f"{a[0].model} and {b[0].model}"
+    kind = MEASURED[a[0].analysis].title.lower()
     if not (pairs := matched_stages(a, b)):
         yield (
             f"The {kind} of {names} are not compared, as no two stages share their space, energy, "

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.inference.contrasts import ALL_STAGES, model_pairs, model_tests
-from repscope.analyses.inference.courses import latest, matched
-from repscope.analyses.inference.measured import ITEMS, count
-from repscope.analyses.inference.shares import (
+from repscope.inference.by_depth import latest, matched
+from repscope.inference.contrasts import ALL_STAGES, model_pairs, model_tests
+from repscope.inference.measured import count
+from repscope.inference.shares import (
     by_stimuli,
     factor_names,
     judged,
@@ -25,6 +25,7 @@ from repscope.report.findings.words import (
     place,
     plus_minus,
 )
+from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import STAR_LEVELS
 
 
@@ -54,7 +55,7 @@ def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
         )
     if powerless:
         rows = pd.concat([rows for _, rows in powerless])
-        items = listing(f"{ITEMS[analysis]}s" for analysis in rows["analysis"].unique())
+        items = listing(f"{MEASURED[analysis].item}s" for analysis in rows["analysis"].unique())
         sentences.append(
             f"There are too few {items} to test {listing(name for name, _ in powerless)}: the "
             f"smallest possible p is {rows['smallest_pvalue'].min():.2g}, before correction."

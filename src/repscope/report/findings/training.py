@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import xarray as xr
 
-from repscope.analyses.inference.training import over_training
+from repscope.inference.training import over_training
 from repscope.report.findings.words import Finding, label, percent, place, plus_minus
-
-SEARCHED = (("tuning", "selectivity"), ("tuning", "invariance"), ("population", "invertibility"))
+from repscope.results.catalogue import ANALYSES
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -21,18 +20,18 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
         by_layer: dict[str, list[str]] = {}
         for key, line in table[deepest].groupby(["layer", "analysis", "measure"], sort=False):
             layer, analysis, measure = map(str, key)
-            if len(line) > 1 and (analysis == "factors" or (analysis, measure) in SEARCHED):
-                by_layer.setdefault(layer, []).append(_course(line, steps[0], steps[-1]))
+            if len(line) > 1 and (analysis == "factors" or measure in ANALYSES[analysis].headline):
+                by_layer.setdefault(layer, []).append(_trend(line, steps[0], steps[-1]))
         sentences = [
             f"From step {steps[0]:,} to step {steps[-1]:,}, over {len(steps)} checkpoints.",
             *(f"At {place(layer)}: {'; '.join(parts)}." for layer, parts in by_layer.items()),
-            "Checkpoints depend on each other, so these courses are described and not tested. "
+            "Checkpoints depend on each other, so these trends are described and not tested. "
             "The findings below are of the last one.",
         ]
         yield Finding(f"Training of {run}", " ".join(sentences), table.drop(columns="run"))
 
 
-def _course(line: pd.DataFrame, start: float, end: float) -> str:
+def _trend(line: pd.DataFrame, start: float, end: float) -> str:
     first, last = line.iloc[0], line.iloc[-1]
 
     def value(row: pd.Series, usual: float | None = None) -> str:

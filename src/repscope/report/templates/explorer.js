@@ -6,7 +6,7 @@ const MOST_STAGES = 8;
 function sortKeys(layer, kind) {
   const { arrays } = layer;
   const keys = [
-    ...Object.entries(kind.meanings).map(([name, meaning]) => ({ name: words(name), values: arrays[name], text: number, meaning })),
+    ...Object.entries(kind.measures).map(([name, { meaning }]) => ({ name: words(name), values: arrays[name], text: number, meaning })),
     ...(arrays.transformation ?? []).map((name, index) => ({
       name: `explained by ${name}`, values: arrays.explained.map((row) => row[index]), text: percent,
       meaning: `The share of the invariant set that this explains. ${STYLE.meanings[name]}`,
@@ -27,7 +27,7 @@ function overview(layers, kind, open) {
   const series = shown.map((layer) => (layer.arrays.angle ? layerSeries(layer) : null));
   const limits = extent(series.flatMap((some) => some ?? []).filter((one) => !one.opacity), 0.5);
   const button = (layer, index, row) => {
-    const [url, start] = layer.albums[row]?.inversion?.[0] ?? [], status = layer.arrays.status[row];
+    const [url, start] = layer.details[row]?.inversion?.[0] ?? [], status = layer.arrays.status[row];
     const caption = isUnit ? layer.numbers[row] : url ? `SSIM ${number(layer.arrays.inversion_ssim[row][start])}` : "";
     return html("button", { type: "button", "aria-label": `Open ${kind.item} ${itemName(layer, row)} of ${layer.layer}`, click: () => open(index, row) },
       html("span", { class: "pair" }, picture(layer.covers[row], ""), !isUnit && picture(url, "")),
@@ -135,7 +135,7 @@ function explorer(root) {
 
   function tally(first, shown) {
     const total = order.length, count = (status) => layer.arrays.status.filter((one) => one === status).length;
-    const pictured = Object.keys(layer.albums).length, many = (n) => n.toLocaleString("en");
+    const pictured = Object.keys(layer.details).length, many = (n) => n.toLocaleString("en");
     return [
       `${shown < total ? `${many(first + 1)} to ${many(first + shown)} of ` : ""}${many(total)} ${kind.item}${total > 1 ? "s" : ""}`,
       ...["silent", "unconverged"].filter(count).map((status) => `, ${many(count(status))} ${status}`),

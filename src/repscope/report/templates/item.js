@@ -3,6 +3,8 @@
 const STATUS = {
   silent: "Nothing drove this unit above the blank, so it has no optimum and no measures.",
   unconverged: "Its paths kept finding better stimuli than the optimum, or noise could hide one. This is the best stimulus found. It has no measures, and summaries leave it out: try more effort.",
+  unmoved: "No stimulus changed this unit's response, so it has no least one.",
+  unreached: "No stimulus of this energy was found to give the goal's response. This one came nearest.",
   unmatched: "Its inversions did not match its responses, so they say nothing of the layer. Summaries leave it out: try more effort.",
 };
 
@@ -13,14 +15,14 @@ function itemName(layer, row) {
 
 // The stimulus, angle and response under a slider that runs from the selective path to the invariant.
 function viewer(layer, row, isUnit, view, moved) {
-  const { arrays } = layer, album = layer.albums[row], centre = isUnit ? "optimum" : "reference";
+  const { arrays } = layer, detail = layer.details[row], centre = isUnit ? "optimum" : "reference";
   const [, , height, width] = arrays.window[row], [top, left, down, across] = layer.boxes[row];
   const side = (kind, curve, sign) => (moved ? arrays.angle : []).map((angle, step) =>
-    ({ name: `${capital(kind)} path`, kind, place: sign * (step + 1), angle, response: arrays[curve][row][step], views: album?.[`${kind}_path`]?.[step] }))
+    ({ name: `${capital(kind)} path`, kind, place: sign * (step + 1), angle, response: arrays[curve][row][step], views: detail?.[`${kind}_path`]?.[step] }))
     .filter((stop) => known(stop.response));
   const stops = [
     ...side("selective", "selectivity_curve", -1).reverse(),
-    { name: capital(centre), kind: "centre", place: 0, angle: 0, response: 1, views: { ...album?.centre, stimulus: layer.covers[row] } },
+    { name: capital(centre), kind: "centre", place: 0, angle: 0, response: 1, views: { ...detail?.centre, stimulus: layer.covers[row] } },
     ...side("invariant", "invariance_curve", 1),
   ];
   const pictures = html("div", { class: "views" }), readout = html("p", { class: "readout" });
@@ -45,7 +47,7 @@ function viewer(layer, row, isUnit, view, moved) {
     if (moved) { view.place = place; moved(angle, response); }
   }
   show();
-  const missing = !moved || album?.invariant_path ? "" : album ? " The paths' stimuli were not kept in this result." : " The paths' pictures are left out of this page.";
+  const missing = !moved || detail?.invariant_path ? "" : detail ? " The paths' stimuli were not kept in this result." : " The paths' pictures are left out of this page.";
   return panel("viewer", moved ? "Along the two paths" : `The ${isUnit ? "optimal stimulus" : centre}`,
     `Grey is the blank.${moved ? ` A path is drawn at the contrast of its ${centre}, and what was added at its own.` : " The stimulus is drawn at full contrast."}${missing}`,
     pictures, moved && [readout, slider, html("div", { class: "ends", "aria-hidden": "true" },
@@ -93,7 +95,7 @@ function gainPanel({ arrays }, row) {
 }
 
 function naturalPanel(layer, row) {
-  const { natural_source: sources, natural_response: responses } = layer.arrays, urls = layer.albums[row]?.natural_top;
+  const { natural_source: sources, natural_response: responses } = layer.arrays, urls = layer.details[row]?.natural_top;
   if (!responses?.[row].some(known)) return null;
   const isCut = layer.boxes[row]?.[2] < layer.arrays.window[row][2];
   return panel("natural", "The natural patches that drive it most",
@@ -103,45 +105,45 @@ function naturalPanel(layer, row) {
 }
 
 function setPanels(layer, row, isUnit) {
-  const album = layer.albums[row] ?? {}, kept = layer.arrays.invariant_set_response?.[row].filter(known) ?? [];
+  const detail = layer.details[row] ?? {}, kept = layer.arrays.invariant_set_response?.[row].filter(known) ?? [];
   const tiles = (set, alt) => html("div", { class: "tiles" }, set.map(([url, share], index) =>
     tile(url, `${alt} ${index + 1}`, known(share) ? percent(share) : "")));
   if (isUnit) {
-    return album.invariant_set && panel("set", "Its invariant set",
+    return detail.invariant_set && panel("set", "Its invariant set",
       `${kept.length} stimuli searched at 0.1π keep ${distinct([Math.min(...kept), Math.max(...kept)].map(number)).join(" to ")} of the response. These are the main directions in which they leave the optimum, each with its share.`,
-      tiles(album.invariant_set, "Invariant direction"));
+      tiles(detail.invariant_set, "Invariant direction"));
   }
-  return [["invariant", "least"], ["selective", "most"]].map(([kind, how]) => album[`${kind}_set`] &&
-    panel("directions", `Changes that the layer notices ${how}`, `The first of its ${kind} set, at 0.1π, each drawn at full contrast.`, tiles(album[`${kind}_set`], `${capital(kind)} direction`)));
+  return [["invariant", "least"], ["selective", "most"]].map(([kind, how]) => detail[`${kind}_set`] &&
+    panel("directions", `Changes that the layer notices ${how}`, `The first of its ${kind} set, at 0.1π, each drawn at full contrast.`, tiles(detail[`${kind}_set`], `${capital(kind)} direction`)));
 }
 
 function inversionsPanel(layer, row) {
-  const { inversion_ssim: ssim, inversion_mismatch: mismatch } = layer.arrays, found = layer.albums[row]?.inversion;
+  const { inversion_ssim: ssim, inversion_mismatch: mismatch } = layer.arrays, found = layer.details[row]?.inversion;
   return found && panel("inversions", "What the layer keeps",
     `The ${found.length} best-matched of ${ssim[row].length} images rebuilt from noise to give the reference's responses.`,
     html("div", { class: "tiles" }, tile(layer.covers[row], "The reference", "reference"),
       found.map(([url, start]) => tile(url, "An inversion", `SSIM ${number(ssim[row][start])}`, `mismatch ${number(mismatch[row][start])}`))));
 }
 
-function measuresPanel(layer, row, { meanings, baselines }) {
-  const names = Object.keys(meanings).filter((name) => known(layer.arrays[name]?.[row]));
+function measuresPanel(layer, row, { measures }) {
+  const names = Object.keys(measures).filter((name) => known(layer.arrays[name]?.[row]));
   return names.length > 0 && panel("measures", "Its measures", "The dot is this one, and grey ticks are the layer's others.",
     html("dl", {}, names.map((name) => html("div", { "data-measure": name },
       html("dt", {}, words(name)), html("dd", { class: "value" }, number(layer.arrays[name][row])),
-      html("dd", { class: "among" }, scale(layer.arrays[name][row], layer.arrays[name].filter(known), baselines[name])),
-      html("dd", { class: "note" }, meanings[name])))));
+      html("dd", { class: "among" }, scale(layer.arrays[name][row], layer.arrays[name].filter(known), measures[name].marks)),
+      html("dd", { class: "note" }, measures[name].meaning)))));
 }
 
 function itemView(layer, row, kind, view) {
   const { arrays } = layer, isUnit = kind.item === "unit", status = arrays.status[row];
   const plot = arrays.invariance_curve?.[row].some(known) ? diagram(layer, row, isUnit, view) : null;
-  const where = [layer.model, layer.layer, layer.position && `at ${layer.position}`].filter(Boolean).join(" · ");
+  const where = [layer.model, layer.layer, layer.position && `at ${layer.position}`, layer.goal !== "max" && `goal: ${layer.goal}`].filter(Boolean).join(" · ");
   const notice = (text) => html("p", { class: "notice" }, text);
   return [
     html("h3", {}, `${capital(kind.item)} ${itemName(layer, row)}`, status !== "ok" && [" ", html("span", { class: "badge" }, status)]),
     html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations`),
-    status !== "ok" && notice(STATUS[isUnit ? status : "unmatched"]),
-    status !== "silent" && !layer.albums[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
+    status !== "ok" && notice(STATUS[!isUnit ? "unmatched" : typeof layer.goal === "number" ? "unreached" : layer.goal === "min" ? "unmoved" : status]),
+    status !== "silent" && !layer.details[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
     html("div", { class: "panels" }, inversionsPanel(layer, row)),
     html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row)),
     html("div", { class: "panels" }, explainedPanel(layer, row), scenesPanel(layer, row), gainPanel(layer, row)),

@@ -1,1 +1,0 @@
-"""What the analyses that search share: their conditions, landscapes and starts."""

@@ -1,0 +1,154 @@
+"""The result of `factors`, laid out as one flat dataset."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from typing import IO, Any
+
+import numpy as np
+import xarray as xr
+
+from repscope.models.graph.layers import Site
+from repscope.presentation.trials import Trials
+from repscope.stimuli.design import Design
+from repscope.stimuli.images import thumbnail
+from repscope.variance import Layout, Retrieval, Terms
+
+RESERVED = ("shared", "residual")
+"""The terms that follow the factors."""
+
+
+class Thumbnails:
+    """A small picture for each level, taken as the images pass."""
+
+    def __init__(self, trials: Trials) -> None:
+        self._rows = _pictured(trials)
+        side = int(np.clip(math.isqrt(2**20 // len(self._rows)), 8, 64))
+        self.pictures = np.full((len(self._rows), side, side, 3), 255, np.uint8)
+
+    def add(self, first: int, images: Sequence[np.ndarray]) -> None:
+        """Take what is wanted from a batch that starts at row `first`."""
+        rows = self._rows - first
+        for level in np.flatnonzero((rows >= 0) & (rows < len(images))):
+            self.pictures[level] = thumbnail(images[rows[level]], self.pictures.shape[1])
+
+    def save(self, file: IO[bytes]) -> None:
+        np.save(file, self.pictures)
+
+    def load(self, file: IO[bytes]) -> None:
+        self.pictures = np.load(file)
+
+
+def _pictured(trials: Trials) -> np.ndarray:
+    """For each level, the image that stands for it, or -1: as alike as can be in all else."""
+    shape = np.array(trials.design.shape)
+    # An eighth of the way along is a three-quarter view, and a colour that is not black.
+    apart = np.abs(trials.cells - shape // 8) / shape
+    pictured = []
+    for k, size in enumerate(shape):
+        order = np.argsort(apart.sum(axis=1) - apart[:, k], kind="stable")
+        levels, first = np.unique(trials.cells[order, k], return_index=True)
+        pictured.append(np.full(size, -1))
+        pictured[-1][levels] = order[first]
+    return np.concatenate(pictured)
+
+
+def as_dataset(
+    design: Design,
+    layout: Layout,
+    sites: Sequence[Site],
+    terms: Sequence[Terms],
+    unit_shares: Sequence[np.ndarray],
+    thumbnails: np.ndarray,
+    retrievals: Sequence[Retrieval],
+) -> xr.Dataset:
+    """Every layer's terms. What does not apply to this kind of design is left out."""
+
+    def stacked(field: str) -> np.ndarray:
+        return np.array([getattr(layer, field) for layer in terms])
+
+    def factors_only(field: str) -> np.ndarray:
+        return _padded(list(stacked(field)), layout.factors + len(RESERVED))
+
+    def interval(name: str, centre: np.ndarray, margin: np.ndarray) -> dict[str, Any]:
+        # An estimate can fall below zero, which makes a small share no less likely.
+        low = np.maximum(centre - margin, np.minimum(centre, 0))
+        high = np.minimum(np.maximum(centre, 0) + margin, np.maximum(centre, 1))
+        if layout.confounded:  # what factors share can truly be negative
+            low[:, -2], high[:, -2] = centre[:, -2] - margin[:, -2], centre[:, -2] + margin[:, -2]
+        return {f"{name}_low": (by_term, low), f"{name}_high": (by_term, high)}
+
+    by_term, by_unit = ("layer", "term"), ("layer", "unit", "term")
+    share, total_effect = stacked("share"), factors_only("total_effect")
+    units = max(map(len, unit_shares))
+    methods = [[t.factor_method] * layout.factors + ["", t.image_method] for t in terms]
+    variables: dict[str, Any] = {
+        "share": (by_term, share),
+        "total_effect": (by_term, total_effect),
+        "dimension": (by_term, stacked("dimension")),
+        "dimension_method": (by_term, _text(methods)),
+        "total_dimension": ("layer", stacked("total_dimension").astype(float)),
+        "total_dimension_method": ("layer", _text(stacked("image_method"))),
+        "total_effect_method": ("layer", _text(stacked("interaction_method"))),
+        "variance": ("layer", stacked("variance")),
+        "features": ("layer", [math.prod(site.layer.shape) for site in sites]),
+        "unit_share": (by_unit, _padded(unit_shares, units)),
+        "channel_share": (by_unit, _padded([layer.channel_share for layer in terms], units)),
+        "embedding": (("layer", "level", "component"), stacked("embedding")),
+        "component_share": ((*by_term, "component"), factors_only("component_share")),
+        "thumbnail": (("level", "y", "x", "rgb"), thumbnails),
+        "level_images": ("level", np.concatenate(layout.counts)),
+    }
+    coords: dict[str, Any] = {
+        "layer": _text([site.layer.name for site in sites]),
+        "depth": ("layer", [site.layer.depth for site in sites]),
+        "term": _text([*design.names, *RESERVED]),
+        "unit": np.arange(units),
+        "level_factor": ("level", _text(np.repeat(design.names, design.shape))),
+        "level_label": ("level", _text([text for row in design.labels.values() for text in row])),
+    }
+    if layout.sampled:
+        variables |= interval("share", share, stacked("sample_margin"))
+    if terms[0].effect_margin is not None:
+        variables |= interval("total_effect", total_effect, factors_only("effect_margin"))
+    if terms[0].level_margin is not None:
+        variables |= interval("style", share, stacked("level_margin"))
+    if terms[0].interaction is not None and layout.factors > 1:
+        coords["pair"] = _text([f"{a} x {b}" for a, b in combinations(design.names, 2)])
+        variables["interaction"] = (("layer", "pair"), stacked("interaction"))
+    if retrievals:
+        variables |= _retrieval_variables(retrievals)
+    kind = "sampled" if layout.sampled else "grid" if design.is_grid else "observed"
+    if kind == "observed":
+        variables["repeats"] = ("layer", stacked("repeats"))
+        freedom = [layout.freedom(k) for k in range(layout.factors)]
+        freedom += [layout.rank - 1 - sum(freedom), layout.images - layout.rank]
+        variables["chance"] = ("term", np.array(freedom) / (layout.images - 1))
+    attrs = {"design": design.name, "design_kind": kind, "images": layout.images}
+    result = xr.Dataset(variables, coords, attrs)
+    return result if layout.confounded else result.drop_sel(term="shared")
+
+
+def _retrieval_variables(layers: Sequence[Retrieval]) -> dict[str, Any]:
+    accuracy, chance, trials = (np.array([layer[field] for layer in layers]) for field in range(3))
+    arrays = {"retrieval": accuracy, "retrieval_chance": chance, "retrieval_trials": trials}
+    if layers[0].margin is not None:
+        margin = np.array([layer.margin for layer in layers])
+        arrays["retrieval_low"] = (accuracy - margin).clip(0, 1)
+        arrays["retrieval_high"] = (accuracy + margin).clip(0, 1)
+    terms = accuracy.shape[1] + len(RESERVED)
+    variables = {name: (("layer", "term"), _padded(list(v), terms)) for name, v in arrays.items()}
+    return variables | {"retrieval_method": ("layer", _text([layer.method for layer in layers]))}
+
+
+def _text(values: Any) -> np.ndarray:
+    """Strings of any length, as a stored result gives them back."""
+    return np.array(values, dtype=object)
+
+
+def _padded(arrays: Sequence[np.ndarray], length: int) -> np.ndarray:
+    """Stack arrays, each made up to `length` rows with NaN."""
+    stacked = np.full((len(arrays), length, *arrays[0].shape[1:]), np.nan)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return stacked

@@ -1,0 +1,128 @@
+"""Each layer's sums, as the responses of a pass arrive."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from repscope.errors import RepscopeError
+from repscope.models.graph.layers import Site
+from repscope.presentation.passes import Pass, flattened
+from repscope.presentation.trials import Trials
+from repscope.variance import Decomposition, Layout, LevelSums, NotFinite, Sketch, Terms, columns
+from repscope.variance.backends import HOST, Device, Host
+
+
+def units_at(site: Site, responses: Tensor) -> Tensor:
+    """(images, units) from a whole layer's responses."""
+    part = responses[:, :, *(slice(*bounds) for bounds in site.bounds)].float()
+    return part.reshape(*part.shape[:2], -1).mean(2)
+
+
+class Floor(NamedTuple):
+    """The variance that each unit, and each channel's map, must exceed to have its own shares."""
+
+    unit: np.ndarray | float = 0
+    channel: np.ndarray | float = 0
+
+
+class LayerSums(ExitStack):
+    """Each layer's sums, and its units', as the responses to `trials` arrive in order.
+
+    With `keep`, the responses also wait on disk in `kept`, for retrieval.
+    """
+
+    def __init__(
+        self,
+        show: Pass,
+        sites: Sequence[Site],
+        trials: Trials,
+        layout: Layout,
+        exact_size: int,
+        seed: int,
+        keep: bool = False,
+    ) -> None:
+        super().__init__()
+        self._sites, self._naming = sites, partial(naming, show, trials)
+        reduced = show.forward.precision == "bfloat16" and not show.normalize
+        needed = sum(LevelSums.bytes_needed(layout, size, reduced) for size in show.sizes)
+        if needed > psutil.virtual_memory().available:
+            largest = sites[int(np.argmax(show.sizes))].layer.name
+            raise RepscopeError(
+                f"The sums for these levels need {needed / 1e9:.1f} GB, more than is free: use "
+                f"fewer levels, or fewer layers at once ({largest} is the largest)."
+            )
+        self._on = on = backend(show.forward.model.device, needed)
+        self._layers: list[Decomposition] = []
+        self._units: list[LevelSums] = []
+        self.kept: list[Sketch] = []
+        for site, size in zip(sites, show.sizes, strict=True):
+            channels = site.layer.shape[0]
+            layer = Decomposition(layout, size, channels, exact_size, seed, reduced, on)
+            self._layers.append(self.enter_context(layer))
+            self._units.append(LevelSums(layout, channels, on=on))
+            if keep:
+                self.kept.append(
+                    Sketch(size, columns(exact_size, size, layout.images, wide=True), seed, on)
+                )
+                self.callback(self.kept[-1].close)
+
+    @property
+    def seen(self) -> int:
+        """How many images have been added."""
+        return self._units[0].seen
+
+    def add(self, responses: Sequence[Tensor]) -> None:
+        """Add each layer's responses to the next images."""
+        for index, (site, layer) in enumerate(zip(self._sites, responses, strict=True)):
+            batch = self._on.take(flattened(layer))
+            with self._naming(index):
+                self._layers[index].add(batch)
+                if self.kept:
+                    self.kept[index].add(batch)
+            self._units[index].add(self._on.take(units_at(site, layer)))
+
+    def save(self, file: IO[bytes]) -> None:
+        """Write all that has been added, for `load`."""
+        for index, layer in enumerate(self._layers):
+            with self._naming(index):
+                layer.save(file)
+        for part in self._units + self.kept:
+            part.save(file)
+
+    def load(self, file: IO[bytes]) -> None:
+        for part in self._layers + self._units + self.kept:
+            part.load(file)
+
+    def finish(
+        self, floors: Sequence[Floor] | None = None, **options: Any
+    ) -> tuple[list[Terms], list[np.ndarray]]:
+        """Each layer's terms, and its units' shares. The options are `Decomposition.finish`'s."""
+        terms, unit_shares = [], []
+        floors = floors or [Floor()] * len(self._sites)
+        parts = zip(self._sites, self._layers, self._units, floors, strict=True)
+        for index, (site, layer, sums, floor) in enumerate(parts):
+            with self._naming(index):
+                terms.append(layer.finish(least=floor.channel, **options))
+            unit_shares.append(sums.channel_shares(sums.split(site.layer.shape[0]), floor.unit))
+        return terms, unit_shares
+
+
+def backend(device: torch.device, needed: int = 0) -> Host:
+    """The GPU, if sums of that many bytes leave the network room. Apple's has no float64."""
+    stays = device.type == "cuda" and needed < torch.cuda.mem_get_info(device)[0] / 3
+    return Device(device) if stays else HOST
+
+
+@contextmanager
+def naming(show: Pass, trials: Trials, layer: int) -> Iterator[None]:
+    """Name the layer and image of a NaN that the sums find, which spares the pass a check."""
+    try:
+        yield
+    except NotFinite as error:
+        raise show.not_finite(layer, trials, error.row) from None

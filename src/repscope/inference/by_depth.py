@@ -1,0 +1,157 @@
+"""Any mix of results, sorted into each model's stages, in order of depth."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from repscope.inference.comparable import conditions
+from repscope.inference.measured import STEP
+from repscope.results import settings
+from repscope.results.catalogue import MEASURED
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A result of `tuning` or `population` for one layer of one model."""
+
+    result: xr.Dataset
+
+    @cached_property
+    def made(self) -> dict[str, Any]:
+        return settings(self.result)
+
+    @property
+    def analysis(self) -> str:
+        return self.result.attrs["analysis"]
+
+    @property
+    def item(self) -> str:
+        return MEASURED[self.analysis].item
+
+    @property
+    def model(self) -> str:
+        return str(self.result["model"].item())
+
+    @property
+    def layer(self) -> str:
+        return str(self.result["layer"].item())
+
+    @property
+    def depth(self) -> float:
+        return float(self.result["depth"])
+
+    @cached_property
+    def energy(self) -> float:
+        # The median, as a unit at the image's edge may have a smaller window and less energy.
+        return float(self.result["energy"].median())
+
+    @cached_property
+    def window(self) -> tuple[int, int]:
+        """The height and width of a typical stimulus."""
+        height, width = np.median(self.result["window"].to_numpy()[:, 2:], axis=0)
+        return int(height), int(width)
+
+    @cached_property
+    def conditions(self) -> tuple[str, ...]:
+        """All that two stages must share for a test, besides any energy."""
+        return tuple(conditions(self.made).values())
+
+    @property
+    def references(self) -> tuple[Any, ...] | None:
+        """What identifies the reference images. Units have none."""
+        if "source" not in self.result:
+            return None
+        drawn = (self.made.get(name) for name in ("images", "seed", "references"))
+        return (*drawn, *self.result["source"].to_numpy().tolist())
+
+    def values(self, measure: str) -> pd.Series:
+        """A measure of each unit or reference that has a trustworthy one."""
+        item, variables = self.item, self.result.variables
+        if measure not in variables:
+            return pd.Series(dtype=float)
+        values = variables[measure].to_numpy().astype(float)
+        kept = (variables["status"].to_numpy() == "ok") & ~np.isnan(values)
+        return pd.Series(values[kept], self.result.indexes[item][kept])
+
+
+def step_of(result: xr.Dataset) -> float | None:
+    """A checkpoint's step, or None for any other model."""
+    return result["step"].item() if "step" in result.coords else None
+
+
+def run_of(result: xr.Dataset) -> str:
+    """The training run that a checkpoint belongs to. Any other model is a run of its own."""
+    name = str(result["model"].item())
+    return name if step_of(result) is None else name.rpartition(STEP)[0] or name
+
+
+def latest(results: Iterable[xr.Dataset]) -> list[xr.Dataset]:
+    """The results of models, where a run of checkpoints counts as its last one."""
+    listed = _told_apart([result for result in results if "model" in result.coords])
+    last: dict[tuple[str, str], float] = {}
+    for result in listed:
+        if (step := step_of(result)) is not None:
+            key = (result.attrs["analysis"], run_of(result))
+            last[key] = max(step, last.get(key, -math.inf))
+    return [r for r in listed if step_of(r) in (None, last.get((r.attrs["analysis"], run_of(r))))]
+
+
+def _told_apart(results: list[xr.Dataset]) -> list[xr.Dataset]:
+    """Models that share a name, as modules of one class do, get their weights' hash after it."""
+    namesakes: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for index, result in enumerate(results):
+        if result.attrs.get("analysis") in (*MEASURED, "factors") and not result["model"].ndim:
+            model = settings(result).get("model")
+            # A read-out changes the hash of what is still the same network.
+            if model and not model.get("readouts"):
+                key = (result.attrs["analysis"], str(result["model"].item()))
+                namesakes[key][index] = model["fingerprint"]
+    named = list(results)
+    for (_, name), hashes in namesakes.items():
+        for index, digest in hashes.items() if len(set(hashes.values())) > 1 else ():
+            named[index] = results[index].assign_coords(model=f"{name} {digest[:8]}")
+    return named
+
+
+def stages_by_model(results: Iterable[xr.Dataset], analysis: str) -> dict[str, list[Stage]]:
+    """Each model's stages of one analysis, in order of depth."""
+    found: dict[str, dict[str, Stage]] = defaultdict(dict)
+    for result in results:
+        if result.attrs.get("analysis") == analysis:
+            for stage in map(Stage, _layers(result, MEASURED[analysis].item)):
+                found[stage.model].setdefault(stage.layer, stage)
+    return {name: sorted(found[name].values(), key=lambda s: s.depth) for name in sorted(found)}
+
+
+def _layers(result: xr.Dataset, item: str) -> Iterator[xr.Dataset]:
+    """The parts of a concatenation, without the items that it padded them with."""
+    if axes := [axis for axis in ("model", "layer") if axis in result.dims]:
+        for index in range(result.sizes[axes[0]]):
+            yield from _layers(result.isel({axes[0]: index}), item)
+    elif (held := result["energy"].notnull().to_numpy()).any():
+        yield result if held.all() else result.isel({item: held})
+
+
+def matched(
+    a: Sequence[float], b: Sequence[float], allowed: np.ndarray | None = None
+) -> list[tuple[int, int]]:
+    """Pair two lists of relative depths, one to one and in order, as closely as can be.
+
+    Examples
+    --------
+    >>> matched([0.1, 0.5, 0.9], [0.2, 1.0])
+    [(0, 0), (2, 1)]
+    """
+    distances = np.subtract.outer(a, b) ** 2
+    possible = np.ones(distances.shape, bool) if allowed is None else allowed
+    # Depths lie in 0 to 1, so one forbidden pair costs more than all the others.
+    rows, columns = linear_sum_assignment(np.where(possible, distances, len(a) + len(b)))
+    return [(int(i), int(j)) for i, j in zip(rows, columns, strict=True) if possible[i, j]]

@@ -1,0 +1,171 @@
+"""The tests of a profile: does a measure change with depth, and do two models differ in it?"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from repscope.inference.by_depth import Stage, latest, matched, stages_by_model
+from repscope.inference.comparable import alike_areas, same_energy
+from repscope.results.catalogue import MEASURED
+from repscope.stats.association import association_test
+from repscope.stats.permutation import STAR_LEVELS, Draws, PermutationTest, holm
+from repscope.stats.two_sample import Sample, mean_difference
+
+TESTED = {name: analysis.tested for name, analysis in MEASURED.items()}
+DRAWS = Draws(19_999)
+# Linear units differ by 0.0001, in the rounding of their searches, and a test would find that.
+NEGLIGIBLE = 0.005
+# With more models than this, each is compared with the first alone.
+MOST_PAIRED = 4
+ALL_STAGES = "all stages"
+
+_OUTCOME = (
+    *("statistic", "difference", "difference_low", "difference_high"),
+    *("pvalue", "holm", "smallest_pvalue", "permuted", "significant"),
+)
+
+
+def depth_tests(results: Iterable[xr.Dataset]) -> pd.DataFrame:
+    """For each model and measure: the trend, the last stage against the first, and a turn.
+
+    The ``trend`` is the rank correlation of single units or references with depth. A ``turn`` is a
+    stage between that lies above both ends, or below both.
+    """
+    listed, rows = latest(results), []
+    for analysis, measures in TESTED.items():
+        for model, stages in stages_by_model(listed, analysis).items():
+            if len({stage.conditions for stage in stages}) > 1:
+                continue
+            for measure in measures:
+                names = {"analysis": analysis, "model": model, "measure": measure}
+                rows += [names | row for row in _across_depth(stages, measure)]
+    return _table(rows, ("analysis", "model", "measure", "test", "layer"))
+
+
+def _across_depth(stages: Sequence[Stage], measure: str) -> Iterator[dict[str, Any]]:
+    stages = [stage for stage in stages if len(stage.values(measure))]
+    if len(stages) < 2:
+        return
+    values = [stage.values(measure) for stage in stages]
+    paired = _share_references(stages)
+    ends = _difference(values[0], values[-1], paired)
+    yield {"test": "last against first", "layer": stages[-1].layer} | ends
+    if len(stages) < 3:
+        return
+    pooled, means = pd.concat(values), np.array([part.mean() for part in values])
+    depths = pd.Series(np.repeat([stage.depth for stage in stages], list(map(len, values))))
+    trend = association_test(pooled.rank(), depths.rank(), DRAWS, pooled.index if paired else None)
+    extent = {"extent": np.ptp(means), "permuted": ends["permuted"]}
+    yield {"test": "trend", "layer": ALL_STAGES} | asdict(trend) | extent
+
+    # A turn must differ from both ends, and it was picked from all the stages between.
+    beyond = np.maximum(means - means[[0, -1]].max(), means[[0, -1]].min() - means)
+    turn, between = 1 + int(beyond[1:-1].argmax()), len(stages) - 2
+    sides = [_difference(values[end], values[turn], paired) for end in (0, -1)]
+    row = min(sides, key=lambda side: side["extent"])
+    for name in ("pvalue", "smallest_pvalue"):
+        row[name] = min(between * max(side[name] for side in sides), 1.0)
+    if beyond[turn] <= 0:
+        row["pvalue"] = 1.0
+    yield {"test": "turn", "layer": stages[turn].layer} | row
+
+
+def model_tests(results: Iterable[xr.Dataset]) -> pd.DataFrame:
+    """For each pair of models and each measure: every matched stage, and all of them together."""
+    listed, rows = latest(results), []
+    for analysis, measures in TESTED.items():
+        found = stages_by_model(listed, analysis)
+        for a, b in model_pairs(list(found)):
+            pairs = matched_stages(found[a], found[b])
+            for measure in measures:
+                names = {"analysis": analysis, "a": a, "b": b, "measure": measure}
+                rows += [names | row for row in _across_models(pairs, measure)]
+    labels = ("analysis", "a", "b", "measure", "layer_a", "layer_b", "depth", "mean_a", "mean_b")
+    return _table(rows, (*labels, "n_a", "n_b"))
+
+
+def model_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
+    pairs = list(combinations(names, 2))
+    return pairs if len(names) <= MOST_PAIRED else pairs[: len(names) - 1]
+
+
+def matched_stages(a: Sequence[Stage], b: Sequence[Stage]) -> list[tuple[Stage, Stage]]:
+    """Pair two models' stages by relative depth, among those measured under equal conditions."""
+    allowed = np.array(
+        [[x.conditions == y.conditions and same_energy(x.energy, y.energy) for y in b] for x in a]
+    )
+    return [(a[i], b[j]) for i, j in matched([s.depth for s in a], [s.depth for s in b], allowed)]
+
+
+def alike_windows(a: Stage, b: Stage) -> bool:
+    return alike_areas(math.prod(a.window), math.prod(b.window))
+
+
+def _across_models(pairs: Sequence[tuple[Stage, Stage]], measure: str) -> Iterator[dict[str, Any]]:
+    tested = []
+    for a, b in pairs:
+        first, second = a.values(measure), b.values(measure)
+        # A reference fills its window, and complexity is relative to the window's spectrum.
+        needs_window = a.item == "reference" or measure == "complexity"
+        if first.empty or second.empty or (needs_window and not alike_windows(a, b)):
+            continue
+        tested.append((first, second))
+        place = {"layer_a": a.layer, "layer_b": b.layer, "depth": (a.depth + b.depth) / 2}
+        yield place | _difference(first, second, _share_references([a, b]))
+    # A reference comes back at every stage, so only units give independent stages.
+    if len(tested) > 1 and pairs[0][0].item == "unit":
+        sides = [side for both in tested for side in both]
+        numbers = np.repeat(range(len(sides)), list(map(len, sides)))
+        test = association_test(pd.concat(sides), numbers % 2, DRAWS, numbers // 2)
+        # The weights that the test gives the stages, which are equal if the counts are.
+        weights = [1 / (1 / len(first) + 1 / len(second)) for first, second in tested]
+        means = np.average([[side.mean() for side in both] for both in tested], 0, weights)
+        yield asdict(test) | {
+            "layer_a": ALL_STAGES,
+            "layer_b": ALL_STAGES,
+            "mean_a": means[0],
+            "mean_b": means[1],
+            "n_a": sum(map(len, sides[::2])),
+            "n_b": sum(map(len, sides[1::2])),
+            "difference": means[1] - means[0],
+            "extent": abs(means[1] - means[0]),
+            "permuted": "units, within each stage",
+        }
+
+
+def _share_references(stages: Sequence[Stage]) -> bool:
+    return stages[0].references is not None and len({s.references for s in stages}) == 1
+
+
+def _difference(a: pd.Series, b: pd.Series, paired: bool) -> dict[str, Any]:
+    """The mean of b minus that of a, with its interval and test."""
+    paired = paired and a.index.isin(b.index).any()
+    if paired:
+        a, b = a.align(b, join="inner")
+    both, sides = pd.concat([a, b]), np.repeat([0, 1], [len(a), len(b)])
+    test = association_test(both, sides, DRAWS, both.index if paired else None)
+    samples = (Sample(side.to_numpy(), np.arange(len(side))) for side in (a, b))
+    difference = mean_difference(*samples, paired=paired)
+    return (asdict(replace(test, statistic=difference.difference)) | asdict(difference)) | {
+        "mean_a": a.mean(),
+        "mean_b": b.mean(),
+        "n_a": len(a),
+        "n_b": len(b),
+        "extent": abs(difference.difference),
+        "permuted": "within each reference" if paired else f"single {a.index.name}s",
+    }
+
+
+def _table(rows: list[dict[str, Any]], labels: Sequence[str]) -> pd.DataFrame:
+    """The tests with Holm's correction over all of them."""
+    columns = dict.fromkeys([*labels, *asdict(PermutationTest()), *_OUTCOME, "extent"])
+    table = pd.DataFrame(rows, columns=list(columns))
+    table["holm"] = holm(table["pvalue"])
+    table["significant"] = (table["holm"] < STAR_LEVELS[0]) & (table["extent"] >= NEGLIGIBLE)
+    return table[[*labels, *_OUTCOME]]

@@ -1,0 +1,43 @@
+"""The options of a search, spelt out in a function's signature and docstring."""
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from repscope.errors import RepscopeError, unknown
+from repscope.presentation.settings import OPTIONS
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class UnknownKeyword(RepscopeError, TypeError):
+    """Also the error that Python itself gives for one."""
+
+
+def with_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Replace `**options`, and its two lines in the docstring, by those that are not named."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    added = {name: option for name, option in OPTIONS.items() if name not in signature.parameters}
+    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    signature = signature.replace(
+        parameters=own + [keyword(name, default=option.default) for name, option in added.items()]
+    )
+
+    @functools.wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        for name in keywords.keys() - signature.parameters.keys():
+            raise UnknownKeyword(*unknown("keyword", name, signature.parameters).args)
+        return function(*arguments, **keywords)
+
+    before, _, after = (inspect.getdoc(function) or "").partition("**options\n")
+    lines = (
+        f"{name}\n{textwrap.indent(textwrap.fill(option.help, 88), '    ')}\n"
+        for name, option in added.items()
+    )
+    checked.__doc__ = before + "".join(lines) + after.partition("\n")[2]
+    checked.__signature__ = signature  # type: ignore[attr-defined]
+    return checked

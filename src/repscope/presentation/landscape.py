@@ -1,0 +1,138 @@
+"""A presentation, a model and an objective, composed into the function that an optimiser climbs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from repscope.models.evaluator import EXACT, Evaluator, Result
+from repscope.models.fast.computations import backward
+from repscope.models.inputs import Window
+from repscope.presentation.objectives import Objective, Score
+from repscope.search.problem import Accuracy, Slope
+from repscope.search.sphere import Sphere
+
+STANDARD_ERRORS = 4
+# Below this share of a rounded gradient, its own error hides a slope.
+FAINT = 0.03
+
+
+class Presentation(ABC):
+    """From points to what a model is shown. A new one needs only `frame` and `__call__`."""
+
+    frame: Window  # the part of the input that it fills
+    views = 1  # if it is random, how many fresh ones a value is the mean of
+
+    @abstractmethod
+    def __call__(self, points: Tensor, targets: Tensor) -> Tensor:
+        """The frame's difference from the blank for each point, differentiably."""
+
+    def allowed(self, sphere: Sphere, targets: Tensor) -> Sphere:
+        """The part of a sphere or ring that each row may visit."""
+        return sphere
+
+    @cached_property
+    def rounded(self) -> "Presentation":
+        """The same in bfloat16, if that is faster."""
+        return self
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """The `Problem` of maximising objective(evaluator(presentation(point)))."""
+
+    presentation: Presentation
+    evaluator: Evaluator
+    objective: Objective
+    repeats: int = 1  # evaluations behind each response of a noisy model
+    count: Callable[[Tensor], None] = lambda targets: None  # told of every evaluation
+    precision: str = EXACT  # of its slopes. Its values are always exact.
+
+    @property
+    def peaks_at_zero(self) -> bool:
+        return self.objective.peaks_at_zero
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        if self.precision == EXACT:
+            return Accuracy()
+        return Accuracy(FAINT, self.objective.rounding(self.precision), self.precision == "int8")
+
+    @cached_property
+    def approximations(self) -> list["Landscape"]:
+        rougher = self.evaluator.precisions[:0:-1] if self.objective.allows_rounding else []
+        found = [replace(self, precision=precision) for precision in rougher]
+        if rougher == ["int8", "bfloat16"]:
+            found[0] = replace(found[0], presentation=self.presentation.rounded)
+        return found
+
+    def negated(self) -> "Landscape":
+        return replace(self, objective=self.objective.negated())
+
+    def allowed(self, sphere: Sphere, targets: Tensor) -> Sphere:
+        return self.presentation.allowed(sphere, targets)
+
+    def in_batches(self, work: Callable[[slice], Result], rows: int) -> list[Result]:
+        return self.evaluator.in_batches(work, rows)
+
+    def score(self, frames: Tensor, targets: Tensor, repeats: int | None = None) -> Tensor:
+        """The objective's value for any contents of the frame."""
+        window, repeats = self.presentation.frame, repeats or self.repeats
+        responses = self.evaluator.responses(frames, window, repeats=repeats)
+        return self.objective(responses, frames, targets)
+
+    def sample(self, points: Tensor, targets: Tensor, repeats: int = 1) -> Tensor:
+        def scores(points: Tensor, targets: Tensor) -> Tensor:
+            return self.score(self.presentation(points, targets), targets, repeats)
+
+        self.count(targets.repeat(repeats))
+        return self.evaluator.batching.map(scores, points, targets)
+
+    def value(self, points: Tensor, targets: Tensor) -> Tensor:
+        views = [self.sample(points, targets, self.repeats) for _ in range(self.presentation.views)]
+        return torch.stack(views).mean(0)
+
+    def margin(self, points: Tensor, targets: Tensor) -> Tensor | float:
+        if (count := self.repeats * self.presentation.views) == 1:
+            return 0.0
+        samples = self.sample(points.repeat(count, 1), targets.repeat(count))
+        return STANDARD_ERRORS * samples.view(count, -1).std(0) * (2 / count) ** 0.5
+
+    def slope(self, points: Tensor, targets: Tensor, wake: bool = True) -> Slope:
+        self.count(targets)
+        batched, drive = self.evaluator.batching.map, self.evaluator.activations
+        climb = partial(self._slope, self.objective, bool(drive) and drive <= self.objective.passes)
+        values, gradient, silent = batched(climb, points, targets)
+        if not (wake and silent.any() and (waking := self.objective.waking())):
+            return Slope(values, gradient, woken=False)
+        climb = partial(self._slope, waking, False, leaky=True)
+        gradient[silent] = batched(climb, points[silent], targets[silent])[1]
+        return Slope(values, gradient, woken=True)
+
+    def lacks_gradient(self, points: Tensor, targets: Tensor) -> Tensor:
+        """Where a model that should have a gradient has none, even with its rectifiers open."""
+        if not self.evaluator.model.gradients:
+            return torch.zeros_like(targets, dtype=torch.bool)
+        return ~self.slope(points, targets).gradient.any(1)
+
+    def _slope(
+        self, score: Score, drive: bool, points: Tensor, targets: Tensor, leaky: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The values, the way up, and which rows have none."""
+        with torch.enable_grad():
+            points = points.detach().requires_grad_()
+            frames = self.presentation(points, targets)
+            # Before the presentation, which would spread one pixel's NaN over all the others.
+            frames.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
+            responses = self.evaluator(
+                frames, self.presentation.frame, self.precision, drive, leaky
+            )
+            values = score(responses, frames, targets)
+            values, gradient = values.detach(), backward(values, points)
+        size = torch.maximum(gradient.amax(1), -gradient.amin(1))
+        # Where only the direction counts, a tiny or huge gradient's square must fit a float.
+        divisor = (-values).clamp_min(1e-20) if self.peaks_at_zero else size.clamp_min(1e-37)
+        return values, gradient.div_(divisor[:, None]), size == 0

@@ -1,0 +1,161 @@
+"""Natural images and their patches, as one model takes them."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repscope.errors import RepscopeError
+from repscope.models.fingerprint import fingerprint
+from repscope.models.inputs import InputMapping, Window
+from repscope.presentation.noise import noise_images
+from repscope.stimuli.files import content_hash
+from repscope.stimuli.images import named_images, read_image
+from repscope.stimuli.patches import Photographs, photographs
+
+Images: TypeAlias = str | os.PathLike[str] | np.ndarray | Tensor | None
+UNRELATED = 100
+
+
+def input_array(name: str, images: Any, mapping: InputMapping) -> np.ndarray:
+    """The user's array of inputs, checked, as (n, channel, y, x)."""
+    given = images.detach().cpu().float() if isinstance(images, Tensor) else images
+    array = np.asarray(given)
+    if array.dtype.kind != "f" and not (array.dtype.kind in "iu" and mapping.value_range):
+        raise RepscopeError(
+            f"{name} must be a folder, or floats in the model's input values, not {array.dtype}. "
+            "model.inputs_from(pictures) converts pictures."
+        )
+    array = array.astype(np.float32)
+    if array.shape[1:] == mapping.shape:
+        array = array.reshape(-1, *mapping.frame)
+    if array.ndim != 4 or not len(array) or array.shape[1] != mapping.frame[0]:
+        raise RepscopeError(
+            f"{name} must be a folder, or an array of inputs of shape "
+            f"(n, {', '.join(map(str, mapping.shape))}), not {np.shape(given)}."
+        )
+    if not np.isfinite(array).all():
+        raise RepscopeError(f"{name} holds NaN or infinite values.")
+    return array
+
+
+class NaturalImages:
+    """Crops of a folder, of an array of inputs, or of the bundled photographs."""
+
+    def __init__(
+        self,
+        mapping: InputMapping,
+        images: Images,
+        preprocess: Callable[[Any], Tensor] | None = None,
+    ) -> None:
+        self._mapping, self._preprocess = mapping, preprocess
+        self._files: dict[str, Path] = {}
+        self.whole_names: list[str] = []  # of the user's images, if each makes a whole input
+        # Units often share their best images, which are slow to read.
+        self.whole = lru_cache(64)(self._whole)
+        self._are_inputs = not (images is None or isinstance(images, str | os.PathLike))
+        self.photographs: Photographs | None = None
+        if self._are_inputs:
+            array = input_array("images", images, mapping).transpose(0, 2, 3, 1)
+            self.photographs = Photographs(list(array), [str(i) for i in range(len(array))])
+            if array.shape[1:3] == mapping.frame[1:]:
+                self.whole_names = list(self.photographs.names)
+        elif mapping.takes_pictures:
+            self.photographs = photographs(images, mapping.frame[1:])  # type: ignore[arg-type]
+            self._files = {} if images is None else named_images(images)  # type: ignore[arg-type]
+            self.whole_names = list(self._files)
+        elif images is not None:
+            raise RepscopeError(
+                f"Image files do not fit an input of shape {mapping.shape}: "
+                "give images as an array of inputs."
+            )
+
+    def __bool__(self) -> bool:
+        return self.photographs is not None
+
+    def record(self) -> dict[str, str | None]:
+        return {"images": self._digest, "preprocessed": self._preprocessed}
+
+    @cached_property
+    def _digest(self) -> str | None:
+        if self._files:
+            described = "\n".join([*self._files, content_hash(self._files.values())])
+            return hashlib.sha256(os.fsencode(described)).hexdigest()[:32]
+        return None if self.photographs is None else self.photographs.digest
+
+    @cached_property
+    def _preprocessed(self) -> str | None:
+        """A record of the model's own preprocessing, where it makes the whole inputs."""
+        return fingerprint(None, [self.whole(0)]) if self._files and self._preprocess else None
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The images that patches are cut from."""
+        return self.photographs.names if self.photographs else []
+
+    def covers(self, window: Window) -> bool:
+        images = self.photographs.images[:1] if self.photographs else []
+        return not any(np.less(image.shape[:2], window.size).any() for image in images)
+
+    def _whole(self, number: int) -> Tensor:
+        """One of the user's images as an input (channel, y, x)."""
+        if self.photographs and self._are_inputs:
+            return torch.from_numpy(self.photographs.images[number]).permute(2, 0, 1)
+        picture = read_image(self._files[self.whole_names[number]])
+        if self._preprocess:
+            return torch.as_tensor(self._preprocess(picture)).float().reshape(self._mapping.frame)
+        return self._mapping.from_pictures(np.asarray(picture)[None])[0]
+
+    def sources(self, window: Window, which: int | np.ndarray, seed: int = 0) -> np.ndarray:
+        """The number of the image that each patch comes from."""
+        return self._places(window, which, seed)[:, 0]
+
+    def _places(self, window: Window, which: int | np.ndarray, seed: int) -> np.ndarray:
+        assert self.photographs is not None
+        numbers = np.arange(which) if isinstance(which, int) else which
+        return self.photographs.places(window.size, numbers.max() + 1, seed)[numbers]
+
+    def batches(self, window: Window, which: int | np.ndarray, seed: int = 0) -> Iterator[Tensor]:
+        """The first so many patches, or those with these numbers, as differences from the blank."""
+        if self.photographs is None:
+            return
+        if not self.covers(window):
+            raise RepscopeError(f"The images are smaller than the {window} field.")
+        for batch in self.photographs.cut(window.size, self._places(window, which, seed)):
+            if self._are_inputs:
+                patches = torch.from_numpy(batch).permute(0, 3, 1, 2)
+            else:
+                patches = self._mapping.from_pictures(batch, resize=False)
+            yield patches.sub_(window.of(self._mapping.blank))
+
+    def map(
+        self,
+        function: Callable[[Tensor], Tensor],
+        window: Window,
+        which: int | np.ndarray,
+        seed: int = 0,
+    ) -> Tensor:
+        """`function` of those batches, on the CPU, with a row for each patch."""
+        count, done = which if isinstance(which, int) else len(which), 0
+        # Into one array. Small results kept between the large batches would stop the allocator
+        # reusing their memory, which for 10,000 whole inputs comes to gigabytes.
+        for part in map(function, self.batches(window, which, seed)):
+            if not done:
+                rows = torch.empty(count, *part.shape[1:], dtype=part.dtype)
+            rows[done : done + len(part)] = part
+            done += len(part)
+        return rows
+
+    def patches(self, window: Window, which: int | np.ndarray, seed: int = 0) -> Tensor:
+        return self.map(lambda batch: batch, window, which, seed)
+
+    def unrelated(self, window: Window, count: int = UNRELATED) -> Tensor:
+        """Patches to measure a layer's distances by, or noise where there are none."""
+        shape = (self._mapping.frame[0], *window.size)
+        return self.patches(window, count) if self else noise_images(count, shape, 0)

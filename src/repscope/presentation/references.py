@@ -1,0 +1,61 @@
+"""The images whose representations a population analysis starts from."""
+
+import os
+from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repscope.errors import RepscopeError
+from repscope.models.inputs import InputMapping, Window
+from repscope.presentation.natural import Images, input_array
+from repscope.presentation.settings import Settings
+from repscope.stimuli.images import named_images, read_image
+
+References: TypeAlias = Images | int
+
+
+def load_references(
+    references: References, mapping: InputMapping, settings: Settings, window: Window
+) -> tuple[Tensor, list[str]]:
+    """Each reference's part in the window, as a difference from the blank, and its name."""
+    if isinstance(references, Integral):
+        return _natural(int(references), settings, window)
+    if isinstance(references, str | os.PathLike):
+        files = named_images(references)
+        names = list(files)
+        pictures = (np.asarray(read_image(file))[None] for file in files.values())
+        inputs = torch.cat([window.of(mapping.from_pictures(picture)) for picture in pictures])
+    else:
+        inputs = torch.tensor(input_array("references", references, mapping))
+        names = [str(number) for number in range(len(inputs))]
+        if inputs.shape[1:] == mapping.frame:
+            inputs = window.of(inputs)
+        elif inputs.shape[2:] != window.size:
+            raise RepscopeError(
+                f"references must be whole inputs {mapping.shape}, or fill the "
+                f"{window} field, not {tuple(inputs.shape[1:])}."
+            )
+    stimuli = inputs - window.of(mapping.blank)
+    for name, stimulus in zip(names, stimuli, strict=True):
+        if not stimulus.any():
+            raise RepscopeError(f"Reference {name} is blank in the field, so it has no direction.")
+    return stimuli, names
+
+
+def _natural(count: int, settings: Settings, window: Window) -> tuple[Tensor, list[str]]:
+    natural = settings.images
+    if count < 1:
+        raise RepscopeError(f"references must be at least 1, not {count}.")
+    if not natural:
+        raise RepscopeError("No photographs fit this model's input: give references as an array.")
+    # A flat patch has no structure to rebuild. Spares take the place of any.
+    seed, drawn = settings.seed + 1, 2 * count + 20
+    patches = natural.patches(window, drawn, seed)
+    varied = patches.flatten(1).std(1).nonzero()[:count, 0]
+    if len(varied) < count:
+        raise RepscopeError("Most of the natural patches are flat: give references instead.")
+    images = natural.sources(window, varied.numpy(), seed)
+    return patches[varied], [natural.names[image] for image in images]

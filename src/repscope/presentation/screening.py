@@ -1,0 +1,149 @@
+"""Natural images, shown once to a whole layer to find what each unit prefers."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from repscope.errors import RepscopeError
+from repscope.models.evaluator import Evaluator
+from repscope.models.forward import Forward
+from repscope.models.graph.fields import structural_window
+from repscope.models.graph.layers import site
+from repscope.models.inputs import Window
+from repscope.presentation.selection import MostActive, Units, choose_units
+from repscope.presentation.settings import Settings
+
+TOP = 4  # the natural images kept for each unit
+
+
+class BestImages(NamedTuple):
+    """Each unit's best images (rank, unit), its position in them, and its mean at the site."""
+
+    images: Tensor
+    positions: Tensor
+    mean: Tensor
+
+
+class Screening:
+    """What a layer makes of natural images. No unit's part depends on which are measured."""
+
+    def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
+        natural, patches = settings.images, settings.effort.patches
+        self._evaluator, self._natural = evaluator, natural
+        self._mapping, self._site = evaluator.model.mapping, evaluator.site
+        # Images that cannot be shown whole each give at least one patch.
+        self._patches = patches if natural.whole_names else max(patches, len(natural.names))
+        self._best_patches: Callable[[Window], Tensor] = cache(self._rank_patches)
+        is_map = len(self._site.layer.grid) == 2 and len(self._mapping.shape) == 3
+        self._moves = is_map and not isinstance(self._site.position, str)
+        self._own = 0  # the site's, among the positions read
+        if self._moves:
+            self._own = int(np.dot(self._site.position, (self._site.layer.grid[1], 1)))
+
+    def screen(self, window: Window) -> Window:
+        """A window around a unit's own, that it shares with the rest of the layer."""
+        shared = self._mapping.window if self._site.layer.is_flat else self._evaluator.field()
+        return shared if self._natural.covers(shared) else window
+
+    def candidates(self, number: int, window: Window) -> tuple[Tensor, list[str]]:
+        """A unit's likeliest natural stimuli in its window, less the blank, and their images."""
+        screen, natural = self.screen(window), self._natural
+        chosen = self._best_patches(screen)[:, number].numpy()
+        stimuli = [window.inside(screen).of(natural.patches(screen, chosen))]
+        names = [natural.names[image] for image in natural.sources(screen, chosen)]
+        if natural.whole_names:
+            found = (part[:, number].tolist() for part in self._best_images[:2])
+            for image, position in zip(*found, strict=True):
+                stimuli.append(self._centred(natural.whole(image), position, window)[None])
+                names.append(natural.whole_names[image])
+        return torch.cat(stimuli), names
+
+    def choose(self, units: Units) -> list[int]:
+        """The numbers of the chosen units."""
+        if not isinstance(units, MostActive):
+            return choose_units(units, self._site.layer)
+        if not self._natural.whole_names:
+            raise RepscopeError(
+                "Choosing the most active units needs your images: a folder, or whole inputs."
+            )
+        # At the site alone: a transformer has features that fire in every image, but in a corner.
+        blank = self._responses(self._mapping.blank[None])[0, :, self._own]
+        gains = (self._best_images.mean - blank).nan_to_num(-torch.inf)
+        return gains.argsort(descending=True, stable=True)[: units.count].tolist()
+
+    def _rank_patches(self, screen: Window) -> Tensor:
+        """The numbers (rank, unit) of each unit's best patches, no two from one image."""
+        fastest = self._evaluator.precisions[-1]
+        show = partial(self._evaluator.responses, window=screen, precision=fastest)
+        responses = self._natural.map(show, screen, self._patches).nan_to_num_(-3e38)
+        images = torch.from_numpy(self._natural.sources(screen, self._patches))
+        ranks = []
+        for _ in range(min(TOP, len(images.unique()))):
+            ranks.append(responses.argmax(0))
+            responses.masked_fill_(images[:, None] == images[ranks[-1]], -torch.inf)
+        return torch.stack(ranks)
+
+    @cached_property
+    def _best_images(self) -> BestImages:
+        """One pass over all the user's images. A sparse unit may fire at one place in one."""
+        units, seen = self._site.layer.shape[0], 0
+        values, total = torch.empty(0, units), torch.zeros(units, dtype=torch.float64)
+        images = positions = torch.empty(0, units, dtype=torch.long)
+        for batch in self._whole_batches():
+            responses = self._responses(batch).nan_to_num(-3e38)
+            peaks, places = responses.max(2)
+            total += responses[..., self._own].double().sum(0)
+            numbers = torch.arange(seen, seen := seen + len(batch))[:, None].expand_as(places)
+            values, order = torch.cat([values, peaks]).sort(dim=0, descending=True, stable=True)
+            values, order = values[:TOP], order[:TOP]
+            images = torch.cat([images, numbers]).gather(0, order)
+            positions = torch.cat([positions, places]).gather(0, order)
+        return BestImages(images, positions, total / seen)
+
+    def _whole_batches(self) -> Iterator[Tensor]:
+        size = (self._forward if self._moves else self._evaluator).batch_size
+        for numbers in torch.arange(len(self._natural.whole_names)).split(size):
+            yield torch.stack([self._natural.whole(number) for number in numbers.tolist()])
+
+    @cached_property
+    def _forward(self) -> Forward:
+        return Forward(self._evaluator.model, [self._site.layer])
+
+    def _responses(self, inputs: Tensor) -> Tensor:
+        """Responses (input, unit, position): everywhere, if an image can be moved to the site."""
+        layer = self._site.layer
+        if self._moves:
+            maps = self._forward(inputs)[0].flatten(2)
+            return maps[:, :, layer.first_patch :][:, :, : np.prod(layer.grid)].float().cpu()
+        window = self.screen(self._mapping.window)
+        stimuli = window.of(inputs - self._mapping.blank)
+        return self._evaluator.responses(stimuli, window).cpu()[..., None]
+
+    def _centred(self, image: Tensor, position: int, window: Window) -> Tensor:
+        """The window's part of an image that has been moved so that `position` is at the site."""
+        stimulus = image - self._mapping.blank
+        if self._moves:
+            steps = np.subtract(divmod(position, self._site.layer.grid[1]), self._site.position)
+            down, right = (steps * self._strides).tolist()
+            stimulus = F.pad(stimulus, (-right, right, -down, down))
+        return window.of(stimulus)
+
+    @cached_property
+    def _strides(self) -> list[int]:
+        """The pixels from one position to the next, down and across."""
+        layer, sizes = self._site.layer, self._mapping.frame[1:]
+        middle = [count // 2 for count in layer.grid]
+        here, before = (
+            structural_window(self._evaluator.model, site(layer, tuple(place)))
+            for place in (middle, [max(index - 1, 0) for index in middle])
+        )
+        strides = [size // count for size, count in zip(sizes, layer.grid, strict=True)]
+        # Without padding the grid is smaller than that suggests, but then no field is cut short.
+        if here and before and here.size == before.size:
+            return [a or b for a, b in zip(here.inside(before).corner, strides, strict=True)]
+        return strides

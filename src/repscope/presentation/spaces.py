@@ -1,0 +1,155 @@
+"""Stimulus spaces: a search moves a point z on a sphere, and the model sees the pattern Wz.
+
+A pattern has a channel axis, and any number of others.
+"""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.fft import dct
+from torch import Tensor
+
+from repscope.search.sphere import unit
+
+# As results record them. Amplitude falls as 1/f to the exponent. The gains are the relative
+# contrast of photographs along luminance, red against blue, and green against both.
+SPACES: dict[str, dict[str, Any]] = {
+    "pixel": {"name": "pixel"},
+    "natural": {"name": "natural", "exponent": 0.75, "colour_gains": [1.0, 0.3, 0.15]},
+}
+
+
+class Space:
+    """Pixel space, where W is the identity, as in the paper."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.size = shape, math.prod(shape)
+
+    def __getitem__(self, targets: Tensor) -> "Space":
+        """The space of each of these targets, for a batch with a row for each."""
+        return self
+
+    def patterns(self, points: Tensor) -> Tensor:
+        """Wz, differentiably."""
+        return points.unflatten(-1, self.shape)
+
+    def points(self, patterns: Tensor) -> Tensor:
+        """The z of each pattern."""
+        return patterns.flatten(-len(self.shape))
+
+    def filtered(self, patterns: Tensor) -> Tensor:
+        """W as a symmetric filter, from patterns to patterns."""
+        return patterns
+
+    def masked(self, patterns: Tensor) -> Tensor:
+        """What is shown of each pattern."""
+        return patterns
+
+    def unmasked(self, stimuli: Tensor) -> Tensor:
+        """The patterns behind stimuli, as far as they show."""
+        return stimuli
+
+    def cosines_with(self, stimuli: Tensor) -> Callable[[Tensor], Tensor]:
+        """A function from patterns to the cosines (pattern, row) of what each row shows of them."""
+        directions = unit(stimuli.flatten(1))
+        return lambda patterns: unit(patterns.flatten(1)) @ directions.T
+
+    @cached_property
+    def rounded(self) -> "Space":
+        """The same in bfloat16, for patterns that are about to be rounded further."""
+        return self
+
+
+class NaturalSpace(Space):
+    """z holds cosine-transform coefficients, and W gives them a photograph's amplitudes.
+
+    W is invertible, and scaled so that white noise in z keeps its energy in the pattern.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        exponent: float,
+        colour_gains: Sequence[float],
+        device: torch.device | None = None,
+    ) -> None:
+        super().__init__(shape)
+        channels, *sides = shape
+        frequency = reduce(np.hypot, np.ix_(*(np.arange(side) / side for side in sides)))
+        is_colour = channels == len(colour_gains)
+        spectrum = frequency.clip(min=1 / max(sides)) ** -exponent
+        gains = np.multiply.outer(colour_gains if is_colour else [1], spectrum)
+        # Over red, green and blue, the cosine transform's axes are the three opponent ones.
+        colours = _cosines(channels) if is_colour else np.eye(channels)
+        self._gains, *self._bases = (
+            torch.tensor(array, dtype=torch.float32, device=device)
+            for array in (gains / np.sqrt(np.mean(gains**2)), colours, *map(_cosines, sides))
+        )
+        self._inverses = [basis.T.contiguous() for basis in self._bases]
+
+    def patterns(self, points: Tensor) -> Tensor:
+        coefficients = points.unflatten(-1, self.shape) * self._gains
+        return _Orthogonal.apply(coefficients, self._inverses, self._bases)
+
+    def points(self, patterns: Tensor) -> Tensor:
+        return super().points(_transform(patterns, self._bases) / self._gains)
+
+    def filtered(self, patterns: Tensor) -> Tensor:
+        coefficients = _Orthogonal.apply(patterns, self._bases, self._inverses)
+        return self.patterns(super().points(coefficients))
+
+    @cached_property
+    def rounded(self) -> Space:
+        rounded = copy.copy(self)
+        rounded._bases, rounded._inverses = (
+            [colours, *(basis.bfloat16() for basis in others)]
+            for colours, *others in (self._bases, self._inverses)
+        )
+        return rounded
+
+
+def make_space(
+    shape: tuple[int, ...], name: str, device: torch.device | None = None, **parameters: Any
+) -> Space:
+    """The space that a record describes."""
+    return Space(shape) if name == "pixel" else NaturalSpace(shape, device=device, **parameters)
+
+
+def _cosines(size: int) -> np.ndarray:
+    return dct(np.eye(size), axis=0, norm="ortho")
+
+
+class _Orthogonal(torch.autograd.Function):
+    """`_transform`, whose gradient is its inverse. oneDNN's product has none of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, bases: list[Tensor], inverses: list[Tensor]) -> Tensor:
+        ctx.inverses = inverses
+        return _transform(values, bases)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        return _transform(gradient, ctx.inverses), None, None
+
+
+def _transform(values: Tensor, bases: list[Tensor]) -> Tensor:
+    """A matrix applied along each of the last axes, the channel's first."""
+    # Matrix products beat an FFT here: receptive fields are small, and often of prime size.
+    colours, *others = bases
+    mixed = (colours @ values.flatten(-len(others))).view(values.shape).to(others[0].dtype)
+    for basis in reversed(others):
+        mixed = _along_rows(mixed, basis).movedim(-1, -len(others))
+    return mixed.contiguous().to(values.dtype)
+
+
+def _along_rows(values: Tensor, matrix: Tensor) -> Tensor:
+    if not (values.is_cpu and torch.backends.mkldnn.is_available()):
+        return values @ matrix.T
+    # oneDNN uses every processor's widest vectors. MKL, behind `@`, takes twice as long on AMD's.
+    both = (values.contiguous(), matrix.contiguous())
+    return torch.ops.mkldnn._linear_pointwise(*both, None, "none", [], "")

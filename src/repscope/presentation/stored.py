@@ -1,0 +1,75 @@
+"""A stored result's stimuli: how they were presented, and showing them to a plain model."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import torch
+import xarray as xr
+from torch import Tensor
+
+from repscope.models import devices
+from repscope.models.graph.fields import is_noisy, plain_responses
+from repscope.models.graph.layers import Site
+from repscope.models.inputs import InputMapping, Window
+from repscope.models.model import Model, checked_model
+from repscope.presentation.fixed_energy import Aperture, FixedEnergy
+from repscope.progress import Progress
+from repscope.results import settings
+from repscope.results.stimuli import frames
+
+NOISY_REPEATS = 100
+
+
+def mapping_of(result: xr.Dataset) -> InputMapping:
+    """The input mapping of the model that made a result."""
+    record = settings(result)["model"]
+    names = ("input_shape", "mean", "std", "blank", "value_range")
+    return InputMapping.checked(*(record[name] for name in names))
+
+
+def presentations(result: xr.Dataset) -> Iterator[FixedEnergy]:
+    """That of each unit or reference."""
+    space, mapping = settings(result)["space"], mapping_of(result)
+    edges = result["window"].to_numpy().astype(int).reshape(len(result["window"]), 2, -1).tolist()
+    for row, (corner, size) in enumerate(edges):
+        window, mask = Window(tuple(corner), tuple(size)), None
+        if "mask" in result:  # without its padding
+            mask = window.inside(window).of(torch.tensor(result["mask"].to_numpy()[row]))
+        yield FixedEnergy([Aperture(window, mask, float(result["energy"][row]))], space, mapping)
+
+
+class PlainSite:
+    """Reads one site of the plain module. With `channels`, only theirs."""
+
+    @devices.measuring()
+    def __init__(self, model: Model, site: Site, channels: list[int] | None = None) -> None:
+        self._model, self._site, self._channels = checked_model(model), site, channels
+        self.batch_size = devices.batch_size(model.device, 3 * max(model.trace.activation_bytes))
+        self.is_noisy = is_noisy(model, self._once)
+
+    @devices.measuring()
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Responses (input, unit), or a noisy model's mean responses."""
+        repeats = NOISY_REPEATS if self.is_noisy else 1
+        total = sum(self._once(inputs) for _ in range(repeats))
+        return torch.as_tensor(total) / repeats
+
+    def _once(self, inputs: Tensor) -> Tensor:
+        parts = inputs.split(self.batch_size)
+        responses = torch.cat([plain_responses(self._model, self._site, x).cpu() for x in parts])
+        if self._channels is None:
+            return responses
+        by_channel = responses.view(len(inputs), self._site.layer.shape[0], -1)
+        return by_channel[:, self._channels].flatten(1)
+
+
+def whole_inputs(
+    result: xr.Dataset, lines: pd.DataFrame, size: int, progress: Progress | None
+) -> Iterator[tuple[pd.DataFrame, Tensor]]:
+    """A few lines of a listing at a time, with their whole inputs."""
+    blank = mapping_of(result).blank.numpy()
+    for first in range(0, len(lines), size):
+        part = lines.iloc[first : first + size]
+        yield part, torch.from_numpy(frames(result, part, blank))
+        if progress:
+            progress(first + len(part), len(lines))

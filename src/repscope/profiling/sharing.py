@@ -1,0 +1,113 @@
+"""The space and the energies that the models of a profile share.
+
+One model leads, and has the energies that it would have alone. Every other takes, at each stage,
+that of the leader's stage that matches it in relative depth. Stored results hold their energies, so
+a model added later is measured like those before it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope import results
+from repscope.inference.by_depth import Stage, matched
+from repscope.models.evaluator import Evaluator
+from repscope.models.graph.layers import Position
+from repscope.models.model import Model
+from repscope.presentation.energy import Energy
+from repscope.results.catalogue import ANALYSES, MEASURED
+from repscope.studies.folder import Folder
+from repscope.synthesis.base import Synthesis
+
+
+class Source(NamedTuple):
+    """A stage that an energy can be taken from, and the size of its typical window."""
+
+    depth: float
+    energy: float
+    size: Sequence[int]
+    is_default: bool
+
+
+def stored_stages(folder: Folder | None, replaced: Collection[str]) -> list[Stage]:
+    """The folder's searches that this version made with an energy that the user did not give."""
+    files = sorted(folder.path.glob("[!.]*.nc")) if folder else []
+    found = (results.open_numbers(file) for file in files if file.stem not in replaced)
+    stages = (Stage(r) for r in found if r.attrs["analysis"] in MEASURED and not r["layer"].ndim)
+    return [
+        stage
+        for stage in stages
+        if stage.made["algorithm"] == ANALYSES[stage.analysis].algorithm
+        and Energy.stored(stage.made, "default", "shared")
+    ]
+
+
+class Sharing:
+    """The stages of one analysis: those that are stored, and those planned since."""
+
+    def __init__(self, stored: Sequence[Stage]) -> None:
+        self._sources: dict[str, dict[str, Source]] = defaultdict(dict)
+        for stage in stored:
+            is_default = bool(Energy.stored(stage.made, "default"))
+            source = Source(stage.depth, stage.energy, stage.window, is_default)
+            self._sources[stage.model][stage.layer] = source
+
+    @property
+    def leader(self) -> str | None:
+        """The first model that has an energy of its own, or else the first."""
+        known = {name: own.values() for name, own in self._sources.items() if own}
+        return min(known, key=lambda n: not any(s.is_default for s in known[n]), default=None)
+
+    def add(self, work: Synthesis) -> None:
+        apertures, layer = [work.aperture(item) for item in work.items], work.evaluator.site.layer
+        self._sources[work.model.name][layer.name] = Source(
+            layer.depth,
+            float(np.median([each.energy for each in apertures])),
+            np.median([each.window.size for each in apertures], 0).astype(int).tolist(),
+            work.settings.energy.origin == "default",
+        )
+
+    def sources(self, model: Model, layers: Sequence[str]) -> list[Source | None]:
+        """For each layer, the stage whose energy it takes. With None, it has its default."""
+        leads = self.leader in (None, model.name)
+        leading = [] if leads else sorted(self._sources[self.leader or ""].values())
+        depths = [model.layer(name).depth for name in layers]
+        partners, found = dict(matched(depths, [source.depth for source in leading])), []
+        for index, (name, depth) in enumerate(zip(layers, depths, strict=True)):
+            if own := self._sources[model.name].get(name):
+                found.append(None if own.is_default else own)
+            elif index in partners:
+                found.append(leading[partners[index]])
+            else:  # a stage that is left over takes the nearest
+                found.append(min(leading, key=lambda s: abs(s.depth - depth), default=None))
+        return found
+
+
+def options_from(
+    source: Source, analysis: str, model: Model, layer: str, position: Position
+) -> dict[str, Any]:
+    """Those that give a search the source's energy."""
+    options: dict[str, Any] = {"energy": Energy(source.energy, "shared")}
+    if ANALYSES[analysis].item == "reference":
+        evaluator = Evaluator(model, layer, position)
+        # A reference fills its window, and in a larger one the same energy would leave it faint.
+        if np.greater(evaluator.field().size, source.size).any():
+            options["mask"] = _central(evaluator, source.size)
+    return options
+
+
+def _central(evaluator: Evaluator, size: Sequence[int]) -> np.ndarray:
+    """A mask of that size, or as much as fits, at the centre of what a population sees."""
+    frame, site, field = evaluator.model.mapping.frame[1:], evaluator.site, evaluator.field()
+    centre = np.add(field.corner, np.divide(field.size, 2))
+    if field.size == frame and isinstance(site.position, tuple) and len(site.position) == 2:
+        # A token sees the whole image, but its own patch most.
+        centre = np.add(site.position, 0.5) * frame / site.layer.grid
+    sides = np.minimum(size, field.size)
+    last = np.add(field.corner, field.size) - sides
+    corner = np.clip(np.ceil(centre - sides / 2), field.corner, last).astype(int)
+    mask = np.zeros(frame, bool)
+    mask[*map(slice, corner, corner + sides)] = True
+    return mask

@@ -1,0 +1,180 @@
+"""The analyses and their measures: all that storage, tests and the report know of each."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A number for each unit or reference.
+
+    Attributes
+    ----------
+    marks
+        Values to read it against. Figures draw a line at the first.
+    shortfall
+        Which ways it can err when a search stops short, as those in deep layers do most.
+    """
+
+    meaning: str
+    marks: Mapping[str, float] = field(default_factory=dict)
+    shortfall: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A kind of result. Its section of the page is report/templates/NAME.html.
+
+    Attributes
+    ----------
+    figure
+        The function of `repscope.report` that draws it.
+    rows
+        The dimensions that make a row of its table, if it has one.
+    algorithm
+        Raised whenever the same settings would give other numbers or variables, so that stored
+        work is neither reused nor compared with new.
+    centre
+        For a search, the stimulus that the others of a unit or reference belong to.
+    measures, numbers
+        What `compare` and `correlate` take, and what else the page explains.
+    tested, headline
+        The measures that a summary tests, as each one more costs the others power, and those that
+        it follows over training.
+    """
+
+    title: str
+    figure: str
+    rows: tuple[str, ...] | None = None
+    algorithm: int = 1
+    centre: str = ""
+    measures: Mapping[str, Measure] = field(default_factory=dict)
+    numbers: Mapping[str, Measure] = field(default_factory=dict)
+    tested: tuple[str, ...] = ()
+    headline: tuple[str, ...] = ()
+
+    @property
+    def item(self) -> str:
+        """What a search has a row for: unit, or reference."""
+        return self.rows[0] if self.rows else ""
+
+    @property
+    def explained(self) -> dict[str, Measure]:
+        return {**self.measures, **self.numbers}
+
+
+_CAPACITY = (
+    "How different 20 invariant stimuli are: 0.22 for copies, 0.51 for unrelated directions."
+)
+_CAPACITY_MARKS = {"unrelated": 0.51, "copies": 0.22}
+_OF_UNITS = {
+    "complexity": Measure(
+        "How many spatial frequencies the optimal stimulus needs: "
+        "near 0 for a grating, 0.89 for white noise.",
+        {"white noise": 0.89, "grating": 0},
+    ),
+    # A loose optimum raises it, and a loose path lowers it.
+    "invariance": Measure(
+        "How far the best path stays above the cosine: "
+        "0 for a linear unit, 1 if it loses no response.",
+        {"linear unit": 0, "no loss": 1},
+        (-1, 1),
+    ),
+    "selectivity": Measure(
+        "How far the worst path falls below the cosine: "
+        "0 for a linear unit, about 1 if the response is lost at once.",
+        {"linear unit": 0, "lost at once": 1},
+        (-1,),
+    ),
+    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, (1,)),
+    "explanation_power": Measure(
+        "How closely the nearest 1% of natural patches match the optimal stimulus: "
+        "a cosine, from 0 to 1.",
+        {"no match": 0, "same": 1},
+    ),
+}
+_UNEXPLAINED = Measure(
+    "The share of the invariant set that no transformation explains: "
+    "0 if they are all that the unit tolerates, near 1 for random directions.",
+    {"none": 0, "all": 1},
+)
+_OF_OPTIMA = {
+    "natural_ratio": Measure(
+        "The optimum's gain over the blank, divided by the best natural patch's: "
+        "1 if the search found nothing better than a photograph.",
+        {"a photograph": 1},
+    ),
+    "response": Measure(
+        "The response to the optimal stimulus, in the layer's own units: "
+        "read it against the baseline and the natural max."
+    ),
+    "natural_max": Measure(
+        "The highest response to a natural patch: at the baseline if none drives it."
+    ),
+    "baseline": Measure("The response to the blank, which is 0 on the normalised scale."),
+}
+_OF_POPULATIONS = {
+    "invertibility": Measure(
+        "How much an image rebuilt from the responses looks like the original: "
+        "SSIM, 1 for a perfect copy.",
+        {"perfect copy": 1, "unlike": 0},
+    ),
+    "invariance": Measure(
+        "How little the responses need change as the image does: 1 if they need not change at all.",
+        {"unrelated": math.exp(-1), "no change": 1},
+        (-1,),
+    ),
+    "selectivity": Measure(
+        "How much the responses can change as the image does: "
+        "0 if they cannot, near 1 if they change at once.",
+        {"no change": 0, "at once": 1},
+    ),
+    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS),
+    **{
+        f"{name}_alignment": Measure(
+            f"How unlike natural changes the {kind} directions are: "
+            "0 if as natural as the reference, higher for noise.",
+            {"as natural": 0},
+        )
+        for name, kind in (("invariance", "invariant"), ("selectivity", "selective"))
+    },
+}
+_OF_INVERSIONS = {
+    "mismatch": Measure(
+        "How far the inversions' responses are from the reference's: 0 for a perfect match, 1 for "
+        "an unrelated image. Above 0.5 the search has failed.",
+        {"matched": 0, "failed": 0.5},
+    )
+}
+_SEARCH, _SHOWING = 5, 2  # algorithms that several analyses share
+_UNIT, _REFERENCE = ("unit",), ("reference",)
+
+# In the page's order.
+ANALYSES = {
+    "tsai_cox": Analysis("Tsai & Cox (2016)", "tsai_cox.curves", ("quantity",)),
+    "aubry_russell": Analysis("Aubry & Russell (2015)", "aubry_russell.overview"),
+    "tuning": Analysis(
+        "Units", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
+        {"unexplained": _UNEXPLAINED} | _OF_OPTIMA,
+        tested=("selectivity", "invariance", "capacity", "complexity"),
+        headline=("selectivity", "invariance"),
+    ),
+    "optimal": Analysis("Optimal stimuli", "gallery", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
+    "diverse": Analysis("Diverse sets", "diverse_sets", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
+    "population": Analysis(
+        "Populations", "inversions", _REFERENCE, _SEARCH, "stimulus", _OF_POPULATIONS,
+        _OF_INVERSIONS, tested=("invertibility", "invariance"), headline=("invertibility",),
+    ),
+    "invert": Analysis(
+        "Inversions", "inversion_sets", _REFERENCE, _SEARCH, "stimulus", {}, _OF_INVERSIONS
+    ),
+    "evaluate": Analysis("On another model", "transfer", _UNIT),  # or its source's references
+    "factors": Analysis("Scene factors", "shares", ("layer", "term"), _SHOWING),
+    "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), _SHOWING),
+    "faces": Analysis("Face pair matching", "matching", ()),
+    "compare": Analysis("Comparisons", "distributions", ("measure",)),
+    "correlate": Analysis("Correlations", "correlations", ("measure",)),
+}  # fmt: skip
+SEARCHES = {name: each for name, each in ANALYSES.items() if each.centre}
+MEASURED = {name: each for name, each in ANALYSES.items() if each.measures}

@@ -1,0 +1,69 @@
+"""Optima that nothing found around them beats."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from repscope.search.paths import INVARIANT, SET_SIZE, Around
+from repscope.search.problem import Found, best
+
+# A normalised response above this shows that the optimum was a poor local maximum.
+BEATEN = 1.001
+
+
+class Peaks:
+    """Moves the centres of `around` until they stand, and holds what was found around those.
+
+    The centres' `values` count from each target's `baseline`. `guess(centres, targets)` gives
+    `guesses` other points for each centre, which may beat it or start its paths.
+    """
+
+    def __init__(
+        self,
+        around: Around,
+        values: Tensor,
+        baseline: Tensor,
+        angles: Sequence[float],
+        guess: Callable[[Tensor, Tensor], Found],
+        guesses: int,
+    ) -> None:
+        self._around, self._baseline, self._angles, self._guess = around, baseline, angles, guess
+        self.values = values
+        self.stands = torch.zeros_like(around.targets, dtype=torch.bool)
+        self.guesses, self.path, self.solutions = (
+            Found.nothing(around.centres, count) for count in (guesses, len(angles), SET_SIZE)
+        )
+
+    def settle(self, rows: Tensor, rounds: int) -> None:
+        """Search around these optima. One that is beaten moves there, up to `rounds` times."""
+        for _ in range(rounds + 1):
+            if len(rows):
+                rows = self._challenge(rows)
+        for found in (self.guesses, self.path, self.solutions):
+            found.points[rows] = found.values[rows] = torch.nan
+
+    def _challenge(self, rows: Tensor) -> Tensor:
+        """Polish and search around these optima, and give those that were beaten."""
+        around, problem, targets = self._around, self._around.problem, self._around.targets[rows]
+        centres = around.optimiser.polish(problem, around.centres[rows], targets)
+        peaks, baseline = Found(around.centres, self.values), self._baseline[rows]
+        peaks.put(rows, Found(centres, problem.value(centres, targets)))
+        bar = baseline + BEATEN * (self.values[rows] - baseline) + problem.margin(centres, targets)
+
+        def unbeaten(among: Tensor, *found: Found) -> Tensor:
+            winners = zip(*(best(*each) for each in found), strict=True)
+            rivals = best(*(torch.stack(part, 1) for part in winners))
+            beaten = rivals.values > bar
+            peaks.put(among[beaten], rivals.of(beaten))
+            return ~beaten
+
+        self.guesses.put(rows, guesses := self._guess(centres, targets))
+        self.path.put(rows, path := around.of(rows).path(INVARIANT, self._angles, bar, guesses))
+        # The set's many runs are spared where the path or a guess has already won.
+        stay = unbeaten(rows, path, guesses)
+        standing, bar = rows[stay], bar[stay]
+        if len(standing):
+            self.solutions.put(standing, solutions := around.of(standing).solutions(INVARIANT))
+            self.stands[standing] = unbeaten(standing, solutions)
+        return rows[~self.stands[rows]]

@@ -1,0 +1,1 @@
+"""What the analyses that search for stimuli share: batches, starts and results."""

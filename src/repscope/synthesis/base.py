@@ -1,0 +1,222 @@
+"""What every search does: resolve its settings, and then measure its items a batch at a time."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import psutil
+import torch
+import xarray as xr
+from torch import Tensor
+
+from repscope.errors import RepscopeError
+from repscope.models import devices
+from repscope.models.evaluator import Evaluator
+from repscope.models.inputs import Window
+from repscope.models.model import Model
+from repscope.presentation.energy import UNRESOLVED, Energy
+from repscope.presentation.fixed_energy import Aperture, FixedEnergy
+from repscope.presentation.landscape import Landscape
+from repscope.presentation.objectives import Objective
+from repscope.presentation.resolving import KEEP, LEAST_BUDGET, resolve
+from repscope.presentation.screening import Screening
+from repscope.progress import Progress
+from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
+from repscope.search.ascent import Ascent
+from repscope.search.bounds import NoRoom
+from repscope.search.evolution import Evolution
+from repscope.search.paths import path_runs
+from repscope.search.problem import Optimiser, SeededNoise
+from repscope.synthesis.chunks import Meter
+
+BUDGET = 100  # the paper's evaluations for each value of a stimulus, in a run to an optimum
+IMAGE = ("channel", "y", "x")
+Variables = dict[str, tuple[tuple[str, ...], Any]]  # dimensions after the first, and the data
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Items that are searched together. Target i is `items[i]`."""
+
+    items: list[int]
+    presentation: FixedEnergy
+    optimiser: Optimiser
+    noise: SeededNoise
+    repeats: int  # the evaluations behind each response
+    count: Callable[[Tensor], None]
+
+    @property
+    def targets(self) -> Tensor:
+        return self.presentation.targets
+
+    def landscape(self, evaluator: Evaluator, objective: Objective) -> Landscape:
+        return Landscape(self.presentation, evaluator, objective, self.repeats, self.count)
+
+
+class Synthesis(ABC):
+    """A `Chunked` analysis of units or references. `earlier` is as in `resolve`."""
+
+    analysis: ClassVar[str]
+    stimuli_each: ClassVar[int]  # about how many an item holds at once
+
+    @devices.measuring()
+    def __init__(
+        self,
+        model: Model,
+        layer: str | None,
+        earlier: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        self.model, self.dimension = model, ANALYSES[self.analysis].item
+        self.evaluator = Evaluator(model, layer, options.get("position"))
+        self.settings = resolve(self.evaluator, options, earlier)
+        self.screening = Screening(self.evaluator, self.settings)
+        self.items = self._choose()
+        self._check_memory()
+        # Last, as it can take a minute, which no mistake above should have to wait for.
+        if self.settings.energy is UNRESOLVED:
+            self.settings = replace(self.settings, energy=self._default_energy())
+
+    @abstractmethod
+    def _choose(self) -> list[int]:
+        """The numbers of the items."""
+
+    @abstractmethod
+    def _default_energy(self) -> Energy: ...
+
+    @abstractmethod
+    def aperture(self, item: int) -> Aperture: ...
+
+    @abstractmethod
+    def _measure(self, batch: Batch) -> Variables: ...
+
+    @abstractmethod
+    def _stimuli(self) -> dict[str, int]:
+        """How many stimuli an item has along each dimension that `keep` may drop, or under ""."""
+
+    @abstractmethod
+    def _runs(self) -> tuple[float, int, int]:
+        """About how many climbs an item takes, and its angles and the members of its sets."""
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {}
+
+    def _coordinates(self, items: list[int]) -> dict[str, Any]:
+        return {}
+
+    def record(self) -> dict[str, Any]:
+        layer = self.evaluator.site.layer
+        place = {"model": self.model.record(), "layer": layer.name, "depth": layer.depth}
+        version = {"algorithm": ANALYSES[self.analysis].algorithm}
+        return place | self.settings.record() | version | self._own_settings()
+
+    def chunks(
+        self, skip: Collection[int] = (), progress: Progress | None = None
+    ) -> Iterator[xr.Dataset]:
+        todo = [item for item in self.items if item not in skip]
+        meter = Meter(progress, len(todo))
+        for apertures in self._groups(todo):
+            with devices.measuring():
+                batch = self.batch(apertures, meter.count)
+                window = batch.presentation.windows[0]
+                meter.start(len(apertures), self.evaluations_each(window))
+                try:
+                    variables = self._measure(batch) | {"evaluations": ((), meter.evaluations())}
+                except NoRoom as error:
+                    shown = f"{self.dimension}s {', '.join(map(str, batch.items[:8]))}"
+                    raise RepscopeError(f"{error} The windows of {shown} are {window}.") from None
+            yield self._result(batch, variables)
+        meter.start(0, 1)
+
+    def evaluations_each(self, window: Window) -> float:
+        """About how many an item takes, for progress bars and for the order of jobs."""
+        (climbs, angles, samples), size = self._runs(), self.model.mapping.values_in(window)
+        return self._optimiser(size).evaluations(climbs, angles * path_runs(size), samples)
+
+    def batch(
+        self, apertures: Mapping[int, Aperture], count: Callable[[Tensor], None] = lambda _: None
+    ) -> Batch:
+        """These items, whose windows have one size."""
+        model, settings, items = self.model, self.settings, list(apertures)
+        presentation = FixedEnergy(
+            list(apertures.values()), settings.space, model.mapping, model.device, settings.in_range
+        )
+        size, noise = presentation.space.size, SeededNoise(settings.seed, items)
+        repeats = max(self._budget(size) // 10, 100) if self.evaluator.is_noisy else 1
+        return Batch(items, presentation, self._optimiser(size), noise, repeats, count)
+
+    def keeps(self, dimension: str) -> bool:
+        return dimension in KEEP[self.settings.keep]
+
+    def _optimiser(self, size: int) -> Optimiser:
+        if self.model.gradients:
+            return Ascent(self.settings.effort)
+        return Evolution(self._budget(size), self.evaluator.is_noisy)
+
+    def _budget(self, size: int) -> int:
+        return self.settings.budget or max(BUDGET * size, LEAST_BUDGET)
+
+    @devices.measuring()
+    def _groups(self, items: list[int]) -> list[dict[int, Aperture]]:
+        """Even groups of one size that just fill a batch, so that items are stored early."""
+        by_size: dict[tuple[int, ...], dict[int, Aperture]] = defaultdict(dict)
+        for item in items:
+            own = self.aperture(item)
+            by_size[own.window.size][item] = own
+        groups = []
+        for size, apertures in by_size.items():
+            each = 4 * self.stimuli_each * self.model.mapping.frame[0] * math.prod(size)
+            fitting = min(self.evaluator.batch_size, devices.room(self.model.device) // each)
+            # Without gradients an item is slow, and a generation already fills a batch.
+            at_once = max(fitting, 1) if self.model.gradients else 1
+            parts = np.array_split(list(apertures), math.ceil(len(apertures) / at_once))
+            groups += [{item: apertures[item] for item in part.tolist()} for part in parts]
+        for group in groups if self.settings.in_range else ():
+            self.batch(group)  # refuses an energy that cannot fit, before any search
+        return groups
+
+    def _check_memory(self) -> None:
+        """A result that could not be held at the end is refused at the start."""
+        size = self.model.mapping.values_in(self.aperture(self.items[0]).window)
+        if size < 2 and "angle" in self._stimuli():
+            raise RepscopeError("This field holds a single value, so no path can leave a stimulus.")
+        kept = sum(n for axis, n in self._stimuli().items() if not axis or self.keeps(axis))
+        # Four bytes a value, and joining the chunks holds each one twice.
+        needed, memory = 2 * 4 * len(self.items) * kept * size, psutil.virtual_memory().total
+        if needed > memory:
+            raise RepscopeError(
+                f"The stimuli would need {needed / 1e9:.0f} GB of memory, and this machine has "
+                f'{memory / 1e9:.0f}. Keep fewer (keep="paths" or "optimal"), or measure fewer at '
+                "once."
+            )
+
+    def _result(self, batch: Batch, variables: Variables) -> xr.Dataset:
+        """A chunk of the result, from variables that have a row for each item."""
+        shown, layer = batch.presentation, self.evaluator.site.layer
+        windows = np.reshape(shown.windows, (len(batch.items), -1))
+        where: Variables = {"window": (("edge",), windows), "energy": ((), list(shown.energies))}
+        if shown.masks is not None:
+            where["mask"] = (IMAGE[1:], shown.masks)
+        arrays = {
+            name: ((self.dimension, *axes), data.cpu().numpy() if torch.is_tensor(data) else data)
+            for name, (axes, data) in (where | variables).items()
+        }
+        coordinates = {self.dimension: batch.items, **self._coordinates(batch.items)}
+        coordinates |= {"model": self.model.name, "layer": layer.name, "depth": layer.depth}
+        coordinates["edge"] = ["top", "left", "height", "width"]
+        # Numbered, so that results with other windows can be aligned.
+        coordinates |= dict(zip(IMAGE[1:], map(range, shown.windows[0].size), strict=True))
+        return stamp(xr.Dataset(arrays, coordinates), self.analysis, self.record()).assign_attrs(
+            evaluator=self.evaluator.method,
+            precision=self.evaluator.precisions[-1],
+            device=self.model.device.type,
+        )
+
+
+def statuses(is_ok: Tensor | np.ndarray, otherwise: str) -> np.ndarray:
+    return np.where(is_ok.tolist(), "ok", otherwise).astype(object)
