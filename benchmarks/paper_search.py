@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
-from repscope.presentation.noise import noise_images
+from repscope.presentation.spaces import noise_images
 from repscope.search.sphere import unit
 
 MODELS = ("random:shallow:1001", "random:deep:1001")

@@ -1,4 +1,4 @@
-"""The Python blocks of the tutorial and of each how-to page run, in order, in an empty folder."""
+"""The Python blocks of each page that is a walk-through run, in order, in an empty folder."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = sorted([*DOCS.glob("tutorial.md"), *DOCS.glob("how-to/*.md")])
+PAGES = sorted([DOCS / "tutorial.md", DOCS / "architecture.md", *DOCS.glob("how-to/*.md")])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

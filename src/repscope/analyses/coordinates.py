@@ -21,7 +21,8 @@ def coordinates(result: xr.Dataset, variable: str = "optimal") -> xr.DataArray:
     points = np.zeros_like(result[variable])
     rows = zip(points, departures(result, variable), presentations(result), strict=True)
     for row, stimuli, shown in rows:
-        patterns = shown.space.unmasked(torch.from_numpy(stimuli))
+        # Where the mask is shut this is NaN, which `points` never reads.
+        patterns = torch.from_numpy(stimuli) / shown.space.masked(torch.ones(stimuli.shape))
         found = shown.space.points(patterns).view_as(patterns)
         row[..., : stimuli.shape[-2], : stimuli.shape[-1]] = found.numpy()
     return result[variable].copy(data=points)

@@ -6,14 +6,14 @@ import numpy as np
 import xarray as xr
 
 from repscope.errors import RepscopeError
-from repscope.models.model import Model, checked_model
+from repscope.models.model import Model
 from repscope.presentation.keywords import with_options
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
 from repscope.search.problem import Found, values_of
 from repscope.search.repulsion import FIRST_STEP, diversity, spread
 from repscope.search.sphere import angle_between, unit
-from repscope.synthesis.base import IMAGE, Batch, Variables
+from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
 
@@ -51,41 +51,29 @@ def diverse(
         `diverse_set_response` and its `diverse_set_angle` from the optimum; and `diversity`, the
         mean angle from a member to the nearest other one.
     """
-    return collect(Diverse(model, layer, units, share, count, **options), progress)
+    work = Diverse(model, layer, units=units, share=share, count=count, **options)
+    return collect(work, progress)
 
 
 class Diverse(UnitSynthesis):
-    analysis = "diverse"
+    analysis, recorded = "diverse", ("share", "count")
+    share, count = SHARE, COUNT
 
-    def __init__(
-        self,
-        model: Model,
-        layer: str | None = None,
-        units: Units = None,
-        share: float = SHARE,
-        count: int = COUNT,
-        **options: Any,
-    ) -> None:
+    def _choose(self) -> list[int]:
+        share, count = self.share, self.count
         if not isinstance(share, float | np.floating) or not 0 < share < 1:
             raise RepscopeError(f"share must lie between 0 and 1, such as 0.85, not {share!r}.")
         if not isinstance(count, int | np.integer) or count < 2:
             raise RepscopeError(f"count must be a whole number, 2 or more, not {count!r}.")
-        if not checked_model(model).gradients:
+        if not self.model.gradients:
             raise RepscopeError("diverse needs gradients. For a black box, use tuning's paths.")
-        self.share, self.count = float(share), int(count)
-        super().__init__(model, layer, units, **options)
+        return super()._choose()
 
-    def _own_settings(self) -> dict[str, Any]:
-        return {"share": self.share, "count": self.count}
-
-    def _stimuli(self) -> dict[str, int]:
-        return super()._stimuli() | {"": 1 + self.count}
-
-    def _runs(self) -> tuple[float, int, int]:
-        return super()._runs()[0] + 2.5 * self.count, 0, 0
+    def _workload(self) -> Workload:
+        return Workload(1.3 + 2.5 * self.count, stimuli=1 + self.count)
 
     def _measure(self, batch: Batch) -> Variables:
-        units, targets = UnitResponses(self, batch), batch.targets
+        units, targets = UnitResponses(batch), batch.targets
         landscape, baseline = units.landscape, units.baseline
         centres = batch.optimiser.polish(landscape, units.optima().points, targets)
         responses = landscape.value(centres, targets)
@@ -93,10 +81,8 @@ class Diverse(UnitSynthesis):
         if (ok := units.exceeds(gain, centres)).any():
             noise = batch.noise.normal("diverse", targets[ok], self.count, centres.shape[1])
             safe, floors = centres[ok, None].expand_as(noise), (baseline + self.share * gain)[ok]
-            starts, steps = (
-                safe + FIRST_STEP * unit(noise),
-                2 * self.settings.effort.invariant_steps,
-            )
+            starts = safe + FIRST_STEP * unit(noise)
+            steps = 2 * self.settings.effort.invariant_steps
             points = spread(landscape, safe, starts, targets[ok], floors, gain[ok], steps)
             found.put(ok, Found(points, values_of(landscape, points, targets[ok])))
         kept = (found.values - baseline[:, None]) / gain[:, None]

@@ -14,8 +14,9 @@ from repscope.presentation.keywords import with_options
 from repscope.presentation.references import References
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
-from repscope.search.repulsion import diversity, push_apart
-from repscope.synthesis.base import Batch, Variables
+from repscope.search.ascent import Ascent
+from repscope.search.repulsion import PUSHES, diversity, push_apart
+from repscope.synthesis.base import Batch, Variables, Workload
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.populations import PopulationSynthesis, ReferenceResponses
 
@@ -56,44 +57,32 @@ def invert(
         Each `stimulus` and its `inversion` (reference, sample, channel, y, x), with
         `inversion_mismatch` and `inversion_ssim`; and `mismatch`, `diversity` and `status`.
     """
-    return collect(Invert(model, layer, images, count, units, smoothness, **options), progress)
+    own = {"references": images, "count": count, "units": units, "smoothness": smoothness}
+    return collect(Invert(model, layer, **own, **options), progress)
 
 
 class Invert(PopulationSynthesis):
-    analysis, stimuli_each = "invert", 50
+    analysis, recorded, stimuli_each, position = "invert", ("count",), 50, "all"
+    count = COUNT
 
-    def __init__(
-        self,
-        model: Model,
-        layer: str | None = None,
-        references: References = PATCHES,
-        count: int = COUNT,
-        units: Units = None,
-        smoothness: float = 0.0,
-        **options: Any,
-    ) -> None:
-        if not isinstance(count, Integral) or count < 1:
-            raise RepscopeError(f"count must be a whole number, 1 or more, not {count!r}.")
-        self.count: int = int(count)
-        options["position"] = options.get("position") or "all"
-        super().__init__(model, layer, references, units, smoothness, **options)
+    def _choose(self) -> list[int]:
+        if not isinstance(self.count, Integral) or self.count < 1:
+            raise RepscopeError(f"count must be a whole number, 1 or more, not {self.count!r}.")
+        return super()._choose()
 
     def _default_energy(self) -> Energy:
         """Each reference's own."""
         plain = self.aperture(0)._replace(energy=1.0)
         shown = FixedEnergy([plain], self.settings.space, self.model.mapping)
-        lengths = [float(f"{shown.points(one[None]).norm():.6g}") for one in self.references]
+        lengths = [float(f"{shown.points(one[None]).norm():.6g}") for one in self.patterns]
         each = {f"reference {item}": length for item, length in enumerate(lengths)}
         return Energy(float(torch.tensor(lengths).median()), "default", each=each)
 
-    def _own_settings(self) -> dict[str, Any]:
-        return super()._own_settings() | {"references": self._digest, "count": self.count}
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"references": self.digest}  # as the energies are theirs
 
-    def _stimuli(self) -> dict[str, int]:
-        return {"": 1 + self.count}
-
-    def _runs(self) -> tuple[float, int, int]:
-        return self.count * (2 if self.count > 1 else 1), 0, 0
+    def _workload(self) -> Workload:
+        return Workload(self.count * min(self.count, 2), stimuli=1 + self.count)
 
     def _measure(self, batch: Batch) -> Variables:
         references, targets = ReferenceResponses(self, batch), batch.targets
@@ -101,6 +90,9 @@ class Invert(PopulationSynthesis):
         if self.count == 1:
             return references.variables(references.inversions(noise), "sample")
         # Starts that sum to zero are as far apart as any, in all that the layer ignores.
-        points = references.inversions(noise - noise.mean(1, keepdim=True))
-        points = push_apart(batch.optimiser, references.smoothed, points, targets)
+        starts = noise - noise.mean(1, keepdim=True)
+        if self.model.gradients:
+            brief = Ascent(self.settings.effort.longer(1 / len(PUSHES)))
+            starts = push_apart(brief, references.smoothed, starts, targets)
+        points = references.inversions(starts)
         return references.variables(points, "sample") | {"diversity": ((), diversity(points))}

@@ -56,31 +56,22 @@ def optimal(
         `optimal`, `window`, `energy`, `response`, `baseline`, `evaluations` and `status`; and
         `natural_max`, `natural_ratio`, `natural_top`, `natural_response` and `natural_source`.
     """
-    return collect(Optimal(model, layer, units, goal, **options), progress)
+    return collect(Optimal(model, layer, units=units, goal=goal, **options), progress)
 
 
 class Optimal(UnitSynthesis):
-    analysis = "optimal"
+    analysis, recorded = "optimal", ("goal",)
+    goal: str | float = "max"
 
-    def __init__(
-        self,
-        model: Model,
-        layer: str | None = None,
-        units: Units = None,
-        goal: str | float = "max",
-        **options: Any,
-    ) -> None:
-        is_level = isinstance(goal, Real) and not isinstance(goal, bool) and math.isfinite(goal)
-        if not (is_level or (isinstance(goal, str) and goal in ("max", "min"))):
-            raise RepscopeError(f'goal must be "max", "min" or a response, not {goal!r}.')
-        self.goal = float(goal) if is_level else goal
-        super().__init__(model, layer, units, **options)
-
-    def _own_settings(self) -> dict[str, Any]:
-        return {"goal": self.goal}
+    def _choose(self) -> list[int]:
+        if isinstance(self.goal, Real) and math.isfinite(self.goal):
+            self.goal = float(self.goal)
+        elif not isinstance(self.goal, str) or self.goal not in ("max", "min"):
+            raise RepscopeError(f'goal must be "max", "min" or a response, not {self.goal!r}.')
+        return super()._choose()
 
     def _measure(self, batch: Batch) -> Variables:
-        units = UnitResponses(self, batch)
+        units = UnitResponses(batch)
         if self.goal != "max":
             return self._for_another_goal(batch, units)
         return units.variables(*units.optima())

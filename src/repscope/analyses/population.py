@@ -16,7 +16,7 @@ from repscope.presentation.references import References
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
 from repscope.search.paths import ANGLES, INVARIANT, SELECTIVE, SET_SIZE, Around, checked_angles
-from repscope.synthesis.base import IMAGE, Batch, Variables
+from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.populations import PopulationSynthesis, ReferenceResponses
 
@@ -58,38 +58,24 @@ def population(
         `invertibility`, `invariance`, `selectivity`, `capacity`, `invariance_alignment` and
         `selectivity_alignment`, with their stimuli and curves, `mismatch` and `status`.
     """
-    work = Population(model, layer, references, units, angles, smoothness, **options)
-    return collect(work, progress)
+    own = {"references": references, "units": units, "angles": angles, "smoothness": smoothness}
+    return collect(Population(model, layer, **own, **options), progress)
 
 
 class Population(PopulationSynthesis):
-    analysis, stimuli_each = "population", 150
+    analysis, recorded, stimuli_each = "population", ("angles",), 150
+    angles: Sequence[float] = ANGLES
 
-    def __init__(
-        self,
-        model: Model,
-        layer: str | None = None,
-        references: References = None,
-        units: Units = None,
-        angles: Sequence[float] = ANGLES,
-        smoothness: float = 0.0,
-        **options: Any,
-    ) -> None:
-        self.angles = checked_angles(angles)
-        references = REFERENCES if references is None else references
-        super().__init__(model, layer, references, units, smoothness, **options)
-
-    def _own_settings(self) -> dict[str, Any]:
-        return super()._own_settings() | {"angles": self.angles}
+    def _choose(self) -> list[int]:
+        self.angles = checked_angles(self.angles)
+        self.references = REFERENCES if self.references is None else self.references
+        return super()._choose()
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         return {"angle": self.angles}
 
-    def _stimuli(self) -> dict[str, int]:
-        return {"": 1 + INVERSIONS, "angle": 2 * len(self.angles), "sample": 2 * SET_SIZE}
-
-    def _runs(self) -> tuple[float, int, int]:
-        return INVERSIONS, len(self.angles), 2 * SET_SIZE
+    def _workload(self) -> Workload:
+        return Workload(INVERSIONS, len(self.angles), 2 * SET_SIZE, 1 + INVERSIONS)
 
     def _measure(self, batch: Batch) -> Variables:
         references, shown, angles = ReferenceResponses(self, batch), batch.presentation, self.angles
@@ -132,7 +118,7 @@ class Population(PopulationSynthesis):
     @cached_property
     def _components(self) -> np.ndarray:
         """The principal components of natural patches, as the references are shown."""
-        space = self.batch({0: self.aperture(0)}).presentation.space
+        space = Batch(self, {0: self.aperture(0)}).presentation.space
         count = MANY_PATCHES if space.size <= SMALL_FIELD else FEW_PATCHES
         patches = self.settings.images.map(space.masked, self.window, count)
         return measures.principal_components(patches.flatten(1).numpy())

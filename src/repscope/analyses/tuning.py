@@ -16,7 +16,8 @@ from repscope.progress import Progress
 from repscope.search.paths import ANGLES, SELECTIVE, SET_SIZE, Around, checked_angles
 from repscope.search.peaks import Peaks
 from repscope.search.problem import Found
-from repscope.synthesis.base import IMAGE, Batch, Variables
+from repscope.search.sphere import unit
+from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.transformed import COORDINATES, Transformed
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
@@ -53,37 +54,25 @@ def tuning(
         each transformation; and `complexity`, `invariance`, `selectivity`, `capacity`,
         `explanation_power`, `explained` and `unexplained`, which are NaN unless `status` is "ok".
     """
-    return collect(Tuning(model, layer, units, angles, **options), progress)
+    return collect(Tuning(model, layer, units=units, angles=angles, **options), progress)
 
 
 class Tuning(UnitSynthesis):
-    analysis, stimuli_each = "tuning", 200
+    analysis, recorded, stimuli_each = "tuning", ("angles",), 200
+    angles: Sequence[float] = ANGLES
 
-    def __init__(
-        self,
-        model: Model,
-        layer: str | None = None,
-        units: Units = None,
-        angles: Sequence[float] = ANGLES,
-        **options: Any,
-    ) -> None:
-        self.angles = checked_angles(angles)
-        super().__init__(model, layer, units, **options)
-
-    def _own_settings(self) -> dict[str, Any]:
-        return {"angles": self.angles}
+    def _choose(self) -> list[int]:
+        self.angles = checked_angles(self.angles)
+        return super()._choose()
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         return super()._coordinates(items) | {"angle": self.angles} | COORDINATES
 
-    def _stimuli(self) -> dict[str, int]:
-        return super()._stimuli() | {"angle": 2 * len(self.angles), "sample": SET_SIZE}
-
-    def _runs(self) -> tuple[float, int, int]:
-        return super()._runs()[0], len(self.angles), SET_SIZE
+    def _workload(self) -> Workload:
+        return super()._workload()._replace(angles=len(self.angles), samples=SET_SIZE)
 
     def _measure(self, batch: Batch) -> Variables:
-        units, angles, targets = UnitResponses(self, batch), self.angles, batch.targets
+        units, angles, targets = UnitResponses(batch), self.angles, batch.targets
         landscape, baseline, (points, responses) = units.landscape, units.baseline, units.optima()
         around = Around(batch.optimiser, landscape, batch.noise, points, targets)
 
@@ -149,6 +138,14 @@ class Tuning(UnitSynthesis):
         """From natural patches as each unit is shown them, behind any mask."""
         if not self.settings.images:
             return np.full(len(stimuli), np.nan)
-        cosines = batch.presentation.space.cosines_with(stimuli.cpu())
+        masked, stimuli = batch.presentation.space.masked, stimuli.cpu()
+        # A mask is its own transpose, so it can be applied to the optima and not to each patch.
+        directions = masked(unit(stimuli.flatten(1)).view_as(stimuli)).flatten(1).T
+        squares = masked(torch.ones_like(stimuli[:1])).flatten(1).square().T
+
+        def cosines(patches: Tensor) -> Tensor:
+            rows = patches.flatten(1)
+            return rows @ directions / (rows.square() @ squares).sqrt().clamp_min(1e-30)
+
         found = self.settings.images.map(cosines, batch.presentation.windows[0], measures.PATCHES)
         return measures.explanation_power(found.T.numpy())

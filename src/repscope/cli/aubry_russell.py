@@ -1,7 +1,7 @@
 """The command that reruns Aubry & Russell (2015)."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +10,11 @@ from repscope.cli.running import load_model, messages, output_folder, progress_b
 
 Folder = Path | None
 _SIZE = "Size (by default, everything)"
+_GRID = "Cut position, scale, lighting and colour to this many styles and levels."
+
+
+def _size(least: int, text: str) -> Any:
+    return Option(min=least, help=text, rich_help_panel=_SIZE)
 
 
 def aubry_russell(
@@ -40,24 +45,10 @@ def aubry_russell(
             rich_help_panel=_SIZE,
         ),
     ] = None,
-    styles: Annotated[
-        int | None, Option(min=2, help="Meshes a class.", rich_help_panel=_SIZE)
-    ] = None,
-    grid: Annotated[
-        int | None,
-        Option(
-            min=2,
-            help="Cut position, scale, lighting and colour to this many styles and levels.",
-            rich_help_panel=_SIZE,
-        ),
-    ] = None,
-    squares: Annotated[
-        int | None, Option(min=1, help="Images of the 15,625 squares.", rich_help_panel=_SIZE)
-    ] = None,
-    views: Annotated[
-        int | None,
-        Option(min=1, help="Views a class to find neighbours in.", rich_help_panel=_SIZE),
-    ] = None,
+    styles: Annotated[int | None, _size(2, "Meshes a class.")] = None,
+    grid: Annotated[int | None, _size(2, _GRID)] = None,
+    squares: Annotated[int | None, _size(1, "Images of the 15,625 squares.")] = None,
+    views: Annotated[int | None, _size(1, "Views a class to find neighbours in.")] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,

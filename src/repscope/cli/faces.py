@@ -23,6 +23,7 @@ PairsFile = Annotated[
 def faces(
     model: o.ModelName,
     folder: Annotated[Path, Argument(help="A folder laid out like LFW.", show_default=False)],
+    loading: o.Loading,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     pairs: PairsFile = None,
@@ -45,8 +46,6 @@ def faces(
     ] = None,
     float32: Annotated[bool, Option("--float32", help="Never use bfloat16.")] = False,
     overwrite: o.Overwrite = False,
-    *,
-    loading: o.Loading,
 ) -> None:
     """Match pairs of faces with a linear read-out of a layer."""
     from repscope.analyses.faces import COST, Matching

@@ -8,10 +8,29 @@ from typer import Option
 
 from repscope.cli import options as o
 from repscope.cli import stimuli as s
-from repscope.cli.groups import with_groups
+from repscope.cli.groups import Group, with_groups
 from repscope.cli.running import load_model, messages, output_folder, progress_bars
 
 commands = typer.Typer()
+
+
+_MORE = "With --samples: further cells, for the total effects."
+_PAIRS = "Split the residual among pairs of factors."
+_STYLE = "The factor to resample for intervals. By default style."
+_PRECISION = "auto may use bfloat16, after a check."
+_EXACT = "Dimensions are exact up to this many values."
+# The keywords of the function.
+FACTORS = Group(
+    **s.SHOWING,
+    samples=(s.Samples, None),
+    total_effect_samples=(Annotated[int, Option(metavar="N", help=_MORE)], 0),
+    interactions=(Annotated[bool, Option("--interactions", help=_PAIRS)], False),
+    style=(Annotated[str | None, Option(metavar="FACTOR", help=_STYLE)], None),
+    position=(o.Position, None),
+    precision=(Annotated[str, Option(metavar="auto|float32", help=_PRECISION)], "auto"),
+    exact_size=(Annotated[int, Option(metavar="N", help=_EXACT)], 2**25),
+    seed=(o.Seed, 0),
+)
 
 
 @commands.command()
@@ -19,34 +38,11 @@ commands = typer.Typer()
 def factors(
     model: o.ModelName,
     described: s.DesignOptions,
+    options: Annotated[dict[str, Any], FACTORS],
+    loading: o.Loading,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
-    identity: s.Identity = None,
-    normalize: s.Normalize = False,
-    preprocess: s.Preprocess = False,
-    samples: s.Samples = None,
-    total_effect_samples: Annotated[
-        int, Option(metavar="N", help="With --samples: further cells, for the total effects.")
-    ] = 0,
-    interactions: Annotated[
-        bool, Option("--interactions", help="Split the residual among pairs of factors.")
-    ] = False,
-    style: Annotated[
-        str | None,
-        Option(metavar="FACTOR", help="The factor to resample for intervals. By default style."),
-    ] = None,
-    position: o.Position = None,
-    precision: Annotated[
-        str, Option(metavar="auto|float32", help="auto may use bfloat16, after a check.")
-    ] = "auto",
-    exact_size: Annotated[
-        int | None,
-        Option(metavar="N", help="Dimensions are exact up to this many values. By default 2^25."),
-    ] = None,
-    seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
-    *,
-    loading: o.Loading,
 ) -> None:
     """Split each stage's variance among viewpoint, style, colour, light and other factors."""
     design = s.design_from(described)
@@ -54,27 +50,14 @@ def factors(
     from repscope.report.factors import retrieval_table, share_table
     from repscope.studies.analysis_jobs import run_factors
 
-    options: dict[str, Any] = {
-        "identity": identity,
-        "normalize": normalize,
-        "preprocess": preprocess,
-        "samples": samples,
-        "total_effect_samples": total_effect_samples,
-        "interactions": interactions,
-        "style": style,
-        "position": o.parse_position(position),
-        "precision": precision,
-        "seed": seed,
-    }
-    if exact_size is not None:
-        options["exact_size"] = exact_size
+    options["position"] = o.parse_position(options["position"])
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
-            progress = bar(f"factors, {samples or design.size:,} images")
+            progress = bar(f"factors, {options['samples'] or design.size:,} images")
             layers = layer or loaded.stages()
             result = run_factors(folder, loaded, design, layers, progress, **options)
         print(share_table(result).to_string(index=False))
-        if identity is not None:
+        if (identity := options["identity"]) is not None:
             print(f"\nTop-1 retrieval of {identity} when only this changes:")
             print(retrieval_table(result).to_string(index=False))
 
@@ -85,6 +68,7 @@ def neighbors(
     model: o.ModelName,
     photos: Annotated[Path, Option(help="A folder of photographs to match.", show_default=False)],
     described: Annotated[dict[str, Any], s.DESIGN.without("photos", "pattern", "variations")],
+    loading: o.Loading,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     k: Annotated[int, Option("-k", min=1, help="How many neighbours to keep.")] = 5,
@@ -93,8 +77,6 @@ def neighbors(
     samples: s.Samples = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
-    *,
-    loading: o.Loading,
 ) -> None:
     """Find the rendered views that a layer takes each photograph for."""
     design = s.design_from(described)

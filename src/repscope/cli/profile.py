@@ -34,6 +34,7 @@ def profile(
     ],
     settings: Annotated[dict[str, Any], o.SETTINGS.without("effort")],
     described: Annotated[dict[str, Any], s.DESIGN.without("steps")],
+    showing: Annotated[dict[str, Any], s.SHOWING],
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     parts: Annotated[
@@ -53,9 +54,6 @@ def profile(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
     samples: s.Samples = None,
-    normalize: s.Normalize = False,
-    identity: s.Identity = None,
-    preprocess: s.Preprocess = False,
     input_shape: Annotated[
         list[str] | None,
         o.model_option("The shape of one input. Once for each model, with - for its own.", "C,H,W"),
@@ -97,9 +95,7 @@ def profile(
         loaded, numbers = _models(models, shapes, weights, pretrained, device), None
     study = Study(
         subjects(loaded, numbers, layer), parts and re.split(r"[,\s]+", parts.strip(", ")),
-        effort, units, references, design, samples,
-        {"normalize": normalize, "identity": identity, "preprocess": preprocess},
-        o.parse_settings(settings),
+        effort, units, references, design, samples, showing, o.parse_settings(settings),
     )  # fmt: skip
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:

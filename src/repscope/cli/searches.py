@@ -23,9 +23,8 @@ commands = typer.Typer()
 @with_groups
 def layers(
     model: o.ModelName,
-    stages: Annotated[bool, Option("--stages", help="List only the stages.")] = False,
-    *,
     loading: o.Loading,
+    stages: Annotated[bool, Option("--stages", help="List only the stages.")] = False,
 ) -> None:
     """List a model's layers, with their shapes and receptive fields."""
     loaded = load_model(model, **loading)
@@ -152,19 +151,14 @@ def _search(
     from repscope.studies.folder import Folder, result_name
     from repscope.studies.jobs import ChunkedJob, run_jobs
 
-    arguments, loaded, jobs = (
-        arguments | o.parse_settings(settings),
-        load_model(model, **loading),
-        [],
-    )
+    arguments |= o.parse_settings(settings)
+    loaded, jobs = load_model(model, **loading), []
     with messages.status("Reading the images and setting the energy"):
         for name in dict.fromkeys(layer or ["output"]):
             # A model for each read-out, so that a result does not depend on which others there are.
             own, name = with_readout(loaded, name, readout) if readout else (loaded, name)
             file = result_name(analysis.analysis, own.name, name, *suffix)
-            work = analysis(
-                own, name, earlier=Folder(output, overwrite).settings(file), **arguments
-            )
+            work = analysis(own, name, Folder(output, overwrite).settings(file), **arguments)
             jobs.append(ChunkedJob(file, lambda work, earlier: work, {"work": work}))
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
 from repscope.cli import options as o
 from repscope.cli.running import output_folder
@@ -15,39 +16,36 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 SOURCE = "A stored result, a folder of them, or a CSV table."
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="A folder for the result and its report.")
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a stored test.")]
 Permutations = Annotated[
-    int, typer.Option(min=1, help="How many to draw. If there are no more, the test is exact.")
+    int, Option(min=1, help="How many to draw. If there are no more, the test is exact.")
 ]
-Only = Annotated[
-    list[str] | None, typer.Option(metavar="MEASURE", help="Test this measure. Repeatable.")
+Only = Annotated[list[str] | None, Option(metavar="MEASURE", help="Test this measure. Repeatable.")]
+Key = Annotated[str, Option(metavar="COLUMN", help="The column of names in CSV tables.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A folder for the result and its report.")
 ]
-Key = Annotated[str, typer.Option(metavar="COLUMN", help="The column of names in CSV tables.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a stored test.")]
+Names = list[str] | None
 
 
 @commands.command()
 def compare(
-    a: Annotated[Path, typer.Argument(help=SOURCE)],
-    b: Annotated[Path | None, typer.Argument(help="The other side. By default A again.")] = None,
+    a: Annotated[Path, Argument(help=SOURCE)],
+    b: Annotated[Path | None, Argument(help="The other side. By default A again.")] = None,
     layer: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--layer", "-l", metavar="NAME", help="Once for both sides, or once for each."
-        ),
+        Names,
+        Option("--layer", "-l", metavar="NAME", help="Once for both sides, or once for each."),
     ] = None,
     model: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Likewise, the models to take. * matches anything."),
+        Names,
+        Option(metavar="NAME", help="Likewise, the models to take. * matches anything."),
     ] = None,
     paired: Annotated[
-        bool, typer.Option("--paired", help="Swap within each network, or unit or reference.")
+        bool, Option("--paired", help="Swap within each network, or unit or reference.")
     ] = False,
     only: Only = None,
     allow_mismatch: Annotated[
-        bool, typer.Option("--allow-mismatch", help="Accept other spaces, angles or energies.")
+        bool, Option("--allow-mismatch", help="Accept other spaces, angles or energies.")
     ] = False,
     key: Key = "model",
     permutations: Permutations = 10**6,
@@ -95,28 +93,28 @@ def _names(paths: tuple[Path, Path], *choices: tuple[list[str], list[str]]) -> t
 
 @commands.command()
 def correlate(
-    sources: Annotated[list[Path], typer.Argument(help=f"{SOURCE} One or more.")],
+    sources: Annotated[list[Path], Argument(help=f"{SOURCE} One or more.")],
     against: Annotated[
         str,
-        typer.Option(
+        Option(
             metavar="FILE|COLUMN|depth",
             help="A CSV table of performance, a column of the sources, or depth.",
         ),
     ],
     column: Annotated[
-        str | None, typer.Option(help="The performance, where its table has several numbers.")
+        str | None, Option(help="The performance, where its table has several numbers.")
     ] = None,
     layer: Annotated[
-        list[str] | None,
-        typer.Option("--layer", "-l", metavar="NAME", help="Take only this layer. Repeatable."),
+        Names,
+        Option("--layer", "-l", metavar="NAME", help="Take only this layer. Repeatable."),
     ] = None,
     model: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Take only these models. * matches anything."),
+        Names,
+        Option(metavar="NAME", help="Take only these models. * matches anything."),
     ] = None,
     only: Only = None,
     checkpoints: Annotated[
-        bool, typer.Option("--checkpoints", help="The networks are one run's: give no p-values.")
+        bool, Option("--checkpoints", help="The networks are one run's: give no p-values.")
     ] = False,
     key: Key = "model",
     permutations: Permutations = 10**5,

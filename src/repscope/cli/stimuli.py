@@ -55,6 +55,9 @@ Identity = Annotated[
     str | None,
     Option(metavar="FACTOR", help="The factor that names the object, for top-1 retrieval."),
 ]
+SHOWING = Group(
+    normalize=(Normalize, False), identity=(Identity, None), preprocess=(Preprocess, False)
+)
 
 SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
 # The options that each source takes.

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
 from repscope.cli import options as o
 from repscope.cli.groups import with_groups
@@ -27,24 +28,21 @@ Result = Annotated[
 def export(
     result: Result,
     model: o.ModelName,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")] = Path(
-        "export"
-    ),
+    loading: o.Loading,
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write.")] = Path("export"),
     kind: Annotated[
         list[str] | None,
-        typer.Option(help="Such as optimal or invariant_path. Repeatable. By default all."),
+        Option(help="Such as optimal or invariant_path. Repeatable. By default all."),
     ] = None,
     gamma: Annotated[
-        float, typer.Option(help="The monitor's, for a model whose input is linear in light.")
+        float, Option(help="The monitor's, for a model whose input is linear in light.")
     ] = 1.0,
     value_range: Annotated[
         tuple[float, float] | None,
-        typer.Option(metavar="BLACK WHITE", help="Input values. By default the model's own."),
+        Option(metavar="BLACK WHITE", help="Input values. By default the model's own."),
     ] = None,
-    readout: Annotated[Path | None, typer.Option(help="The matrix file of the search.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an export.")] = False,
-    *,
-    loading: o.Loading,
+    readout: Annotated[Path | None, Option(help="The matrix file of the search.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an export.")] = False,
 ) -> None:
     """Write a result's stimuli as PNGs for a monitor, with their predicted responses."""
     from repscope import results
@@ -71,19 +69,18 @@ def export(
 def evaluate(
     result: Result,
     model: o.ModelName,
+    loading: o.Loading,
     output: o.Output = Path("out"),
     layer: Annotated[
-        str | None, typer.Option("--layer", "-l", metavar="NAME", help="By default the result's.")
+        str | None, Option("--layer", "-l", metavar="NAME", help="By default the result's.")
     ] = None,
     units: Annotated[
         str | None,
-        typer.Option(help="One for each of the result's. By default the same ids or numbers."),
+        Option(help="One for each of the result's. By default the same ids or numbers."),
     ] = None,
     position: o.Position = None,
     readout: o.Readout = None,
     overwrite: o.Overwrite = False,
-    *,
-    loading: o.Loading,
 ) -> None:
     """Show a result's stimuli to another model, and store its responses and curves."""
     from repscope import results

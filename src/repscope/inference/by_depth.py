@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from repscope.inference.comparable import conditions
 from repscope.inference.measured import STEP
 from repscope.results import settings
 from repscope.results.catalogue import MEASURED
+from repscope.results.tables import layers_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,18 +127,9 @@ def stages_by_model(results: Iterable[xr.Dataset], analysis: str) -> dict[str, l
     found: dict[str, dict[str, Stage]] = defaultdict(dict)
     for result in results:
         if result.attrs.get("analysis") == analysis:
-            for stage in map(Stage, _layers(result, MEASURED[analysis].item)):
+            for stage in map(Stage, layers_of(result)):
                 found[stage.model].setdefault(stage.layer, stage)
     return {name: sorted(found[name].values(), key=lambda s: s.depth) for name in sorted(found)}
-
-
-def _layers(result: xr.Dataset, item: str) -> Iterator[xr.Dataset]:
-    """The parts of a concatenation, without the items that it padded them with."""
-    if axes := [axis for axis in ("model", "layer") if axis in result.dims]:
-        for index in range(result.sizes[axes[0]]):
-            yield from _layers(result.isel({axes[0]: index}), item)
-    elif (held := result["energy"].notnull().to_numpy()).any():
-        yield result if held.all() else result.isel({item: held})
 
 
 def matched(

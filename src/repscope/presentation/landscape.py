@@ -19,12 +19,18 @@ STANDARD_ERRORS = 4
 # Below this share of a rounded gradient, its own error hides a slope.
 FAINT = 0.03
 
+Counter = Callable[[Tensor], None]  # told the targets of every evaluation
+
+
+def no_count(targets: Tensor) -> None:
+    pass
+
 
 class Presentation(ABC):
     """From points to what a model is shown. A new one needs only `frame` and `__call__`."""
 
     frame: Window  # the part of the input that it fills
-    views = 1  # if it is random, how many fresh ones a value is the mean of
+    views = 1  # if it draws each row at random, how many draws a value is the mean of
 
     @abstractmethod
     def __call__(self, points: Tensor, targets: Tensor) -> Tensor:
@@ -48,7 +54,7 @@ class Landscape:
     evaluator: Evaluator
     objective: Objective
     repeats: int = 1  # evaluations behind each response of a noisy model
-    count: Callable[[Tensor], None] = lambda targets: None  # told of every evaluation
+    count: Counter = no_count
     precision: str = EXACT  # of its slopes. Its values are always exact.
 
     @property

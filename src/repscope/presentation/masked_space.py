@@ -1,12 +1,10 @@
 """A stimulus space behind a mask: the one place where a mask is applied."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from repscope.presentation.spaces import Space
-from repscope.search.sphere import dot, unit
+from repscope.search.sphere import dot
 
 SOLVER_STEPS, SOLVED = 500, 1e-12
 
@@ -28,9 +26,6 @@ class MaskedSpace(Space):
     def masked(self, patterns: Tensor) -> Tensor:
         return patterns * self._beside(patterns)
 
-    def unmasked(self, stimuli: Tensor) -> Tensor:
-        return self._open_part(stimuli / self._beside(stimuli))
-
     def patterns(self, points: Tensor) -> Tensor:
         return self._inner.filtered(self._open_part(super().patterns(points)))
 
@@ -48,16 +43,6 @@ class MaskedSpace(Space):
             before, error = error, dot(residual, residual)
             heading = residual + torch.where(unsolved, error / before, 0) * heading
         return points
-
-    def cosines_with(self, stimuli: Tensor) -> Callable[[Tensor], Tensor]:
-        directions = self.masked(unit(stimuli.flatten(1)).view_as(stimuli)).flatten(1)
-        squares = self.masked(torch.ones_like(stimuli)).flatten(1).square()
-
-        def cosines(patterns: Tensor) -> Tensor:
-            lengths = (patterns.flatten(1).square() @ squares.T).sqrt()
-            return patterns.flatten(1) @ directions.T / lengths.clamp_min(1e-30)
-
-        return cosines
 
     def _open_part(self, patterns: Tensor) -> Tensor:
         return patterns.where(self._beside(patterns) > 0, 0)

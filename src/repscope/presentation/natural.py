@@ -14,7 +14,7 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.models.fingerprint import fingerprint
 from repscope.models.inputs import InputMapping, Window
-from repscope.presentation.noise import noise_images
+from repscope.presentation.spaces import noise_images
 from repscope.stimuli.files import content_hash
 from repscope.stimuli.images import named_images, read_image
 from repscope.stimuli.patches import Photographs, photographs

@@ -1,4 +1,4 @@
-"""Natural images, shown once to a whole layer to find what each unit prefers."""
+"""Noise and natural images, shown once to a whole layer to find what each unit prefers."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
@@ -15,8 +15,12 @@ from repscope.models.forward import Forward
 from repscope.models.graph.fields import structural_window
 from repscope.models.graph.layers import site
 from repscope.models.inputs import Window
+from repscope.presentation.calibration import patch_length
+from repscope.presentation.energy import Energy
 from repscope.presentation.selection import MostActive, Units, choose_units
 from repscope.presentation.settings import Settings
+from repscope.presentation.spaces import make_space, noise_images
+from repscope.search.sphere import unit
 
 TOP = 4  # the natural images kept for each unit
 
@@ -30,11 +34,12 @@ class BestImages(NamedTuple):
 
 
 class Screening:
-    """What a layer makes of natural images. No unit's part depends on which are measured."""
+    """What a layer makes of them. No unit's part depends on which are measured."""
 
     def __init__(self, evaluator: Evaluator, settings: Settings) -> None:
         natural, patches = settings.images, settings.effort.patches
-        self._evaluator, self._natural = evaluator, natural
+        self._evaluator, self._natural, self._settings = evaluator, natural, settings
+        self._best_noise: Callable[..., tuple[Tensor, Tensor]] = cache(self._rank_noise)
         self._mapping, self._site = evaluator.model.mapping, evaluator.site
         # Images that cannot be shown whole each give at least one patch.
         self._patches = patches if natural.whole_names else max(patches, len(natural.names))
@@ -45,14 +50,22 @@ class Screening:
         if self._moves:
             self._own = int(np.dot(self._site.position, (self._site.layer.grid[1], 1)))
 
-    def screen(self, window: Window) -> Window:
+    def _screen(self, window: Window) -> Window:
         """A window around a unit's own, that it shares with the rest of the layer."""
         shared = self._mapping.window if self._site.layer.is_flat else self._evaluator.field()
         return shared if self._natural.covers(shared) else window
 
+    def noise(self, number: int, window: Window, energy: Energy) -> Tensor:
+        """A unit's best noise images in its window, and then its worst."""
+        screen = self._screen(window)
+        # In a larger screen, the search's own energy would be too faint.
+        own = energy.of(self._mapping.values_in(window)) if screen == window else None
+        images, ranks = self._best_noise(screen, own)
+        return window.inside(screen).of(images[ranks[:, number]])
+
     def candidates(self, number: int, window: Window) -> tuple[Tensor, list[str]]:
         """A unit's likeliest natural stimuli in its window, less the blank, and their images."""
-        screen, natural = self.screen(window), self._natural
+        screen, natural = self._screen(window), self._natural
         chosen = self._best_patches(screen)[:, number].numpy()
         stimuli = [window.inside(screen).of(natural.patches(screen, chosen))]
         names = [natural.names[image] for image in natural.sources(screen, chosen)]
@@ -75,6 +88,16 @@ class Screening:
         blank = self._responses(self._mapping.blank[None])[0, :, self._own]
         gains = (self._best_images.mean - blank).nan_to_num(-torch.inf)
         return gains.argsort(descending=True, stable=True)[: units.count].tolist()
+
+    def _rank_noise(self, screen: Window, energy: float | None) -> tuple[Tensor, Tensor]:
+        evaluator, settings, device = self._evaluator, self._settings, self._evaluator.model.device
+        space = make_space((self._mapping.frame[0], *screen.size), device=device, **settings.space)
+        images = noise_images(settings.effort.noise, space.shape, settings.seed).to(device)
+        energy = energy or patch_length(evaluator, settings, screen)
+        images = space.patterns(energy * unit(space.points(images)))
+        responses = evaluator.responses(images, screen, evaluator.precisions[-1])
+        ranks = responses.nan_to_num(-torch.inf).argsort(dim=0, descending=True, stable=True)
+        return images, torch.cat([ranks[: settings.effort.starts], ranks[-1:]])
 
     def _rank_patches(self, screen: Window) -> Tensor:
         """The numbers (rank, unit) of each unit's best patches, no two from one image."""
@@ -120,7 +143,7 @@ class Screening:
         if self._moves:
             maps = self._forward(inputs)[0].flatten(2)
             return maps[:, :, layer.first_patch :][:, :, : np.prod(layer.grid)].float().cpu()
-        window = self.screen(self._mapping.window)
+        window = self._screen(self._mapping.window)
         stimuli = window.of(inputs - self._mapping.blank)
         return self._evaluator.responses(stimuli, window).cpu()[..., None]
 

@@ -5,7 +5,7 @@ A pattern has a channel axis, and any number of others.
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -14,14 +14,14 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 
-from repscope.search.sphere import unit
-
 # As results record them. Amplitude falls as 1/f to the exponent. The gains are the relative
 # contrast of photographs along luminance, red against blue, and green against both.
 SPACES: dict[str, dict[str, Any]] = {
     "pixel": {"name": "pixel"},
     "natural": {"name": "natural", "exponent": 0.75, "colour_gains": [1.0, 0.3, 0.15]},
 }
+# Those of noise images: from white to very smooth.
+NOISE_EXPONENTS = (0.0, 0.75, 1.5, 2.0)
 
 
 class Space:
@@ -49,15 +49,6 @@ class Space:
     def masked(self, patterns: Tensor) -> Tensor:
         """What is shown of each pattern."""
         return patterns
-
-    def unmasked(self, stimuli: Tensor) -> Tensor:
-        """The patterns behind stimuli, as far as they show."""
-        return stimuli
-
-    def cosines_with(self, stimuli: Tensor) -> Callable[[Tensor], Tensor]:
-        """A function from patterns to the cosines (pattern, row) of what each row shows of them."""
-        directions = unit(stimuli.flatten(1))
-        return lambda patterns: unit(patterns.flatten(1)) @ directions.T
 
     @cached_property
     def rounded(self) -> "Space":
@@ -118,6 +109,15 @@ def make_space(
 ) -> Space:
     """The space that a record describes."""
     return Space(shape) if name == "pixel" else NaturalSpace(shape, device=device, **parameters)
+
+
+def noise_images(count: int, shape: tuple[int, ...], seed: int) -> Tensor:
+    """About `count` images (n, *shape). Half are the negatives of the rest."""
+    size = (len(NOISE_EXPONENTS), max(count // (2 * len(NOISE_EXPONENTS)), 1), math.prod(shape))
+    white = torch.from_numpy(np.random.default_rng(seed).standard_normal(size, np.float32))
+    spaces = (NaturalSpace(shape, exponent, (1.0, 0.6, 0.6)) for exponent in NOISE_EXPONENTS)
+    images = torch.cat([space.patterns(z) for space, z in zip(spaces, white, strict=True)])
+    return torch.cat([images, -images])
 
 
 def _cosines(size: int) -> np.ndarray:

@@ -43,7 +43,7 @@ class PlainSite:
 
     @devices.measuring()
     def __init__(self, model: Model, site: Site, channels: list[int] | None = None) -> None:
-        self._model, self._site, self._channels = checked_model(model), site, channels
+        self._model, self._site, self._columns = checked_model(model), site, site.columns(channels)
         self.batch_size = devices.batch_size(model.device, 3 * max(model.trace.activation_bytes))
         self.is_noisy = is_noisy(model, self._once)
 
@@ -57,10 +57,7 @@ class PlainSite:
     def _once(self, inputs: Tensor) -> Tensor:
         parts = inputs.split(self.batch_size)
         responses = torch.cat([plain_responses(self._model, self._site, x).cpu() for x in parts])
-        if self._channels is None:
-            return responses
-        by_channel = responses.view(len(inputs), self._site.layer.shape[0], -1)
-        return by_channel[:, self._channels].flatten(1)
+        return responses[:, self._columns]
 
 
 def whole_inputs(

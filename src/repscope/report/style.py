@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 import xarray as xr
 
 from repscope.errors import RepscopeError
+from repscope.results.tables import layers_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,22 +69,7 @@ def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:
     for name in variables:
         if any(name not in result for result in listed):
             raise RepscopeError(f"This figure needs a result that holds {name}.")
-    # A concatenation of results holds several layers or models.
-    for axis in ("model", "layer"):
-        listed = [
-            part
-            for result in listed
-            for part in (
-                [result.isel({axis: i}) for i in range(result.sizes[axis])]
-                if axis in result.dims
-                else [result]
-            )
-        ]
-    # It pads the units that one of its parts lacks. Dropping them copies all the others.
-    for index, result in enumerate(listed):
-        if "energy" in result and result["energy"].isnull().any():
-            listed[index] = result.dropna(result["energy"].dims[0], subset=["energy"])
-    return sorted(listed, key=place_in_order)
+    return sorted((part for result in listed for part in layers_of(result)), key=place_in_order)
 
 
 def place_in_order(result: xr.Dataset) -> tuple[str, float, float]:

@@ -1,6 +1,7 @@
 """Results as tables."""
 
 import os
+from collections.abc import Iterator
 
 import pandas as pd
 import xarray as xr
@@ -28,6 +29,17 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     narrow = result.drop_dims(set(result.dims) - set(order))
     frame = narrow.to_dataframe(dim_order=order).reset_index()
     return frame[[*labels, *rows, *frame.columns.drop([*labels, *rows])]]
+
+
+def layers_of(result: xr.Dataset) -> Iterator[xr.Dataset]:
+    """Each model's and layer's part of a concatenation, without the items that padded it."""
+    if axes := [axis for axis in ("model", "layer") if axis in result.dims]:
+        for index in range(result.sizes[axes[0]]):
+            yield from layers_of(result.isel({axes[0]: index}))
+    elif "energy" not in result or (held := result["energy"].notnull()).all():
+        yield result
+    elif held.any():  # only then, as it copies all the others
+        yield result.isel({held.dims[0]: held.to_numpy()})
 
 
 def _as_text(cell: object) -> object:

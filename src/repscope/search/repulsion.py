@@ -12,6 +12,7 @@ POWER = 4
 # A point this far below its floor stops moving sideways, until it has climbed back.
 LOST = 0.2
 HALVINGS = 10
+PUSHES = [0.68**count for count in range(10)]  # radians
 
 
 def spread(
@@ -76,4 +77,13 @@ def _repulsion(points: Tensor) -> Tensor:
 
 
 def push_apart(optimiser: Optimiser, problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
+    """Points (set, k, size) that have been climbed and pushed apart in turn, ever less far.
+
+    Where the peak is a whole surface, as for a distance, each climb undoes only the part of a push
+    that left it.
+    """
+    runners = targets.repeat_interleave(points.shape[1])
+    for stride in PUSHES:
+        points = optimiser.climb(problem, unit(points.flatten(0, 1)), runners).view_as(points)
+        points = points + stride * unit(reject(_repulsion(points), points))
     return points

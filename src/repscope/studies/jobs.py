@@ -1,20 +1,7 @@
 """A study as a list of independent jobs, each with a stored result.
 
-Running the same list again does only what is not stored yet. A stored result is reused only if
-everything that decides it matches, and one that does not match stops the run before any job starts.
-A job that fails is reported and loses no other.
-
->>> jobs = [
-...     Job("jobs/colors", factors, {"model": model, "design": colors()}, algorithm=1),
-...     ChunkedJob("jobs/units", Tuning, {"model": model, "images": patches}),
-... ]  # doctest: +SKIP
->>> with Folder("out").held() as folder:  # doctest: +SKIP
-...     outcome = run_jobs(jobs, folder, executor(workers, scheduler))  # from cluster.py
-...     folder.write("summary", summarise(map(folder.read, outcome.finished)))
->>> outcome.check()  # doctest: +SKIP
-
-The report has sections only for the results at the top of the folder. So a study of many jobs names
-them into a subfolder, and writes one result of its own at the top, whose analysis has a template.
+Running the same list again does only what is not stored yet. A stored result that does not match
+stops the run before any job starts. A job that fails is reported, and loses no other.
 
 On a cluster, only this process writes results. Functions and arguments are pickled, so give each
 model, design and large array as an argument of its own, the same object to every job that needs

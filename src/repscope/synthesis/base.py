@@ -3,9 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import psutil
@@ -16,14 +16,17 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.models import devices
 from repscope.models.evaluator import Evaluator
+from repscope.models.graph.layers import Position
 from repscope.models.inputs import Window
 from repscope.models.model import Model
 from repscope.presentation.energy import UNRESOLVED, Energy
 from repscope.presentation.fixed_energy import Aperture, FixedEnergy
-from repscope.presentation.landscape import Landscape
+from repscope.presentation.landscape import Counter, Landscape, no_count
 from repscope.presentation.objectives import Objective
 from repscope.presentation.resolving import KEEP, LEAST_BUDGET, resolve
-from repscope.presentation.screening import Screening
+from repscope.presentation.screening import TOP, Screening
+from repscope.presentation.selection import Units
+from repscope.presentation.settings import OPTIONS
 from repscope.progress import Progress
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
@@ -39,41 +42,37 @@ IMAGE = ("channel", "y", "x")
 Variables = dict[str, tuple[tuple[str, ...], Any]]  # dimensions after the first, and the data
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Items that are searched together. Target i is `items[i]`."""
+class Workload(NamedTuple):
+    """About what one item takes and keeps."""
 
-    items: list[int]
-    presentation: FixedEnergy
-    optimiser: Optimiser
-    noise: SeededNoise
-    repeats: int  # the evaluations behind each response
-    count: Callable[[Tensor], None]
-
-    @property
-    def targets(self) -> Tensor:
-        return self.presentation.targets
-
-    def landscape(self, evaluator: Evaluator, objective: Objective) -> Landscape:
-        return Landscape(self.presentation, evaluator, objective, self.repeats, self.count)
+    climbs: float
+    angles: int = 0  # of its two paths
+    samples: int = 0  # in its sets
+    stimuli: int = 1  # besides those
 
 
 class Synthesis(ABC):
-    """A `Chunked` analysis of units or references. `earlier` is as in `resolve`."""
+    """A `Chunked` analysis of units or references.
+
+    Its keywords are the options of a search, and its own class attributes. Results store those of
+    the attributes that are `recorded`. `earlier` is as in `resolve`.
+    """
 
     analysis: ClassVar[str]
+    recorded: ClassVar[tuple[str, ...]] = ()
     stimuli_each: ClassVar[int]  # about how many an item holds at once
+    position: ClassVar[Position] = None  # its default
+    units: Units = None
 
     @devices.measuring()
     def __init__(
-        self,
-        model: Model,
-        layer: str | None,
-        earlier: Mapping[str, Any] | None = None,
-        **options: Any,
+        self, model: Model, layer: str | None = None, earlier: Any = None, **keywords: Any
     ) -> None:
+        options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
+        vars(self).update(keywords)
         self.model, self.dimension = model, ANALYSES[self.analysis].item
-        self.evaluator = Evaluator(model, layer, options.get("position"))
+        position = options.get("position")
+        self.evaluator = Evaluator(model, layer, self.position if position is None else position)
         self.settings = resolve(self.evaluator, options, earlier)
         self.screening = Screening(self.evaluator, self.settings)
         self.items = self._choose()
@@ -84,7 +83,7 @@ class Synthesis(ABC):
 
     @abstractmethod
     def _choose(self) -> list[int]:
-        """The numbers of the items."""
+        """Check the analysis's own arguments, and give the numbers of its items."""
 
     @abstractmethod
     def _default_energy(self) -> Energy: ...
@@ -93,18 +92,10 @@ class Synthesis(ABC):
     def aperture(self, item: int) -> Aperture: ...
 
     @abstractmethod
-    def _measure(self, batch: Batch) -> Variables: ...
+    def _measure(self, batch: "Batch") -> Variables: ...
 
     @abstractmethod
-    def _stimuli(self) -> dict[str, int]:
-        """How many stimuli an item has along each dimension that `keep` may drop, or under ""."""
-
-    @abstractmethod
-    def _runs(self) -> tuple[float, int, int]:
-        """About how many climbs an item takes, and its angles and the members of its sets."""
-
-    def _own_settings(self) -> dict[str, Any]:
-        return {}
+    def _workload(self) -> Workload: ...
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         return {}
@@ -113,7 +104,8 @@ class Synthesis(ABC):
         layer = self.evaluator.site.layer
         place = {"model": self.model.record(), "layer": layer.name, "depth": layer.depth}
         version = {"algorithm": ANALYSES[self.analysis].algorithm}
-        return place | self.settings.record() | version | self._own_settings()
+        own = {name: getattr(self, name) for name in self.recorded}
+        return place | self.settings.record() | version | own
 
     def chunks(
         self, skip: Collection[int] = (), progress: Progress | None = None
@@ -122,7 +114,7 @@ class Synthesis(ABC):
         meter = Meter(progress, len(todo))
         for apertures in self._groups(todo):
             with devices.measuring():
-                batch = self.batch(apertures, meter.count)
+                batch = Batch(self, apertures, meter.count)
                 window = batch.presentation.windows[0]
                 meter.start(len(apertures), self.evaluations_each(window))
                 try:
@@ -135,30 +127,18 @@ class Synthesis(ABC):
 
     def evaluations_each(self, window: Window) -> float:
         """About how many an item takes, for progress bars and for the order of jobs."""
-        (climbs, angles, samples), size = self._runs(), self.model.mapping.values_in(window)
-        return self._optimiser(size).evaluations(climbs, angles * path_runs(size), samples)
-
-    def batch(
-        self, apertures: Mapping[int, Aperture], count: Callable[[Tensor], None] = lambda _: None
-    ) -> Batch:
-        """These items, whose windows have one size."""
-        model, settings, items = self.model, self.settings, list(apertures)
-        presentation = FixedEnergy(
-            list(apertures.values()), settings.space, model.mapping, model.device, settings.in_range
-        )
-        size, noise = presentation.space.size, SeededNoise(settings.seed, items)
-        repeats = max(self._budget(size) // 10, 100) if self.evaluator.is_noisy else 1
-        return Batch(items, presentation, self._optimiser(size), noise, repeats, count)
+        (climbs, angles, samples, _), size = self._workload(), self.model.mapping.values_in(window)
+        return self.optimiser(size).evaluations(climbs, angles * path_runs(size), samples)
 
     def keeps(self, dimension: str) -> bool:
         return dimension in KEEP[self.settings.keep]
 
-    def _optimiser(self, size: int) -> Optimiser:
+    def optimiser(self, size: int) -> Optimiser:
         if self.model.gradients:
             return Ascent(self.settings.effort)
-        return Evolution(self._budget(size), self.evaluator.is_noisy)
+        return Evolution(self.budget(size), self.evaluator.is_noisy)
 
-    def _budget(self, size: int) -> int:
+    def budget(self, size: int) -> int:
         return self.settings.budget or max(BUDGET * size, LEAST_BUDGET)
 
     @devices.measuring()
@@ -177,15 +157,17 @@ class Synthesis(ABC):
             parts = np.array_split(list(apertures), math.ceil(len(apertures) / at_once))
             groups += [{item: apertures[item] for item in part.tolist()} for part in parts]
         for group in groups if self.settings.in_range else ():
-            self.batch(group)  # refuses an energy that cannot fit, before any search
+            Batch(self, group)  # refuses an energy that cannot fit, before any search
         return groups
 
     def _check_memory(self) -> None:
         """A result that could not be held at the end is refused at the start."""
         size = self.model.mapping.values_in(self.aperture(self.items[0]).window)
-        if size < 2 and "angle" in self._stimuli():
+        _, angles, samples, kept = self._workload()
+        if angles and size < 2:
             raise RepscopeError("This field holds a single value, so no path can leave a stimulus.")
-        kept = sum(n for axis, n in self._stimuli().items() if not axis or self.keeps(axis))
+        counts = {"rank": TOP, "angle": 2 * angles, "sample": samples}
+        kept += sum(count for dimension, count in counts.items() if self.keeps(dimension))
         # Four bytes a value, and joining the chunks holds each one twice.
         needed, memory = 2 * 4 * len(self.items) * kept * size, psutil.virtual_memory().total
         if needed > memory:
@@ -195,7 +177,7 @@ class Synthesis(ABC):
                 "once."
             )
 
-    def _result(self, batch: Batch, variables: Variables) -> xr.Dataset:
+    def _result(self, batch: "Batch", variables: Variables) -> xr.Dataset:
         """A chunk of the result, from variables that have a row for each item."""
         shown, layer = batch.presentation, self.evaluator.site.layer
         windows = np.reshape(shown.windows, (len(batch.items), -1))
@@ -216,6 +198,24 @@ class Synthesis(ABC):
             precision=self.evaluator.precisions[-1],
             device=self.model.device.type,
         )
+
+
+class Batch:
+    """Items that are searched together, as their windows have one size. Target i is `items[i]`."""
+
+    def __init__(
+        self, work: Synthesis, apertures: Mapping[int, Aperture], count: Counter = no_count
+    ) -> None:
+        model, settings, each = work.model, work.settings, list(apertures.values())
+        self.work, self.items, self._count = work, list(apertures), count
+        shown = FixedEnergy(each, settings.space, model.mapping, model.device, settings.in_range)
+        self.presentation, self.targets, size = shown, shown.targets, shown.space.size
+        self.optimiser, self.noise = work.optimiser(size), SeededNoise(settings.seed, self.items)
+        # The evaluations behind each response.
+        self.repeats = max(work.budget(size) // 10, 100) if work.evaluator.is_noisy else 1
+
+    def landscape(self, evaluator: Evaluator, objective: Objective) -> Landscape:
+        return Landscape(self.presentation, evaluator, objective, self.repeats, self._count)
 
 
 def statuses(is_ok: Tensor | np.ndarray, otherwise: str) -> np.ndarray:

@@ -6,20 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.measures.populations import ssim
 from repscope.models import devices
-from repscope.models.model import Model
 from repscope.presentation.calibration import patch_length
 from repscope.presentation.energy import Energy
 from repscope.presentation.fixed_energy import Aperture, aperture
 from repscope.presentation.natural import UNRELATED
 from repscope.presentation.objectives import Distance, median_distance
 from repscope.presentation.references import References, load_references
-from repscope.presentation.selection import Units
 from repscope.search.problem import values_of
 from repscope.search.sphere import unit
 from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, statuses
@@ -30,31 +27,24 @@ ROUNDED = 8  # the stimuli on which rounding is measured
 
 
 class PopulationSynthesis(Synthesis):
-    def __init__(
-        self,
-        model: Model,
-        layer: str | None,
-        references: References,
-        units: Units,
-        smoothness: float,
-        **options: Any,
-    ) -> None:
-        if not 0 <= smoothness < math.inf:
-            raise RepscopeError(f"smoothness must be 0 or more, not {smoothness}.")
-        self._given, self._units, self.smoothness = references, units, smoothness
-        self._scales: dict[float, tuple[float, dict[str, float]]] = {}
-        super().__init__(model, layer, **options)
+    references: References
+    smoothness = 0.0
 
     def _choose(self) -> list[int]:
-        self.units = None if self._units is None else self.screening.choose(self._units)
-        self._field = self.evaluator.shared_field(self.units)
+        if not 0 <= self.smoothness < math.inf:
+            raise RepscopeError(f"smoothness must be 0 or more, not {self.smoothness}.")
+        self._scales: dict[float, tuple[float, dict[str, float]]] = {}
+        self.channels = None if self.units is None else self.screening.choose(self.units)
+        self._columns = self.evaluator.site.columns(self.channels)
+        self._field = self.evaluator.shared_field(self.channels)
         self.window = self.aperture(0).window
-        self.references, self.names = load_references(
-            self._given, self.model.mapping, self.settings, self.window
+        mapping = self.model.mapping
+        self.patterns, self.names = load_references(
+            self.references, mapping, self.settings, self.window
         )
-        content = self.references.numpy().tobytes() + ascii(self.names).encode()
-        self._digest = hashlib.sha256(content).hexdigest()
-        return list(range(len(self.references)))
+        content = self.patterns.numpy().tobytes() + ascii(self.names).encode()
+        self.digest = hashlib.sha256(content).hexdigest()
+        return list(range(len(self.patterns)))
 
     def _default_energy(self) -> Energy:
         length = patch_length(self.evaluator, self.settings, self.window)
@@ -63,15 +53,16 @@ class PopulationSynthesis(Synthesis):
     def aperture(self, item: int) -> Aperture:
         return aperture(self.evaluator, self.settings, self._field, f"reference {item}")
 
-    def _own_settings(self) -> dict[str, Any]:
+    def record(self) -> dict[str, Any]:
         # More natural patches only add to the list. The user's own must be the same ones.
-        digest = None if isinstance(self._given, int) else self._digest
-        return {"references": digest, "units": self.units, "smoothness": self.smoothness}
+        digest = None if isinstance(self.references, int) else self.digest
+        own = {"references": digest, "units": self.channels, "smoothness": self.smoothness}
+        return super().record() | own
 
     @devices.measuring()
     def is_dead(self) -> bool:
         """Whether the layer gives one response to all natural images. Two nearly always tell."""
-        batch = self.batch({0: self.aperture(0)})
+        batch = Batch(self, {0: self.aperture(0)})
         responses = (self._unrelated(batch, 0, count)[1] for count in (2, UNRELATED))
         return not any((each != each[0]).any() for each in responses)
 
@@ -83,7 +74,7 @@ class PopulationSynthesis(Synthesis):
                 self._scales[energy] = self._measure_scale(batch, target)
         scales = centres.new_tensor([self._scales[energy][0] for energy in energies])
         goals = self._responses(batch, batch.presentation.stimuli(centres))
-        return Distance(self._columns(), goals, scales, self._scales[energies[0]][1])
+        return Distance(self._columns, goals, scales, self._scales[energies[0]][1])
 
     def _measure_scale(self, batch: Batch, target: int) -> tuple[float, dict[str, float]]:
         """The median distance at a target's energy, and the share of it that rounding moves."""
@@ -96,29 +87,19 @@ class PopulationSynthesis(Synthesis):
         errors = {}
         for precision in self.evaluator.precisions[1:]:
             rounded = self.evaluator.responses(stimuli[:ROUNDED], self.window, precision)
-            shifts = (rounded[:, self._columns()] - responses[:ROUNDED]).norm(dim=1)
+            shifts = (rounded[:, self._columns] - responses[:ROUNDED]).norm(dim=1)
             errors[precision] = float(shifts.mean()) / scale
         return scale, errors
 
     def _unrelated(self, batch: Batch, target: int, count: int) -> tuple[Tensor, Tensor]:
         """Natural patches as a target would show them, and the responses to those."""
-        stimuli = batch.presentation.as_shown(
-            self.settings.images.unrelated(self.window, count), target
-        )
+        patches = self.settings.images.unrelated(self.window, count)
+        stimuli = batch.presentation.as_shown(patches, target)
         return stimuli, self._responses(batch, stimuli)
 
     def _responses(self, batch: Batch, stimuli: Tensor) -> Tensor:
         responses = self.evaluator.responses(stimuli, self.window, repeats=batch.repeats)
-        return responses[:, self._columns()]
-
-    def _columns(self) -> Tensor | slice:
-        """Where the chosen channels are in the site's vector."""
-        if self.units is None:
-            return slice(None)
-        site = self.evaluator.site
-        each = math.prod(site.layer.shape[1:]) if site.position == "all" else 1
-        columns = torch.tensor(self.units)[:, None] * each + torch.arange(each)
-        return columns.flatten().to(self.model.device)
+        return responses[:, self._columns]
 
 
 class ReferenceResponses:
@@ -126,12 +107,11 @@ class ReferenceResponses:
 
     def __init__(self, work: PopulationSynthesis, batch: Batch) -> None:
         self._work, self._batch = work, batch
-        self.centres = batch.presentation.nearest(work.references[batch.items])
+        self.centres = batch.presentation.nearest(work.patterns[batch.items])
         distance = work.distance(batch, self.centres)
         self.landscape = batch.landscape(work.evaluator, distance)
-        self.smoothed = batch.landscape(
-            work.evaluator, replace(distance, smoothness=work.smoothness)
-        )
+        smoothed = replace(distance, smoothness=work.smoothness)
+        self.smoothed = replace(self.landscape, objective=smoothed)
 
     def inversions(self, noise: Tensor) -> Tensor:
         """Points that match each reference's responses, from noise (reference, sample, size)."""

@@ -8,16 +8,13 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.models.model import Model
 from repscope.presentation.calibration import unit_energy
 from repscope.presentation.energy import Energy
 from repscope.presentation.fixed_energy import Aperture, aperture
 from repscope.presentation.objectives import Objective, Response
-from repscope.presentation.screening import TOP
-from repscope.presentation.selection import Units
 from repscope.search.problem import Found
-from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, statuses
-from repscope.synthesis.starts import Starts, require_finite
+from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, Workload, statuses
+from repscope.synthesis.starts import from_natural, from_noise, top_images
 
 ROUNDING = 1e-5  # of the blank's response
 
@@ -25,15 +22,10 @@ ROUNDING = 1e-5  # of the blank's response
 class UnitSynthesis(Synthesis):
     stimuli_each = 20
 
-    def __init__(self, model: Model, layer: str | None, units: Units, **options: Any) -> None:
-        self._units = units
-        super().__init__(model, layer, **options)
-        self.starts = Starts(self.evaluator, self.settings, self.screening)
-
     def _choose(self) -> list[int]:
         if self.evaluator.site.position == "all":
             raise RepscopeError('A unit has one position: give (row, column), "cls" or "mean".')
-        return self.screening.choose(self._units)
+        return self.screening.choose(self.units)
 
     def _default_energy(self) -> Energy:
         return unit_energy(self.evaluator, self.settings)
@@ -42,11 +34,8 @@ class UnitSynthesis(Synthesis):
         field = self.evaluator.field(item)
         return aperture(self.evaluator, self.settings, field, f"unit {item}", unit=item)
 
-    def _stimuli(self) -> dict[str, int]:
-        return {"": 1, "rank": TOP}
-
-    def _runs(self) -> tuple[float, int, int]:
-        return 1.3 if self.model.gradients else 2, 0, 0
+    def _workload(self) -> Workload:
+        return Workload(1.3 if self.model.gradients else 2)
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         if not (ids := self.evaluator.site.layer.ids):
@@ -58,21 +47,29 @@ class UnitSynthesis(Synthesis):
 class UnitResponses:
     """The `landscape` of a batch's responses, with those to the blank and to natural images."""
 
-    def __init__(self, work: UnitSynthesis, batch: Batch) -> None:
-        self._work, self._batch, units = work, batch, batch.targets.new_tensor(batch.items)
-        self.objective = Response(units)
-        self.landscape = batch.landscape(work.evaluator.focused(units), self.objective)
-        nothing = torch.zeros_like(batch.presentation.blanks[:1])
-        blank = work.evaluator.responses(
-            nothing, batch.presentation.windows[0], repeats=batch.repeats
-        )
-        self.baseline = blank[0, units]
-        require_finite(self.landscape, self.baseline, batch.items, "the blank")
-        self.natural = work.starts.top_images(batch, self.landscape)
+    def __init__(self, batch: Batch) -> None:
+        self._batch, evaluator, shown = batch, batch.work.evaluator, batch.presentation
+        self.objective = Response(units := batch.targets.new_tensor(batch.items))
+        self.landscape = batch.landscape(evaluator.focused(units), self.objective)
+        blank = (0 * shown.blanks[:1], shown.windows[0])
+        self.baseline = evaluator.responses(*blank, repeats=batch.repeats)[0, units]
+        self._require_finite(self.baseline, "the blank")
+        self.natural = top_images(batch, self.landscape) if batch.work.settings.images else None
 
     def starts(self) -> Tensor:
         """Points (unit, start, size): the best noise images, and last the best natural one."""
-        return self._work.starts.points(self._batch, self.landscape, self.baseline, self.natural)
+        batch, landscape, targets = self._batch, self.landscape, self._batch.targets
+        starts, worst = from_noise(batch)
+        if (stuck := landscape.lacks_gradient(starts[:, 0], targets)).any():
+            self._require_finite(values := landscape.value(starts[:, 0], targets), "noise")
+            # A unit that noise moves, and that has no gradient, is not merely silent.
+            for target in targets[stuck & (values > landscape.value(worst, targets))].tolist():
+                raise landscape.evaluator.no_gradient(f"unit {batch.items[target]}'s is zero")
+        if self.natural:
+            starts[:, -1] = from_natural(
+                batch, landscape, self.baseline, self.natural, starts[:, 0]
+            )
+        return starts
 
     def optima(self, starts: Tensor | None = None, objective: Objective | None = None) -> Found:
         """Each unit's best point, by default for its response, and its response there."""
@@ -83,7 +80,7 @@ class UnitResponses:
 
     def exceeds(self, gains: Tensor, points: Tensor) -> Tensor:
         """Whether each gain over the blank is more than rounding, and than noise at its point."""
-        require_finite(self.landscape, gains, self._batch.items, "the stimuli searched")
+        self._require_finite(gains, "the stimuli searched")
         margin = self.landscape.margin(points, self._batch.targets)
         return gains > ROUNDING * self.baseline.abs() + margin
 
@@ -106,8 +103,16 @@ class UnitResponses:
         if natural:
             variables["natural_response"] = (("rank",), natural.responses)
             variables["natural_source"] = (("rank",), natural.sources)
-            if self._work.keeps("rank"):
+            if self._batch.work.keeps("rank"):
                 shown = self._batch.presentation
                 inputs = shown.space.masked(natural.patterns) + shown.blanks[:, None]
                 variables["natural_top"] = (("rank", *IMAGE), inputs)
         return variables
+
+    def _require_finite(self, responses: Tensor, shown: str) -> None:
+        for target in self._batch.targets[~responses.isfinite()].tolist():
+            unit, layer = self._batch.items[target], self.landscape.evaluator.site.layer
+            raise RepscopeError(
+                f"Unit {unit} of layer {layer.name!r} gives NaN or infinity for {shown}. Look for "
+                "a division by zero in the model."
+            )

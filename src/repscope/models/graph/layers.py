@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError, unknown
@@ -80,6 +81,13 @@ class Site:
         units = None if channel is None else (channel, channel + 1)
         parts = dict(zip(self.layer.axes, (None, units, *self.bounds), strict=False))
         return tuple(span(parts[axis], size) for axis, size in enumerate(self.layer.node.shape))
+
+    def columns(self, channels: Sequence[int] | None) -> Tensor | slice:
+        """Where some channels, or all, are in the site's vector."""
+        if channels is None:
+            return slice(None)
+        each = math.prod(self.layer.shape[1:]) if self.position == "all" else 1
+        return (torch.tensor(channels)[:, None] * each + torch.arange(each)).flatten()
 
     def vector(self, part: Tensor) -> Tensor:
         """Responses (input, unit), from that region of the returned tensor."""
