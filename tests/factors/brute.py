@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from repscope.variance import Decomposition, Layout
+from repscope.variance.decomposition import Decomposition
+from repscope.variance.layout import Layout
 
 
 def grid(*shape):

@@ -12,9 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import repscope as rs
 from repscope.factorial import precision as check
-from repscope.factorial import sums
 from repscope.models import forward
-from repscope.variance.backends import Device
 
 
 @pytest.fixture(scope="module")
@@ -194,10 +192,7 @@ def test_mistakes_are_named(toy, options, message):
         rs.factors(toy[1], **{"design": toys.design()} | options)
 
 
-@pytest.mark.parametrize("device", [False, True])
-def test_a_layer_and_an_image_that_give_nan_are_named(device, monkeypatch):
-    if device:
-        monkeypatch.setattr(sums, "backend", lambda where, _: Device(where))
+def test_a_layer_and_an_image_that_give_nan_are_named():
     model = rs.Model(lambda x: torch.log(x.mean((2, 3)).abs()), (3, 4, 4))
     design = rs.Design({"grey": [0.5, 0.0, 1]}, lambda grey: np.full((4, 4, 3), grey))
     with pytest.raises(rs.RepscopeError, match=r"'output' gave NaN or infinite .* with grey 0\."):

@@ -6,7 +6,7 @@ from factors import brute
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from repscope.variance import balanced_sample, spread_sample
+from repscope.variance.sampling import balanced_sample, spread_sample
 
 
 def population(shape, features, rng, noise=0.5):

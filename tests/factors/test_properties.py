@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 
 import repscope as rs
 from repscope.factorial import changes, sums
-from repscope.variance import Decomposition, Layout, backends
+from repscope.variance import backends
+from repscope.variance.decomposition import Decomposition
+from repscope.variance.layout import Layout
 
 DEVICE = backends.Device(torch.device("cpu"))
 

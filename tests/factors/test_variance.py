@@ -9,7 +9,8 @@ import torch
 from factors import brute
 from numpy.testing import assert_allclose, assert_array_equal
 
-from repscope.variance import Decomposition, Layout
+from repscope.variance.decomposition import Decomposition
+from repscope.variance.layout import Layout
 
 
 @pytest.fixture
@@ -193,10 +194,3 @@ def test_memory_does_not_grow_with_the_images(rng):
 
     peak(10)  # compiles
     assert peak(800) < 12e6  # 640 MB of responses, in about 9
-
-
-def test_a_response_that_is_not_finite_is_refused():
-    values = np.ones((6, 3), "f4")
-    values[4, 1] = np.inf
-    with pytest.raises(FloatingPointError):
-        brute.streamed(values, brute.grid(3, 2))

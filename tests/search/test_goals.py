@@ -39,6 +39,11 @@ def test_the_least_response_need_not_be_at_the_least_drive(activation):
     assert least.response.item() == pytest.approx(lowest, abs=1e-3)
 
 
+def test_a_unit_that_noise_never_fires_has_a_least_response():
+    least = rs.optimal(ending_in(nn.Threshold(0.95, 0)), goal="min", energy=1)
+    assert least.status.item() == "ok" and least.response.item() == 0
+
+
 def test_a_unit_that_never_changes_has_no_least_response():
     model = known(lambda c, xp: torch.stack([c[:, 0], (c[:, 1] - 99).relu()], 1))
     assert rs.optimal(model, goal="min", energy=1).status.data.tolist() == ["ok", "silent"]
@@ -67,7 +72,7 @@ def test_the_least_transfers_to_the_same_model():
     assert check.transfer.data == pytest.approx(1, abs=1e-3) and (check.status == "ok").all()
 
 
-@pytest.mark.parametrize("goal", ["least", float("nan"), None, [1, 2]])
+@pytest.mark.parametrize("goal", ["least", float("nan"), None, [1, 2], True])
 def test_other_goals_are_refused(goal):
     with pytest.raises(rs.RepscopeError, match='"max", "min" or a response'):
         rs.optimal(known(lambda c, xp: c), goal=goal)

@@ -9,9 +9,8 @@ import repscope as rs
 from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import Window
 from repscope.presentation.landscape import Landscape, Presentation
-from repscope.presentation.masked_space import MaskedSpace
 from repscope.presentation.objectives import Response
-from repscope.presentation.spaces import SPACES, make_space
+from repscope.presentation.spaces import SPACES, MaskedSpace, make_space
 from repscope.search.ascent import Ascent
 from repscope.search.effort import EFFORTS
 from repscope.search.sphere import unit

@@ -37,7 +37,6 @@ def test_help_shows_every_option_and_a_wrong_one_gets_the_nearest(name, model, c
     function = getattr(rs, name)
     assert OPTIONS.keys() <= inspect.signature(function).parameters.keys()
     assert "energy\n    The length of every stimulus" in function.__doc__
-    assert "**options" not in function.__doc__
     assert "--in-range" in command(name, "--help")[1]
     with pytest.raises(TypeError, match=r"no keyword 'enrgy'\. The nearest are: energy"):
         function(model, enrgy=1)

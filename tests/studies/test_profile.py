@@ -259,3 +259,16 @@ def test_steps_in_names(name, step, tmp_path):
 def test_an_at_sign_in_a_path_is_not_weights():
     assert parse_model("me@work/net.py:build") == ("me@work/net.py:build", None, True)
     assert parse_model("resnet18@untrained") == ("resnet18", None, False)
+
+
+@pytest.mark.parametrize("part", SEARCHES)
+def test_a_follower_that_was_stored_first_does_not_take_the_lead(part, tmp_path):
+    def run():
+        models = [network([3, 3], "leads"), network([5, 5], "follows")]
+        found = rs.profile(models, tmp_path, parts=part, **BRIEFLY).results
+        return [(r.energy.data.tolist(), r.window.data.tolist()) for r in found]
+
+    whole = run()
+    for file in sorted(tmp_path.glob("*.nc"))[1:]:
+        file.unlink()
+    assert run() == whole

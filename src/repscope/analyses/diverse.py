@@ -41,8 +41,6 @@ def diverse(
         The least that each keeps, on the scale from the blank's response to the optimum's.
     count
         How many stimuli to find.
-    **options
-        Those of every search, such as `energy`, `mask` and `effort`: see `Settings`.
 
     Returns
     -------
@@ -59,7 +57,7 @@ class Diverse(UnitSynthesis):
     analysis, recorded = "diverse", ("share", "count")
     share, count = SHARE, COUNT
 
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         share, count = self.share, self.count
         if not isinstance(share, float | np.floating) or not 0 < share < 1:
             raise RepscopeError(f"share must lie between 0 and 1, such as 0.85, not {share!r}.")
@@ -67,7 +65,7 @@ class Diverse(UnitSynthesis):
             raise RepscopeError(f"count must be a whole number, 2 or more, not {count!r}.")
         if not self.model.gradients:
             raise RepscopeError("diverse needs gradients. For a black box, use tuning's paths.")
-        return super()._choose()
+        return super()._prepare()
 
     def _workload(self) -> Workload:
         return Workload(1.3 + 2.5 * self.count, stimuli=1 + self.count)

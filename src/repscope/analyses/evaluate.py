@@ -17,7 +17,7 @@ from repscope.models.model import Model, checked_model
 from repscope.presentation.natural import NaturalImages
 from repscope.presentation.objectives import median_distance
 from repscope.presentation.selection import Ids, Numbers, Units, choose_units
-from repscope.presentation.stored import PlainSite, mapping_of, presentations, whole_inputs
+from repscope.presentation.stored import PlainSite, mapping_of, presentations, scored
 from repscope.progress import Progress
 from repscope.results import settings, stamp
 from repscope.results.catalogue import ANALYSES
@@ -83,18 +83,12 @@ def evaluate(
     def view(inputs: Tensor) -> Tensor:
         return read(converted(inputs, source, model.mapping))
 
+    scores = torch.cat(
+        [part for *_, part in scored(result, lines, view, read.batch_size, progress)]
+    )
     if is_population:
-        batches = whole_inputs(result, listing(result, "stimulus"), read.batch_size, None)
-        goals = torch.cat([view(inputs) for _, inputs in batches])
-        scales = _scales(result, source, view)
-    scores = []
-    for part, inputs in whole_inputs(result, lines, read.batch_size, progress):
-        responses, rows = view(inputs), part["row"].tolist()
-        if is_population:
-            scores.append((responses - goals[rows]).norm(dim=1) / scales[rows])
-        else:
-            scores.append(responses[range(len(rows)), rows])
-    lines["score"], found = torch.cat(scores).numpy(), {}
+        scores /= _scales(result, source, view)[lines["row"].tolist()]
+    lines["score"], found = scores.numpy(), {}
     for kind, own in lines.groupby("kind"):
         found[kind] = result[kind].isel(channel=0, y=0, x=0, drop=True) * np.nan
         found[kind].data.reshape(len(found[kind]), -1)[own["row"], own["index"]] = own["score"]
@@ -147,9 +141,8 @@ def _of_units(
     response = found.pop("optimal")
     gain = response - baseline
     own_gain = result["response"] - result["baseline"]
-    # A stimulus that was to lower a response is judged by how far it does.
-    way = 1 if settings(result).get("goal", "max") == "max" else np.sign(own_gain)
-    driven = (way * gain > 1e-5 * abs(baseline)) | (way == 0)
+    # Only the highest response is meant to drive a unit.
+    driven = (gain > 1e-5 * abs(baseline)) | (settings(result).get("goal", "max") != "max")
     measured = xr.Dataset({"response": response, "baseline": baseline})
     measured["transfer"] = gain / own_gain.where((result["status"] != "silent") & (own_gain != 0))
     measured["status"] = xr.where(driven, "ok", "silent").astype(object)

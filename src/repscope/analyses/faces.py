@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,12 +17,14 @@ from repscope.errors import RepscopeError, unknown
 from repscope.models.model import Model, checked_model
 from repscope.models.strided import Strided, feature_count
 from repscope.presentation.passes import Pass, resized
+from repscope.presentation.trials import Trials
 from repscope.progress import Progress, counter
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stats.svm import held_out_scores
+from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.pairs import Crops, Pairs, read_pairs
+from repscope.stimuli.pairs import Pairs, read_pairs
 
 PAIR_FUNCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sqrt": lambda a, b: (a - b).abs_().sqrt_(),
@@ -166,7 +169,10 @@ class Matching:
     def responses(self, show: Pass, numbers: np.ndarray) -> Tensor:
         """(image, feature) for those of the images."""
         responses = torch.empty(len(numbers), self._count)
-        crops = Crops(self.pairs, numbers, self.model.mapping.frame[1:], self.crop)
+        draw = partial(self.pairs.picture, size=self.model.mapping.frame[1:], crop=self.crop)
+        files = self.pairs.images if isinstance(self.pairs.images, list) else []
+        names = files or range(len(self.pairs.images))
+        crops = Trials.of(Design.listed(names, draw, thread_safe=bool(files))).take(numbers)
         for first, images, (features,) in show(crops):
             responses[first : first + len(images)] = features
         return responses

@@ -21,7 +21,9 @@ from repscope.progress import Progress, Resumable, counter
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.design import Design
-from repscope.variance import EXACT_SIZE, Layout, retrieval
+from repscope.variance import retrieval
+from repscope.variance.decomposition import EXACT_SIZE
+from repscope.variance.layout import Layout
 
 PRECISIONS = ("auto", "float32")
 # The fit takes the eigenvectors of a matrix with a row for each level but the largest factor's.
@@ -135,11 +137,11 @@ def factors(
     total += len(galleries.trials) if galleries else 0
     thumbnails = Thumbnails(trials)
     keep, retrievals = who is not None and not galleries, []
-    with LayerSums(show, sites, trials, layout, exact_size, seed, keep) as sums:
+    with LayerSums(show, sites, layout, exact_size, seed, keep) as sums:
         if resume:
             resume.restore(settings | {"precision": show.forward.precision}, sums, thumbnails)
         show = replace(show, count=counter(progress, total, done := sums.seen))
-        for shown in show(trials.take(np.arange(done, len(trials))), check=False):
+        for shown in show(trials.take(np.arange(done, len(trials)))):
             thumbnails.add(done + shown.first, shown.images)
             sums.add(shown.responses)
             if resume:

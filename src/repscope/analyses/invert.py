@@ -48,8 +48,6 @@ def invert(
         A folder, a file, an array of inputs, or how many natural patches to take.
     count
         How many inversions to find of each.
-    **options
-        Those of every search, such as `energy`, `mask` and `effort`: see `Settings`.
 
     Returns
     -------
@@ -65,16 +63,19 @@ class Invert(PopulationSynthesis):
     analysis, recorded, stimuli_each, position = "invert", ("count",), 50, "all"
     count = COUNT
 
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         if not isinstance(self.count, Integral) or self.count < 1:
             raise RepscopeError(f"count must be a whole number, 1 or more, not {self.count!r}.")
-        return super()._choose()
+        return super()._prepare()
 
     def _default_energy(self) -> Energy:
         """Each reference's own."""
         plain = self.aperture(0)._replace(energy=1.0)
         shown = FixedEnergy([plain], self.settings.space, self.model.mapping)
         lengths = [float(f"{shown.points(one[None]).norm():.6g}") for one in self.patterns]
+        if not all(lengths):
+            name = self.names[lengths.index(0)]
+            raise RepscopeError(f"Image {name} is blank wherever the mask is open.")
         each = {f"reference {item}": length for item, length in enumerate(lengths)}
         return Energy(float(torch.tensor(lengths).median()), "default", each=each)
 

@@ -145,10 +145,7 @@ def as_design(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> Design:
     def draw(row: int) -> object:
         return read_image(files[row]) if files else photos[row]  # type: ignore[index]
 
-    cells = np.arange(len(names))[:, None]
-    return Design.observed(
-        {"photo": names}, cells, draw, name="photos", thread_safe=True, files=files
-    )
+    return Design.listed(names, draw, name="photos", thread_safe=True, files=files)
 
 
 def _joined(batches: Iterable[Tensor], size: int) -> Iterator[Tensor]:

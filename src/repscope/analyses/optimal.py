@@ -1,9 +1,8 @@
 """What drives each unit most?"""
 
-import math
-from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 import xarray as xr
 
@@ -13,7 +12,6 @@ from repscope.presentation.keywords import with_options
 from repscope.presentation.objectives import Level
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
-from repscope.search.problem import values_of
 from repscope.synthesis.base import Batch, Variables, statuses
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
@@ -44,11 +42,9 @@ def optimal(
         By default up to 32, evenly spaced. Whole numbers that could be ids or channel numbers
         must come as `Ids` or `Numbers`.
     goal
-        "max", "min", or the response to aim at. A unit that cannot reach it is "unconverged".
+        "max", "min", or the response to aim at. A unit that is not brought to it is "unconverged".
     progress
         Called now and then with the units done and the units in all.
-    **options
-        Those of every search, such as `energy`, `mask` and `effort`: see `Settings`.
 
     Returns
     -------
@@ -63,23 +59,22 @@ class Optimal(UnitSynthesis):
     analysis, recorded = "optimal", ("goal",)
     goal: str | float = "max"
 
-    def _choose(self) -> list[int]:
-        if isinstance(self.goal, Real) and math.isfinite(self.goal):
-            self.goal = float(self.goal)
-        elif not isinstance(self.goal, str) or self.goal not in ("max", "min"):
+    def _prepare(self) -> list[int]:
+        goal = np.asarray(self.goal)
+        if goal.shape == () and goal.dtype.kind in "iuf" and np.isfinite(goal):
+            self.goal = float(goal)
+        elif goal.tolist() not in ("max", "min"):
             raise RepscopeError(f'goal must be "max", "min" or a response, not {self.goal!r}.')
-        return super()._choose()
+        return super()._prepare()
 
     def _measure(self, batch: Batch) -> Variables:
-        units = UnitResponses(batch)
-        if self.goal != "max":
-            return self._for_another_goal(batch, units)
-        return units.variables(*units.optima())
-
-    def _for_another_goal(self, batch: Batch, units: UnitResponses) -> Variables:
-        # The starts are those that drive a unit, as a silent one would show no way down.
-        starts, targets = units.starts(), batch.targets
-        span = (values_of(units.landscape, starts, targets).T - units.baseline).abs().amax(0)
+        units, targets = UnitResponses(batch), batch.targets
+        points, responses = units.optima(starts := units.starts())
+        if self.goal == "max":
+            return units.variables(points, responses)
+        # The optimum gives the unit's range, and is a start from which any response can be reached.
+        span = (responses - units.baseline).abs()
+        starts = torch.cat([starts, points[:, None]], 1)
         if isinstance(self.goal, float):
             tolerance = REACHED * span.maximum((self.goal - units.baseline).abs()).clamp_min(1e-30)
             points, responses = units.optima(starts, Level(units.objective, self.goal, tolerance))

@@ -49,8 +49,6 @@ def population(
         The channels of the population. By default all of them.
     smoothness
         The weight of a penalty on each inversion's Laplacian.
-    **options
-        Those of every search, such as `energy`, `mask` and `effort`: see `Settings`.
 
     Returns
     -------
@@ -66,10 +64,10 @@ class Population(PopulationSynthesis):
     analysis, recorded, stimuli_each = "population", ("angles",), 150
     angles: Sequence[float] = ANGLES
 
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         self.angles = checked_angles(self.angles)
         self.references = REFERENCES if self.references is None else self.references
-        return super()._choose()
+        return super()._prepare()
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         return {"angle": self.angles}

@@ -44,8 +44,6 @@ def tuning(
         As in `optimal`.
     angles
         Where the paths are searched: rising, in radians, up to pi/2.
-    **options
-        Those of every search, such as `energy`, `mask` and `effort`: see `Settings`.
 
     Returns
     -------
@@ -61,9 +59,9 @@ class Tuning(UnitSynthesis):
     analysis, recorded, stimuli_each = "tuning", ("angles",), 200
     angles: Sequence[float] = ANGLES
 
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         self.angles = checked_angles(self.angles)
-        return super()._choose()
+        return super()._prepare()
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         return super()._coordinates(items) | {"angle": self.angles} | COORDINATES

@@ -3,12 +3,15 @@
 import gc
 import sys
 import warnings
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from repscope.cli import faces, factors, searches, statistics, stimulus_sets, studies
-from repscope.cli.running import messages
+from repscope.cli import faces, factors, searches, statistics, stimulus_sets
+from repscope.cli.aubry_russell import aubry_russell
+from repscope.cli.profile import profile
+from repscope.cli.running import draw_report, messages
 from repscope.errors import RepscopeError
 from repscope.process import keep_freed_memory
 
@@ -19,12 +22,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(studies.commands)
+reproduce = typer.Typer(help="Rerun a paper's experiments.", no_args_is_help=True)
+reproduce.command()(aubry_russell)
+reproduce.command()(faces.tsai_cox)
+app.command()(profile)
 app.add_typer(searches.commands)
 app.add_typer(stimulus_sets.commands)
 app.add_typer(factors.commands)
 app.add_typer(faces.commands)
 app.add_typer(statistics.commands)
+app.add_typer(reproduce, name="reproduce")
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(help="A folder of stored results.")],
+    figures: Annotated[
+        str | None, typer.Option(metavar="pdf|svg|png", help="Also save each figure as a file.")
+    ] = None,
+) -> None:
+    """Draw the report again from stored results. The model is not needed."""
+    draw_report(folder, figures)
 
 
 def _show_warning(message: Any, *details: Any, **named: Any) -> None:

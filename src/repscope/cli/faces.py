@@ -9,7 +9,6 @@ from typer import Argument, Option
 from repscope.cli import options as o
 from repscope.cli.groups import with_groups
 from repscope.cli.running import load_model, messages, output_folder, progress_bars
-from repscope.cli.studies import reproduce
 
 commands = typer.Typer()
 
@@ -67,7 +66,6 @@ def faces(
     outcome.check()
 
 
-@reproduce.command()
 def tsai_cox(
     output: o.Output = Path("out"),
     faces: Annotated[

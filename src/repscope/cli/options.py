@@ -82,6 +82,7 @@ def _setting(name: str) -> tuple[Any, Any]:
     return Annotated[own.written_as | None, option], own.default
 
 
+# --energy, --mask, --effort and the rest, from the fields of presentation.settings.Settings.
 SETTINGS = Group({name: _setting(name) for name in OPTIONS})
 Settings = Annotated[dict[str, Any], SETTINGS]
 Effort = Annotated[str, Option(help=OPTIONS["effort"].help)]

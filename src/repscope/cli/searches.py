@@ -158,8 +158,9 @@ def _search(
             # A model for each read-out, so that a result does not depend on which others there are.
             own, name = with_readout(loaded, name, readout) if readout else (loaded, name)
             file = result_name(analysis.analysis, own.name, name, *suffix)
+            # Made here, so that a mistake is refused before the folder is touched.
             work = analysis(own, name, Folder(output, overwrite).settings(file), **arguments)
-            jobs.append(ChunkedJob(file, lambda work, earlier: work, {"work": work}))
+            jobs.append(ChunkedJob(file, lambda work=work, **_: work, {}))
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             run_jobs(jobs, folder, bar=bar).check()

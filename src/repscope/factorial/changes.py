@@ -13,7 +13,11 @@ from repscope.factorial.sums import backend
 from repscope.presentation.passes import Pass, flattened
 from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
-from repscope.variance import Retrieval, Sketch, Terms, columns, one_factor_changes, retrieval
+from repscope.variance import retrieval
+from repscope.variance.decomposition import Terms
+from repscope.variance.retrieval import Retrieval
+from repscope.variance.sampling import one_factor_changes
+from repscope.variance.sketch import Sketch, columns
 
 LEAST_DRAWS = 10
 """Retrieval in a sampled design rests on at least this many draws of the other factors."""
@@ -71,8 +75,6 @@ class Galleries:
             for _, _, batch in show(trials):
                 for sketch, layer in zip(kept, batch, strict=True):
                     sketch.add(on.take(flattened(layer)))
-            for sketch in kept:
-                sketch.flush()
             factors = len(trials.design.shape)
             return [
                 retrieval.among_galleries(sketch.mapped(), self._rows, self._changed, factors)

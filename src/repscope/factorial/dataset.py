@@ -12,7 +12,9 @@ from repscope.models.graph.layers import Site
 from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
 from repscope.stimuli.images import thumbnail
-from repscope.variance import Layout, Retrieval, Terms
+from repscope.variance.decomposition import Terms
+from repscope.variance.layout import Layout
+from repscope.variance.retrieval import Retrieval
 
 RESERVED = ("shared", "residual")
 """The terms that follow the factors."""

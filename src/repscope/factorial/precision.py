@@ -12,7 +12,9 @@ from repscope.models.forward import Forward
 from repscope.models.graph.layers import Site
 from repscope.presentation.passes import Pass
 from repscope.presentation.trials import Trials
-from repscope.variance import Layout, Terms, balanced_sample
+from repscope.variance.decomposition import Terms
+from repscope.variance.layout import Layout
+from repscope.variance.sampling import balanced_sample
 
 TOLERANCE = 0.005
 """How far bfloat16 may move any share of the check's images."""
@@ -81,7 +83,7 @@ def _measure(
     cells = np.column_stack([np.unique(column, return_inverse=True)[1] for column in part.cells.T])
     layout = Layout(cells, cells.max(axis=0) + 1, outer=0)
     values: list[list[np.ndarray]] = [[] for _ in sites]
-    with LayerSums(show, sites, part, layout, 2**20, seed) as sums:
+    with LayerSums(show, sites, layout, 2**20, seed) as sums:
         for _, _, responses in show(part):
             sums.add(responses)
             for site, layer, kept in zip(sites, responses, values, strict=True):

@@ -1,8 +1,7 @@
 """Each layer's sums, as the responses of a pass arrive."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,11 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.models.graph.layers import Site
 from repscope.presentation.passes import Pass, flattened
-from repscope.presentation.trials import Trials
-from repscope.variance import Decomposition, Layout, LevelSums, NotFinite, Sketch, Terms, columns
 from repscope.variance.backends import HOST, Device, Host
+from repscope.variance.decomposition import Decomposition, Terms
+from repscope.variance.layout import Layout
+from repscope.variance.sketch import Sketch, columns
+from repscope.variance.sums import LevelSums
 
 
 def units_at(site: Site, responses: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ class Floor(NamedTuple):
 
 
 class LayerSums(ExitStack):
-    """Each layer's sums, and its units', as the responses to `trials` arrive in order.
+    """Each layer's sums, and its units', as the responses arrive in order.
 
     With `keep`, the responses also wait on disk in `kept`, for retrieval.
     """
@@ -41,14 +42,13 @@ class LayerSums(ExitStack):
         self,
         show: Pass,
         sites: Sequence[Site],
-        trials: Trials,
         layout: Layout,
         exact_size: int,
         seed: int,
         keep: bool = False,
     ) -> None:
         super().__init__()
-        self._sites, self._naming = sites, partial(naming, show, trials)
+        self._sites = sites
         reduced = show.forward.precision == "bfloat16" and not show.normalize
         needed = sum(LevelSums.bytes_needed(layout, size, reduced) for size in show.sizes)
         if needed > psutil.virtual_memory().available:
@@ -81,18 +81,14 @@ class LayerSums(ExitStack):
         """Add each layer's responses to the next images."""
         for index, (site, layer) in enumerate(zip(self._sites, responses, strict=True)):
             batch = self._on.take(flattened(layer))
-            with self._naming(index):
-                self._layers[index].add(batch)
-                if self.kept:
-                    self.kept[index].add(batch)
+            self._layers[index].add(batch)
+            if self.kept:
+                self.kept[index].add(batch)
             self._units[index].add(self._on.take(units_at(site, layer)))
 
     def save(self, file: IO[bytes]) -> None:
         """Write all that has been added, for `load`."""
-        for index, layer in enumerate(self._layers):
-            with self._naming(index):
-                layer.save(file)
-        for part in self._units + self.kept:
+        for part in self._layers + self._units + self.kept:
             part.save(file)
 
     def load(self, file: IO[bytes]) -> None:
@@ -106,9 +102,8 @@ class LayerSums(ExitStack):
         terms, unit_shares = [], []
         floors = floors or [Floor()] * len(self._sites)
         parts = zip(self._sites, self._layers, self._units, floors, strict=True)
-        for index, (site, layer, sums, floor) in enumerate(parts):
-            with self._naming(index):
-                terms.append(layer.finish(least=floor.channel, **options))
+        for site, layer, sums, floor in parts:
+            terms.append(layer.finish(least=floor.channel, **options))
             unit_shares.append(sums.channel_shares(sums.split(site.layer.shape[0]), floor.unit))
         return terms, unit_shares
 
@@ -117,12 +112,3 @@ def backend(device: torch.device, needed: int = 0) -> Host:
     """The GPU, if sums of that many bytes leave the network room. Apple's has no float64."""
     stays = device.type == "cuda" and needed < torch.cuda.mem_get_info(device)[0] / 3
     return Device(device) if stays else HOST
-
-
-@contextmanager
-def naming(show: Pass, trials: Trials, layer: int) -> Iterator[None]:
-    """Name the layer and image of a NaN that the sums find, which spares the pass a check."""
-    try:
-        yield
-    except NotFinite as error:
-        raise show.not_finite(layer, trials, error.row) from None

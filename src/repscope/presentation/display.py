@@ -14,7 +14,7 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.models.graph.layers import site
 from repscope.models.model import Model, checked_model
-from repscope.presentation.stored import PlainSite, mapping_of, whole_inputs
+from repscope.presentation.stored import PlainSite, mapping_of, scored
 from repscope.progress import Progress
 from repscope.results import settings
 from repscope.results.provenance import as_json
@@ -67,7 +67,8 @@ class Displayed:
             raise RepscopeError(f"gamma must be a positive number, such as 2.2, not {gamma!r}.")
         _check_same(checked_model(model), made["model"], but="fingerprint")
         layer, position = model.layer(made["layer"]), made["position"] or None
-        self._site = PlainSite(model, site(layer, position), made.get("units"))
+        units = result["unit"].data.tolist() if "unit" in result.dims else made["units"]
+        self._site = PlainSite(model, site(layer, position), units)
         # Noise changes a fingerprint each time that the model is built.
         if not self._site.is_noisy:
             _check_same(model, made["model"])
@@ -98,23 +99,21 @@ class Displayed:
         result, read, display = self._result, self._site, self.display
         dimension = str(result["window"].dims[0])
         labels = [name for name in (dimension, "unit_id", "source") if name in result]
-        if dimension == "unit":
-            baseline = read(display.shown(self.blank[None]))[0]
-        else:
-            batches = whole_inputs(result, listing(result, "stimulus"), read.batch_size, None)
-            goals = torch.cat([read(display.shown(display.levels(x)[0])) for _, x in batches])
-        for lines, inputs in whole_inputs(result, self._lines, read.batch_size, progress):
-            rows = lines["row"].tolist()
-            levels, clipped = display.levels(inputs)
-            responses = read(display.shown(levels))
+        baseline = read(display.shown(self.blank[None]))[0]
+
+        def respond(inputs: Tensor) -> Tensor:
+            return read(display.shown(display.levels(inputs)[0]))
+
+        for lines, inputs, scores in scored(
+            result, self._lines, respond, read.batch_size, progress
+        ):
+            rows, (levels, clipped) = lines["row"].tolist(), display.levels(inputs)
             table = pd.DataFrame({name: result[name].to_numpy()[rows] for name in labels})
             table = table.join(lines.drop(columns="row").reset_index(drop=True))
             if dimension == "unit":
-                units = table["unit"].tolist()
-                table["response"] = responses[range(len(units)), units].numpy()
-                table["baseline"] = baseline[units].numpy()
+                table = table.assign(response=scores.numpy(), baseline=baseline[rows].numpy())
             else:
-                table["distance"] = (responses - goals[rows]).norm(dim=1).numpy()
+                table["distance"] = scores.numpy()
             yield table.assign(clipped=clipped.numpy()), levels
 
 

@@ -13,9 +13,8 @@ from repscope.errors import RepscopeError
 from repscope.models.evaluator import Evaluator
 from repscope.models.inputs import InputMapping, Window
 from repscope.presentation.landscape import Presentation
-from repscope.presentation.masked_space import MaskedSpace
 from repscope.presentation.settings import Settings
-from repscope.presentation.spaces import make_space
+from repscope.presentation.spaces import MaskedSpace, make_space
 from repscope.search.bounds import Bounded
 from repscope.search.sphere import Sphere, unit
 

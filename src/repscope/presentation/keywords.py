@@ -18,7 +18,7 @@ class UnknownKeyword(RepscopeError, TypeError):
 
 
 def with_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Replace `**options`, and its two lines in the docstring, by those that are not named."""
+    """Put the options that a function does not name itself in the place of its `**options`."""
     signature = inspect.signature(function)
     *own, _ = signature.parameters.values()
     added = {name: option for name, option in OPTIONS.items() if name not in signature.parameters}
@@ -33,11 +33,10 @@ def with_options(function: Callable[Arguments, Result]) -> Callable[Arguments, R
             raise UnknownKeyword(*unknown("keyword", name, signature.parameters).args)
         return function(*arguments, **keywords)
 
-    before, _, after = (inspect.getdoc(function) or "").partition("**options\n")
-    lines = (
-        f"{name}\n{textwrap.indent(textwrap.fill(option.help, 88), '    ')}\n"
+    section = "".join(
+        f"\n{name}\n{textwrap.indent(textwrap.fill(option.help, 88), '    ')}"
         for name, option in added.items()
     )
-    checked.__doc__ = before + "".join(lines) + after.partition("\n")[2]
+    checked.__doc__ = f"{inspect.getdoc(function)}\n\nOther Parameters\n{16 * '-'}{section}"
     checked.__signature__ = signature  # type: ignore[attr-defined]
     return checked

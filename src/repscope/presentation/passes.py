@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,22 +16,13 @@ from repscope.errors import RepscopeError
 from repscope.models.fingerprint import fingerprint
 from repscope.models.forward import Forward
 from repscope.models.model import Model
+from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
 from repscope.stimuli.images import as_picture
 from repscope.variance.backends import sent
 
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
-
-
-class Images(Protocol):
-    """Images (y, x, 3) in the order that they are shown."""
-
-    @property
-    def thread_safe(self) -> bool: ...
-    def __len__(self) -> int: ...
-    def image(self, index: int) -> np.ndarray: ...
-    def label(self, index: int) -> str: ...
 
 
 class Shown(NamedTuple):
@@ -66,49 +57,37 @@ def preprocessed(model: Model, images: Sequence[np.ndarray]) -> Tensor:
 
 @dataclass(frozen=True)
 class Pass:
-    """How images become the responses of the layers of `forward`.
-
-    Attributes
-    ----------
-    normalize
-        Scale each image's response to length 1. One that is all zeros stays so.
-    count
-        Told how many images each batch had, once it has been used.
-    """
+    """How images become the responses of the layers of `forward`."""
 
     forward: Forward
     prepare: Callable[[Model, Sequence[np.ndarray]], Tensor] = resized
-    normalize: bool = False
-    count: Callable[[int], None] = lambda images: None
+    normalize: bool = False  # each image's response to length 1, unless it is all zeros
+    count: Callable[[int], None] = lambda images: None  # told the size of each finished batch
 
     @property
     def sizes(self) -> list[int]:
         """How many values each layer has."""
         return [math.prod(layer.shape) for layer in self.forward.layers]
 
-    def __call__(self, images: Images, group: int = 1, check: bool = True) -> Iterator[Shown]:
-        """Batches of whole groups of images. Without `check`, the caller must look for NaN."""
+    def __call__(self, trials: Trials, group: int = 1) -> Iterator[Shown]:
+        """Batches of whole groups of images."""
         first = 0
-        for drawn, inputs in self._inputs(images, group):
+        for drawn, inputs in self._inputs(trials, group):
             responses = self.forward(inputs)
-            for index, layer in enumerate(responses if check else ()):
+            for layer, values in zip(self.forward.layers, responses, strict=True):
                 # The sum is far quicker, but can overflow where no value does.
-                if not layer.sum().isfinite() and len(bad := (~layer.isfinite()).nonzero()):
-                    raise self.not_finite(index, images, first + int(bad[0, 0]))
-            yield Shown(
-                first, drawn, [*map(_unit_length, responses)] if self.normalize else responses
-            )
+                if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+                    raise RepscopeError(
+                        f"Layer {layer.name!r} gave NaN or infinite responses to the image with "
+                        f"{trials.label(first + int(bad[0, 0]))}. Check the model's weights and "
+                        "its input mapping, or measure an earlier layer."
+                    )
+            responses = list(map(_unit_length, responses)) if self.normalize else responses
+            yield Shown(first, drawn, responses)
             first += len(drawn)
             self.count(len(drawn))
 
-    def not_finite(self, layer: int, images: Images, index: int) -> RepscopeError:
-        return RepscopeError(
-            f"Layer {self.forward.layers[layer].name!r} gave NaN or infinite responses to the "
-            f"image with {images.label(index)}. Check the model's weights and its input mapping, "
-            "or measure an earlier layer."
-        )
-
-    def _inputs(self, images: Images, group: int) -> Iterator[tuple[list[np.ndarray], Tensor]]:
+    def _inputs(self, trials: Trials, group: int) -> Iterator[tuple[list[np.ndarray], Tensor]]:
         model = self.forward.model
 
         def convert(drawn: list[np.ndarray]) -> tuple[list[np.ndarray], Tensor]:
@@ -117,14 +96,15 @@ class Pass:
         # The network's own batch, unless the responses would take too much memory.
         values = 2**25 if model.device.type == "cpu" else 2**28
         size = min(self.forward.batch_size, max(values // sum(self.sizes), 2))
-        batches = (images.image, len(images), group * max(size // group, 1), images.thread_safe)
+        size = group * max(size // group, 1)
+        batches = (trials.image, len(trials), size, trials.design.thread_safe)
         if self.prepare is preprocessed or model.device.type == "cuda":
-            return in_batches(*batches, convert)
+            return drawn_in_batches(*batches, convert)
         # On a CPU this is quickest on the network's own threads.
-        return map(convert, in_batches(*batches))
+        return map(convert, drawn_in_batches(*batches))
 
 
-def in_batches(
+def drawn_in_batches(
     make: Callable[[int], Any], count: int, size: int, ahead: bool, then: Callable[..., Any] = list
 ) -> Iterator[Any]:
     """Items 0 to `count` in batches, after `then`: made `ahead` by other threads, or else here."""

@@ -29,13 +29,13 @@ def load_references(
         pictures = (np.asarray(read_image(file))[None] for file in files.values())
         inputs = torch.cat([window.of(mapping.from_pictures(picture)) for picture in pictures])
     else:
-        inputs = torch.tensor(input_array("references", references, mapping))
+        inputs = torch.tensor(input_array("The reference images", references, mapping))
         names = [str(number) for number in range(len(inputs))]
         if inputs.shape[1:] == mapping.frame:
             inputs = window.of(inputs)
         elif inputs.shape[2:] != window.size:
             raise RepscopeError(
-                f"references must be whole inputs {mapping.shape}, or fill the "
+                f"The reference images must be whole inputs {mapping.shape}, or fill the "
                 f"{window} field, not {tuple(inputs.shape[1:])}."
             )
     stimuli = inputs - window.of(mapping.blank)
@@ -48,14 +48,14 @@ def load_references(
 def _natural(count: int, settings: Settings, window: Window) -> tuple[Tensor, list[str]]:
     natural = settings.images
     if count < 1:
-        raise RepscopeError(f"references must be at least 1, not {count}.")
+        raise RepscopeError(f"Take at least 1 natural patch, not {count}.")
     if not natural:
-        raise RepscopeError("No photographs fit this model's input: give references as an array.")
+        raise RepscopeError("No photographs fit this model's input: give the images as an array.")
     # A flat patch has no structure to rebuild. Spares take the place of any.
     seed, drawn = settings.seed + 1, 2 * count + 20
     patches = natural.patches(window, drawn, seed)
     varied = patches.flatten(1).std(1).nonzero()[:count, 0]
     if len(varied) < count:
-        raise RepscopeError("Most of the natural patches are flat: give references instead.")
+        raise RepscopeError("Most of the natural patches are flat: give your own images.")
     images = natural.sources(window, varied.numpy(), seed)
     return patches[varied], [natural.names[image] for image in images]

@@ -14,6 +14,8 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 
+from repscope.search.sphere import dot
+
 # As results record them. Amplitude falls as 1/f to the exponent. The gains are the relative
 # contrast of photographs along luminance, red against blue, and green against both.
 SPACES: dict[str, dict[str, Any]] = {
@@ -22,6 +24,7 @@ SPACES: dict[str, dict[str, Any]] = {
 }
 # Those of noise images: from white to very smooth.
 NOISE_EXPONENTS = (0.0, 0.75, 1.5, 2.0)
+SOLVER_STEPS, SOLVED = 500, 1e-12
 
 
 class Space:
@@ -102,6 +105,50 @@ class NaturalSpace(Space):
             for colours, *others in (self._bases, self._inverses)
         )
         return rounded
+
+
+class MaskedSpace(Space):
+    """The one place where a mask is applied.
+
+    A point is an image that is zero wherever its mask is, and `inner` filters it. So W is still
+    linear and invertible, and no energy can hide behind the mask. Each row has its own mask.
+    """
+
+    def __init__(self, inner: Space, masks: Tensor) -> None:
+        super().__init__(inner.shape)
+        self._inner, self._masks = inner, masks
+
+    def __getitem__(self, targets: Tensor) -> "MaskedSpace":
+        return MaskedSpace(self._inner, self._masks[targets])
+
+    def masked(self, patterns: Tensor) -> Tensor:
+        return patterns * self._beside(patterns)
+
+    def patterns(self, points: Tensor) -> Tensor:
+        return self._inner.filtered(self._open_part(super().patterns(points)))
+
+    def points(self, patterns: Tensor) -> Tensor:
+        """The z that gives each pattern wherever the mask is open, by conjugate gradients."""
+        residual = super().points(self._open_part(patterns))
+        points, heading, error = torch.zeros_like(residual), residual, dot(residual, residual)
+        enough = SOLVED * error
+        for _ in range(SOLVER_STEPS):
+            if not (unsolved := error > enough).any():
+                break
+            shown = super().points(self._open_part(self.patterns(heading)))
+            stride = torch.where(unsolved, error / dot(heading, shown), 0)
+            points, residual = points + stride * heading, residual - stride * shown
+            before, error = error, dot(residual, residual)
+            heading = residual + torch.where(unsolved, error / before, 0) * heading
+        return points
+
+    def _open_part(self, patterns: Tensor) -> Tensor:
+        return patterns.where(self._beside(patterns) > 0, 0)
+
+    def _beside(self, patterns: Tensor) -> Tensor:
+        """The masks, to broadcast against patterns (row, ..., channel, *axes)."""
+        between = [1] * (patterns.ndim - len(self.shape))
+        return self._masks.view(-1, *between, *self.shape[1:]).to(patterns.device)
 
 
 def make_space(

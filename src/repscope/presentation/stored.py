@@ -1,6 +1,6 @@
 """A stored result's stimuli: how they were presented, and showing them to a plain model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 import torch
@@ -13,9 +13,9 @@ from repscope.models.graph.layers import Site
 from repscope.models.inputs import InputMapping, Window
 from repscope.models.model import Model, checked_model
 from repscope.presentation.fixed_energy import Aperture, FixedEnergy
-from repscope.progress import Progress
+from repscope.progress import Progress, counter
 from repscope.results import settings
-from repscope.results.stimuli import frames
+from repscope.results.stimuli import frames, listing
 
 NOISY_REPEATS = 100
 
@@ -60,13 +60,28 @@ class PlainSite:
         return responses[:, self._columns]
 
 
-def whole_inputs(
-    result: xr.Dataset, lines: pd.DataFrame, size: int, progress: Progress | None
-) -> Iterator[tuple[pd.DataFrame, Tensor]]:
-    """A few lines of a listing at a time, with their whole inputs."""
-    blank = mapping_of(result).blank.numpy()
-    for first in range(0, len(lines), size):
-        part = lines.iloc[first : first + size]
-        yield part, torch.from_numpy(frames(result, part, blank))
-        if progress:
-            progress(first + len(part), len(lines))
+def scored(
+    result: xr.Dataset,
+    lines: pd.DataFrame,
+    respond: Callable[[Tensor], Tensor],
+    size: int,
+    progress: Progress | None,
+) -> Iterator[tuple[pd.DataFrame, Tensor, Tensor]]:
+    """Some lines of a listing at a time, with their whole inputs and a number for each.
+
+    That is its unit's response, or the distance of the responses from its reference's. `respond`
+    gives those of the result's units or channels.
+    """
+    blank, count = mapping_of(result).blank.numpy(), counter(progress, len(lines))
+
+    def batches(lines: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, Tensor]]:
+        parts = (lines.iloc[first : first + size] for first in range(0, len(lines), size))
+        return ((part, torch.from_numpy(frames(result, part, blank))) for part in parts)
+
+    if has_goals := "reference" in result.dims:
+        goals = torch.cat([respond(inputs) for _, inputs in batches(listing(result, "stimulus"))])
+    for part, inputs in batches(lines):
+        found, rows = respond(inputs), part["row"].tolist()
+        scores = (found - goals[rows]).norm(dim=1) if has_goals else found[range(len(rows)), rows]
+        yield part, inputs, scores
+        count(len(part))

@@ -70,7 +70,3 @@ class Trials:
         """One image's levels, in words."""
         levels = zip(self.design.labels.items(), self.cells[index], strict=True)
         return ", ".join(f"{factor} {labels[level]}" for (factor, labels), level in levels)
-
-    @property
-    def thread_safe(self) -> bool:
-        return self.design.thread_safe

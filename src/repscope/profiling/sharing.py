@@ -7,14 +7,12 @@ a model added later is measured like those before it.
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from repscope import results
 from repscope.inference.by_depth import Stage, matched
 from repscope.models.evaluator import Evaluator
-from repscope.models.graph.layers import Position
 from repscope.models.model import Model
 from repscope.presentation.energy import Energy
 from repscope.results.catalogue import ANALYSES, MEASURED
@@ -31,15 +29,15 @@ class Source(NamedTuple):
     is_default: bool
 
 
-def stored_stages(folder: Folder | None, replaced: Collection[str]) -> list[Stage]:
+def stored_stages(folder: Folder | None, replaced: Collection[tuple[str, ...]]) -> list[Stage]:
     """The folder's searches that this version made with an energy that the user did not give."""
-    files = sorted(folder.path.glob("[!.]*.nc")) if folder else []
-    found = (results.open_numbers(file) for file in files if file.stem not in replaced)
+    found = folder.numbers() if folder else ()
     stages = (Stage(r) for r in found if r.attrs["analysis"] in MEASURED and not r["layer"].ndim)
     return [
         stage
         for stage in stages
         if stage.made["algorithm"] == ANALYSES[stage.analysis].algorithm
+        and (stage.analysis, stage.model, stage.layer) not in replaced
         and Energy.stored(stage.made, "default", "shared")
     ]
 
@@ -47,20 +45,19 @@ def stored_stages(folder: Folder | None, replaced: Collection[str]) -> list[Stag
 class Sharing:
     """The stages of one analysis: those that are stored, and those planned since."""
 
-    def __init__(self, stored: Sequence[Stage]) -> None:
+    def __init__(self, stored: Sequence[Stage], planned: Collection[str]) -> None:
         self._sources: dict[str, dict[str, Source]] = defaultdict(dict)
         for stage in stored:
             is_default = bool(Energy.stored(stage.made, "default"))
             source = Source(stage.depth, stage.energy, stage.window, is_default)
             self._sources[stage.model][stage.layer] = source
-
-    @property
-    def leader(self) -> str | None:
-        """The first model that has an energy of its own, or else the first."""
-        known = {name: own.values() for name, own in self._sources.items() if own}
-        return min(known, key=lambda n: not any(s.is_default for s in known[n]), default=None)
+        # A follower may have been stored first, and must not lead while its leader can come again.
+        leaders = [stage.model for stage in stored if Energy.stored(stage.made, "default")]
+        leaders += [stage.model for stage in stored if stage.model not in planned]
+        self.leader = leaders[0] if leaders else None
 
     def add(self, work: Synthesis) -> None:
+        self.leader = self.leader or work.model.name
         apertures, layer = [work.aperture(item) for item in work.items], work.evaluator.site.layer
         self._sources[work.model.name][layer.name] = Source(
             layer.depth,
@@ -85,27 +82,19 @@ class Sharing:
         return found
 
 
-def options_from(
-    source: Source, analysis: str, model: Model, layer: str, position: Position
-) -> dict[str, Any]:
-    """Those that give a search the source's energy."""
-    options: dict[str, Any] = {"energy": Energy(source.energy, "shared")}
-    if ANALYSES[analysis].item == "reference":
-        evaluator = Evaluator(model, layer, position)
-        # A reference fills its window, and in a larger one the same energy would leave it faint.
-        if np.greater(evaluator.field().size, source.size).any():
-            options["mask"] = _central(evaluator, source.size)
-    return options
+def fitting_mask(source: Source, evaluator: Evaluator) -> np.ndarray | None:
+    """A mask of the source's size, at the centre of what a population sees, if that is larger.
 
-
-def _central(evaluator: Evaluator, size: Sequence[int]) -> np.ndarray:
-    """A mask of that size, or as much as fits, at the centre of what a population sees."""
+    A reference fills its window, and in a larger one the same energy would leave it faint.
+    """
     frame, site, field = evaluator.model.mapping.frame[1:], evaluator.site, evaluator.field()
+    if not np.greater(field.size, source.size).any():
+        return None
     centre = np.add(field.corner, np.divide(field.size, 2))
     if field.size == frame and isinstance(site.position, tuple) and len(site.position) == 2:
         # A token sees the whole image, but its own patch most.
         centre = np.add(site.position, 0.5) * frame / site.layer.grid
-    sides = np.minimum(size, field.size)
+    sides = np.minimum(source.size, field.size)
     last = np.add(field.corner, field.size) - sides
     corner = np.clip(np.ceil(centre - sides / 2), field.corner, last).astype(int)
     mask = np.zeros(frame, bool)

@@ -11,11 +11,13 @@ import torch
 from repscope.analyses.population import Population
 from repscope.analyses.tuning import Tuning
 from repscope.models.devices import measuring
+from repscope.models.evaluator import Evaluator
 from repscope.models.graph.fields import receptive_fields
 from repscope.models.model import Model
+from repscope.presentation.energy import Energy
 from repscope.presentation.resolving import default_space
 from repscope.presentation.selection import spaced
-from repscope.profiling.sharing import Sharing, options_from, stored_stages
+from repscope.profiling.sharing import Sharing, fitting_mask, stored_stages
 from repscope.profiling.subjects import Subject
 from repscope.progress import Progress, counter
 from repscope.report.findings.words import place
@@ -48,10 +50,8 @@ class StageJobs:
         self._options, self._folder, self._insist = dict(options), folder, insist
         self._jobs: dict[str, list[ChunkedJob]] = {each.model.name: [] for each in subjects}
         self.left_out: dict[str, str] = {}
-        names = [
-            result_name(a, s.model.name, n) for a in counts for s in subjects for n in s.searched
-        ]
-        stored = stored_stages(folder, names if folder and folder.overwrite else ())
+        planned = {(a, s.model.name, name) for a in counts for s in subjects for name in s.searched}
+        stored = stored_stages(folder, planned if folder and folder.overwrite else ())
         if options.get("like") is None and options.get("space") is None:
             # The space that these models were searched in, or else the one that they should share.
             own = [stage for stage in stored if stage.model in self._jobs]
@@ -60,7 +60,7 @@ class StageJobs:
         stored = [s for s in stored if s.made["space"]["name"] == self._options.get("space")]
         count = counter(progress, len(counts) * len(subjects))
         for analysis, items in counts.items():
-            sharing = Sharing([stage for stage in stored if stage.analysis == analysis])
+            sharing = Sharing([stage for stage in stored if stage.analysis == analysis], self._jobs)
             for subject in _leader_first(analysis, subjects, sharing.leader):
                 self._plan(analysis, items, subject, sharing)
                 count(1)
@@ -74,12 +74,15 @@ class StageJobs:
                 self.left_out[result_name(analysis, model.name, layer)] = sentence
             else:
                 layers.append(layer)
-        shares = all(options.get(name) is None for name in ("energy", "like", "mask"))
+        shares = all(options.get(name) is None for name in ("energy", "like"))
         for layer, source in zip(layers, sharing.sources(model, layers), strict=True):
             name = result_name(analysis, model.name, layer)
             arguments: dict[str, Any] = {"model": model, "layer": layer} | options
             if shares and source:
-                arguments |= options_from(source, analysis, model, layer, options.get("position"))
+                arguments["energy"] = Energy(source.energy, "shared")
+                if analysis == "population" and options.get("mask") is None:
+                    evaluator = Evaluator(model, layer, options.get("position"))
+                    arguments["mask"] = fitting_mask(source, evaluator)
             earlier = self._folder and self._folder.settings(name)
             work: Synthesis
             if analysis == "tuning":
@@ -97,9 +100,8 @@ class StageJobs:
                 continue
             arguments["earlier"] = work.record()  # so that the energy is calibrated only here
             step = {} if subject.step is None else {"step": subject.step}
-            self._jobs[model.name].append(
-                ChunkedJob(name, type(work), arguments, _seconds(work), step)
-            )
+            job = ChunkedJob(name, type(work), arguments, _seconds(work), step)
+            self._jobs[model.name].append(job)
 
 
 def _leader_first(analysis: str, subjects: Sequence[Subject], leader: str | None) -> list[Subject]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import xarray as xr
 
-from repscope import results
 from repscope.errors import RepscopeError, unknown
 from repscope.presentation.keywords import with_options
 from repscope.profiling.scenes import factors_job, factors_name, samples_of, scenes
@@ -106,8 +105,6 @@ def profile(
         Replace stored results, instead of continuing them.
     workers, scheduler
         Run on Dask: in this many local processes, or on the scheduler at this address.
-    **options
-        Those of every search, such as `images`, `space` and `seed`: see `Settings`.
     """
     if meshes is not None and design is not None:
         raise RepscopeError("Give meshes or a design, and not both.")
@@ -131,8 +128,7 @@ def profile(
 
 def findings(folder: Folder) -> list[Finding]:
     """What a whole folder says, with the models that it held before."""
-    stored = map(results.open_numbers, sorted(folder.path.glob("[!.]*.nc")))
-    return summary(stored) + not_measured(omissions.read(folder.path).values())
+    return summary(folder.numbers()) + not_measured(omissions.read(folder.path).values())
 
 
 def _computed(job: Job | ChunkedJob) -> xr.Dataset:
@@ -173,9 +169,8 @@ class Study:
         self._counts = {part: int(n or usual) for part, n, usual in pairs if part in self._parts}
         if self.design is not None and not isinstance(self.design, Design):
             raise RepscopeError("design takes an rs.Design. For a folder of meshes, use meshes=.")
-        if "factors" not in self._parts and (
-            self.design is not None or any(self.factor_options.values())
-        ):
+        is_described = self.design is not None or any(self.factor_options.values())
+        if is_described and "factors" not in self._parts:
             raise RepscopeError("Stimuli and their options are for the part 'factors': add it.")
         if isinstance(self.options.get("images"), str):
             # As a path, its files go to the workers.
@@ -213,14 +208,12 @@ class Study:
         if options.get("identity") not in (None, *design.names):  # now, and not after the searches
             raise unknown("factor", options["identity"], design.names)
         options["samples"] = self.samples or samples_of(design, self._counts["factors"])
-        options |= {
-            name: self.options[name] for name in ("seed", "position") if name in self.options
-        }
+        options |= {"seed": self.options.get("seed", 0), "position": self.options.get("position")}
         jobs = []
         for subject in self.subjects:
             name = subject.model.name
             if subject.model.mapping.takes_pictures or self.parts is not None:
-                jobs.append(factors_job(subject, design, {"seed": 0, "position": None} | options))
+                jobs.append(factors_job(subject, design, options))
             else:
                 why = f"The part 'factors' is left out, as {name} takes no pictures."
                 self.left_out[factors_name(subject, design)] = why

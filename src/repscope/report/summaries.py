@@ -3,7 +3,7 @@
 import pandas as pd
 
 from repscope.report.style import Results, by_depth
-from repscope.results import table
+from repscope.results import settings, table
 from repscope.results.catalogue import ANALYSES
 
 
@@ -16,7 +16,9 @@ def layer_means(results: Results) -> pd.DataFrame:
         names = [name for name in (*names, "mismatch", "diversity") if name in items]
         counts = items["status"].value_counts().to_dict()
         means = items.loc[items["status"] == "ok", names].mean().to_dict()
-        rows.append({"layer": result["layer"].item(), "ok": 0} | counts | means)
+        goal = settings(result).get("goal", "max")
+        layer = result["layer"].item() + ("" if goal == "max" else f", goal {goal}")
+        rows.append({"layer": layer, "ok": 0} | counts | means)
     frame = pd.DataFrame(rows)
     counts = [name for name in ("ok", "silent", "unconverged") if name in frame]
     frame[counts] = frame[counts].fillna(0).astype(int)

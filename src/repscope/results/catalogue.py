@@ -7,52 +7,28 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Measure:
-    """A number for each unit or reference.
-
-    Attributes
-    ----------
-    marks
-        Values to read it against. Figures draw a line at the first.
-    shortfall
-        Which ways it can err when a search stops short, as those in deep layers do most.
-    """
+    """A number for each unit or reference."""
 
     meaning: str
-    marks: Mapping[str, float] = field(default_factory=dict)
-    shortfall: tuple[int, ...] = ()
+    marks: Mapping[str, float] = field(default_factory=dict)  # figures draw a line at the first
+    shortfall: tuple[int, ...] = ()  # which ways it errs when a search stops short
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """A kind of result. Its section of the page is report/templates/NAME.html.
-
-    Attributes
-    ----------
-    figure
-        The function of `repscope.report` that draws it.
-    rows
-        The dimensions that make a row of its table, if it has one.
-    algorithm
-        Raised whenever the same settings would give other numbers or variables, so that stored
-        work is neither reused nor compared with new.
-    centre
-        For a search, the stimulus that the others of a unit or reference belong to.
-    measures, numbers
-        What `compare` and `correlate` take, and what else the page explains.
-    tested, headline
-        The measures that a summary tests, as each one more costs the others power, and those that
-        it follows over training.
-    """
+    """A kind of result. Its section of the page is report/templates/NAME.html."""
 
     title: str
-    figure: str
-    rows: tuple[str, ...] | None = None
+    figure: str  # the function of `repscope.report` that draws it
+    rows: tuple[str, ...] | None = None  # the dimensions of a row of its table, if it has one
+    # Raised whenever the same settings would give other numbers or variables, so that stored work
+    # is neither reused nor compared with new.
     algorithm: int = 1
-    centre: str = ""
-    measures: Mapping[str, Measure] = field(default_factory=dict)
-    numbers: Mapping[str, Measure] = field(default_factory=dict)
-    tested: tuple[str, ...] = ()
-    headline: tuple[str, ...] = ()
+    centre: str = ""  # for a search, the stimulus that an item's others belong to
+    measures: Mapping[str, Measure] = field(default_factory=dict)  # for `compare` and `correlate`
+    numbers: Mapping[str, Measure] = field(default_factory=dict)  # what else the page explains
+    tested: tuple[str, ...] = ()  # by a summary, where each one more costs the others power
+    headline: tuple[str, ...] = ()  # followed by a summary over training
 
     @property
     def item(self) -> str:

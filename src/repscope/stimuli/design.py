@@ -120,6 +120,11 @@ class Design:
         design._observed.flags.writeable = False
         return design
 
+    @classmethod
+    def listed(cls, names: Sequence[Any], draw: Callable[[int], Any], **options: Any) -> Self:
+        """Images with no factor but their names, ``photo``."""
+        return cls.observed({"photo": names}, np.arange(len(names))[:, None], draw, **options)
+
     @property
     def names(self) -> tuple[str, ...]:
         """The factors' names."""

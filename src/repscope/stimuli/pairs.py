@@ -52,30 +52,6 @@ class Pairs:
         return replace(self, images=grey)
 
 
-@dataclass(frozen=True)
-class Crops:
-    """Some of the pairs' images, as `Pairs.picture` cuts them."""
-
-    pairs: Pairs
-    numbers: np.ndarray
-    size: tuple[int, int]
-    crop: float
-
-    @property
-    def thread_safe(self) -> bool:
-        return isinstance(self.pairs.images, list)  # in memory, a thread would gain nothing
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def image(self, index: int) -> np.ndarray:
-        return np.asarray(self.pairs.picture(self.numbers[index], self.size, self.crop))
-
-    def label(self, index: int) -> str:
-        number = self.numbers[index]
-        return f"the file {self.pairs.images[number]}" if self.thread_safe else f"number {number}"
-
-
 def read_pairs(folder: AnyPath, pairs: AnyPath | None = None) -> Pairs:
     """Read an LFW folder and its pairs file. Every image that it names is checked for damage.
 

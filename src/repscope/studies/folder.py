@@ -91,6 +91,10 @@ class Folder:
         is_kept = file.exists() and not self.overwrite
         return results.settings(results.open_numbers(file)) if is_kept else None
 
+    def numbers(self) -> Iterator[xr.Dataset]:
+        """Every result at the top of the folder, without its pictures."""
+        return map(results.open_numbers, sorted(self.path.glob("[!.]*.nc")))
+
     def read(self, name: str) -> xr.Dataset:
         """A stored result, whatever its settings."""
         return results.open(self.path / f"{name}.nc")
@@ -194,5 +198,5 @@ def _differing(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
             # An argument that is now left to its default is a difference too.
             names += _differing(stored[name], dict.fromkeys(stored[name]) | value)
         elif theirs != value:
-            names.append(name)
-    return names
+            names.append(name.removesuffix("_rule"))
+    return list(dict.fromkeys(names))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from repscope import results
 from repscope.errors import RepscopeError
-from repscope.presentation.passes import in_batches
+from repscope.presentation.passes import drawn_in_batches
 from repscope.presentation.trials import Trials
 from repscope.progress import Progress
 from repscope.report.thumbnails import contact_sheet
@@ -56,7 +56,7 @@ def _write(design: Design, trials: Trials, folder: Path, progress: Progress | No
             picture.save(folder / paths[index], compress_level=3)
         return index + 1
 
-    for written in in_batches(write, len(paths), 16, ahead=design.thread_safe):
+    for written in drawn_in_batches(write, len(paths), 16, ahead=design.thread_safe):
         if progress:
             progress(written[-1], len(paths))
     labels = zip(design.labels.items(), trials.cells.T, strict=True)

@@ -75,14 +75,14 @@ class Synthesis(ABC):
         self.evaluator = Evaluator(model, layer, self.position if position is None else position)
         self.settings = resolve(self.evaluator, options, earlier)
         self.screening = Screening(self.evaluator, self.settings)
-        self.items = self._choose()
+        self.items = self._prepare()
         self._check_memory()
         # Last, as it can take a minute, which no mistake above should have to wait for.
         if self.settings.energy is UNRESOLVED:
             self.settings = replace(self.settings, energy=self._default_energy())
 
     @abstractmethod
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         """Check the analysis's own arguments, and give the numbers of its items."""
 
     @abstractmethod

@@ -30,7 +30,7 @@ class PopulationSynthesis(Synthesis):
     references: References
     smoothness = 0.0
 
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         if not 0 <= self.smoothness < math.inf:
             raise RepscopeError(f"smoothness must be 0 or more, not {self.smoothness}.")
         self._scales: dict[float, tuple[float, dict[str, float]]] = {}

@@ -1,5 +1,6 @@
 """Where each unit's search starts: its best noise images, and its best natural ones."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +39,9 @@ def top_images(batch: Batch, landscape: Landscape) -> TopImages:
 
 def from_noise(batch: Batch) -> tuple[Tensor, Tensor]:
     """The points (unit, start, size) of each unit's best noise images, and that of its worst."""
-    shown, noise, energy = (
-        batch.presentation,
-        batch.work.screening.noise,
-        batch.work.settings.energy,
-    )
-    patterns = [noise(*each, energy) for each in zip(batch.items, shown.windows, strict=True)]
+    shown, work = batch.presentation, batch.work
+    noise = partial(work.screening.noise, energy=work.settings.energy)
+    patterns = list(map(noise, batch.items, shown.windows))
     points = torch.stack([shown.nearest(each) for each in torch.stack(patterns, 1)], 1)
     return points[:, :-1], points[:, -1]
 

@@ -22,7 +22,7 @@ ROUNDING = 1e-5  # of the blank's response
 class UnitSynthesis(Synthesis):
     stimuli_each = 20
 
-    def _choose(self) -> list[int]:
+    def _prepare(self) -> list[int]:
         if self.evaluator.site.position == "all":
             raise RepscopeError('A unit has one position: give (row, column), "cls" or "mean".')
         return self.screening.choose(self.units)

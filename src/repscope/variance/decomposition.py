@@ -9,7 +9,7 @@ import numpy as np
 from repscope.variance import interactions, intervals, spectrum
 from repscope.variance.backends import HOST, Array, Host
 from repscope.variance.layout import Layout, sum_of_squares
-from repscope.variance.sketch import NotFinite, Projection, Sketch, columns
+from repscope.variance.sketch import Projection, Sketch, columns
 from repscope.variance.sums import LevelSums, shares_of
 
 EXACT_SIZE = 2**25
@@ -106,24 +106,14 @@ class Decomposition:
             sketch.close()
 
     def add(self, batch: Array) -> None:
-        """Add the next (images, features) responses, as `Host.take` gives them.
-
-        Raises
-        ------
-        NotFinite
-            If one is NaN or infinite. On a device, a later call may be the one to find it.
-        """
+        """Add the next (images, features) responses, as `Host.take` gives them."""
         first = self._sums.seen
         means = self._sums.add(batch)
         self._responses.add(batch, self._sums.origin)
-        try:
-            self._means.add(means)
-            if self._few and self._counted is not None:
-                rows = self._counted[slice(*self._counted.searchsorted([first, self._sums.seen]))]
-                self._few.add(batch[self._on.put(rows - first)], self._sums.origin)
-        except NotFinite:
-            self._responses.flush()  # which knows the image
-            raise
+        self._means.add(means)
+        if self._few and self._counted is not None:
+            rows = self._counted[slice(*self._counted.searchsorted([first, self._sums.seen]))]
+            self._few.add(batch[self._on.put(rows - first)], self._sums.origin)
 
     def save(self, file: IO[bytes]) -> None:
         """Write what has been added, for `load`."""

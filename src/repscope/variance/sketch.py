@@ -10,14 +10,6 @@ from repscope.errors import RepscopeError
 from repscope.variance.backends import HOST, Array, Host
 
 
-class NotFinite(FloatingPointError):
-    """A response is NaN or infinite. `row` is the first such."""
-
-    def __init__(self, row: int) -> None:
-        super().__init__(row)
-        self.row = row
-
-
 class Projection:
     """A count sketch: features get random signs and are folded onto fewer columns.
 
@@ -68,13 +60,7 @@ class Sketch:
         self._file = tempfile.TemporaryFile(prefix="repscope-", buffering=0)  # noqa: SIM115
 
     def add(self, rows: Array, origin: Array | None = None) -> None:
-        """Append rows, less `origin`.
-
-        Raises
-        ------
-        NotFinite
-            Now on the host, and at some later call on a device.
-        """
+        """Append rows, less `origin`."""
         if not len(rows):
             return
         self._waiting.append(self._project(rows, origin))
@@ -88,9 +74,6 @@ class Sketch:
             self._write(self._on.get(self._waiting.pop(0)))
 
     def _write(self, rows: np.ndarray) -> None:
-        finite = np.isfinite(rows).all(axis=1)
-        if not finite.all():
-            raise NotFinite(self._written + int(finite.argmin()))
         try:
             rows.tofile(self._file)
         except OSError as error:
