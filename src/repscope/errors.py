@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from numbers import Integral
 
 
 class RepscopeError(ValueError):
@@ -17,6 +18,12 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> RepscopeError:
         nearest = difflib.get_close_matches(str(name), known, n=4, cutoff=0)
         hint = f"The nearest are: {', '.join(nearest)}."
     return RepscopeError(f"There is no {kind} {name!r}. {hint}")
+
+
+def check_count(name: str, value: object, least: int = 1, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or int(value) < least or (most and int(value) > most):
+        limits = f" from {least:,} to {most:,}" if most else f", {least} or more"
+        raise RepscopeError(f"{name} must be a whole number{limits}, not {value!r}.")
 
 
 def first_line(error: BaseException) -> str:

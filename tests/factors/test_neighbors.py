@@ -52,7 +52,7 @@ def test_a_photograph_of_a_view_finds_that_view(toy, tmp_path):
     ("options", "message"),
     [
         ({"metric": "l2"}, "no metric"),
-        ({"k": 0}, "at least 1"),
+        ({"k": 0}, "1 or more"),
         ({"photos": []}, "no photographs"),
         ({"photos": np.zeros((2, 3, 12, 12))}, r"\(n, y, x, 3\)"),
         ({"photos": "nowhere"}, "no file or folder"),

@@ -91,6 +91,14 @@ def neurons(folder):
     folder.write("evaluate", rs.evaluate(tuned, model))
 
 
+def inversions(folder):
+    model = network()
+    folder.write("invert", rs.invert(model, "2", inputs()[:2], count=2, **SEARCH))
+    for goal in ("min", 0.1):
+        found = rs.optimal(model, "2", range(2), goal=goal, images=inputs(), **SEARCH)
+        folder.write(f"optimal-{goal}", found)
+
+
 def checkpoints(folder):
     small = {"units": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
     scenes = {"design": design(), "identity": "style", "normalize": True}
@@ -121,7 +129,7 @@ def aubry_russell(folder):
     write_summary(folder)
 
 
-MAKERS = (units, scenes, neurons, checkpoints, performance, tsai_cox, aubry_russell)
+MAKERS = (units, scenes, neurons, inversions, checkpoints, performance, tsai_cox, aubry_russell)
 KINDS = {make.__name__: make for make in MAKERS}
 
 

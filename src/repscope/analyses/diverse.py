@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from repscope.errors import RepscopeError
+from repscope.errors import RepscopeError, check_count
 from repscope.models.model import Model
 from repscope.presentation.keywords import with_options
 from repscope.presentation.selection import Units
@@ -58,11 +58,9 @@ class Diverse(UnitSynthesis):
     share, count = SHARE, COUNT
 
     def _prepare(self) -> list[int]:
-        share, count = self.share, self.count
-        if not isinstance(share, float | np.floating) or not 0 < share < 1:
+        if not isinstance(share := self.share, float | np.floating) or not 0 < share < 1:
             raise RepscopeError(f"share must lie between 0 and 1, such as 0.85, not {share!r}.")
-        if not isinstance(count, int | np.integer) or count < 2:
-            raise RepscopeError(f"count must be a whole number, 2 or more, not {count!r}.")
+        check_count("count", self.count, 2)
         if not self.model.gradients:
             raise RepscopeError("diverse needs gradients. For a black box, use tuning's paths.")
         return super()._prepare()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.models.model import Model, checked_model
 from repscope.models.strided import Strided, feature_count
 from repscope.presentation.passes import Pass, resized
@@ -117,8 +117,8 @@ class Matching:
             raise RepscopeError(f"crop must be above 0 and at most 1, not {self.crop!r}.")
         if not (isinstance(self.cost, Real) and 0 < self.cost < math.inf):
             raise RepscopeError(f"cost must be a positive number, not {self.cost!r}.")
-        if self.stride is not None and not (isinstance(self.stride, Integral) and self.stride > 0):
-            raise RepscopeError(f"stride must be a whole number, 1 or more, not {self.stride!r}.")
+        if self.stride is not None:
+            check_count("stride", self.stride)
         longest = max(layer.grid, default=1)
         fitting = (s for s in range(1, longest) if feature_count(layer, s) <= MOST_FEATURES)
         self._stride: int = int(self.stride or next(fitting, longest))

@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 import xarray as xr
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.factorial.changes import Galleries, with_total_effects
 from repscope.factorial.dataset import RESERVED, Thumbnails, as_dataset
 from repscope.factorial.precision import Checked, checked
@@ -184,8 +184,7 @@ def _check(trials: Trials, samples: int | None, extra: int, precision: str, size
         raise RepscopeError("total_effect_samples goes with samples: a whole grid needs none.")
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
-    if not isinstance(size, Integral) or size < 2**12:
-        raise RepscopeError(f"exact_size must be a whole number of at least 4096, not {size!r}.")
+    check_count("exact_size", size, 2**12)
 
 
 def _sites(model: Model, layers: Iterable[str] | str | None, position: Position) -> list[Site]:

@@ -1,12 +1,11 @@
 """Which images does a layer take for this one?"""
 
-from numbers import Integral
 from typing import Any
 
 import torch
 import xarray as xr
 
-from repscope.errors import RepscopeError
+from repscope.errors import RepscopeError, check_count
 from repscope.models.model import Model
 from repscope.presentation.energy import Energy
 from repscope.presentation.fixed_energy import FixedEnergy
@@ -64,8 +63,7 @@ class Invert(PopulationSynthesis):
     count = COUNT
 
     def _prepare(self) -> list[int]:
-        if not isinstance(self.count, Integral) or self.count < 1:
-            raise RepscopeError(f"count must be a whole number, 1 or more, not {self.count!r}.")
+        check_count("count", self.count)
         return super()._prepare()
 
     def _default_energy(self) -> Energy:

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.models.forward import Forward
 from repscope.models.model import Model, checked_model
 from repscope.presentation.passes import Pass, describe, flattened, preprocessed, resized
@@ -69,19 +68,16 @@ def neighbors(
     """
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
-    if not isinstance(k, Integral) or k < 1:
-        raise RepscopeError(f"k must be a count of at least 1, not {k!r}.")
+    check_count("k", k)
     target = checked_model(model).layer(layer)
     views, queried = Trials.of(design, samples, seed), as_design(photos)
     names, stimuli = queried.labels["photo"], describe(design, model, preprocess)
-    for file in queried.files:
-        check_image(file)
+    for photo in queried.files:
+        check_image(photo)
     if samples is not None:
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
-    prepare, count = (
-        preprocessed if preprocess else resized,
-        counter(progress, len(names) + len(views)),
-    )
+    prepare = preprocessed if preprocess else resized
+    count = counter(progress, len(names) + len(views))
     show = Pass(Forward(model, [target]), prepare, metric == "cosine", count)
     (width,) = show.sizes
     block = min(max(_BLOCK_VALUES // width, 1), 2048)

@@ -94,10 +94,8 @@ class Tuning(UnitSynthesis):
             shares = (responses.movedim(0, -1) - baseline) / gain.where(peaks.stands, torch.nan)
             return shares.movedim(-1, 0).cpu().numpy()
 
-        stimuli, solutions = (
-            batch.presentation.stimuli(points),
-            peaks.solutions.points.nan_to_num(0),
-        )
+        stimuli = batch.presentation.stimuli(points)
+        solutions = peaks.solutions.points.nan_to_num(0)
         transformed = Transformed(batch, landscape, points, targets)
         away, kept = transformed.by_level(peaks.guesses)
         curves: Variables = {

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from repscope import results
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.models.evaluator import Evaluator
 from repscope.models.model import Model
 from repscope.presentation.energy import UNRESOLVED, Energy
@@ -66,8 +66,7 @@ def default_space(model: Model, options: Mapping[str, Any]) -> str:
 
 def _check(given: Mapping[str, Any], model: Model) -> None:
     seed, energy, budget = given["seed"], given["energy"], given["budget"]
-    if not isinstance(seed, Integral) or seed < 0:
-        raise RepscopeError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+    check_count("seed", seed, 0)
     is_number = isinstance(energy, Real) and 0 < float(energy) < math.inf
     if not (is_number or isinstance(energy, Energy | None)):
         raise RepscopeError(f"energy must be a positive number, not {energy!r}.")

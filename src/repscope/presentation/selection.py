@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.models.graph.layers import Layer
 
 DEFAULT_UNITS = 32
@@ -28,8 +27,7 @@ class MostActive:
     count: int = DEFAULT_UNITS
 
     def __post_init__(self) -> None:
-        if not isinstance(self.count, Integral) or self.count < 1:
-            raise RepscopeError(f"Choose at least 1 most active unit, not {self.count!r}.")
+        check_count("The count of most active units", self.count)
 
 
 Units: TypeAlias = Iterable[int | str] | int | str | MostActive | None

@@ -4,13 +4,12 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.presentation.keywords import with_options
 from repscope.profiling.scenes import factors_job, factors_name, samples_of, scenes
 from repscope.profiling.stage_jobs import StageJobs
@@ -163,8 +162,8 @@ class Study:
         nearest = min(COUNTS, key=lambda name: abs(math.log(EFFORTS[name].steps / length)))
         given = {"units": self.units, "references": self.references, "samples": self.samples}
         for name, number in given.items():
-            if number is not None and not (isinstance(number, Integral) and number > 0):
-                raise RepscopeError(f"{name} must be a count of 1 or more, not {number!r}.")
+            if number is not None:
+                check_count(name, number)
         pairs = zip(PARTS, given.values(), COUNTS[nearest], strict=True)
         self._counts = {part: int(n or usual) for part, n, usual in pairs if part in self._parts}
         if self.design is not None and not isinstance(self.design, Design):

@@ -80,10 +80,8 @@ def _diagram(axes: Axes, unit: xr.Dataset) -> None:
         axes.plot(angles, lines[variable], marks, color=colour, ms=3.5, label=label, zorder=3)
     for name, (colour, marker) in TRANSFORMATION_STYLES.items() if "explained" in unit else ():
         own = unit.sel(transformation=name)
-        turns, responses = (
-            own["transformation_angle"].data / math.pi,
-            own["transformation_response"].data,
-        )
+        turns = own["transformation_angle"].data / math.pi
+        responses = own["transformation_response"].data
         if np.isnan(responses).all():
             continue
         axes.plot(turns, responses, marker, color=colour, ms=3, label=name)

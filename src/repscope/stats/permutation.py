@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from numbers import Integral
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repscope.errors import RepscopeError
+from repscope.errors import check_count
 
 STAR_LEVELS = (0.05, 0.01, 0.001)
 
@@ -45,12 +44,8 @@ class Draws:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, least in (("permutations", 1), ("seed", 0)):
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise RepscopeError(
-                    f"{name} must be an integer of at least {least}, not {value!r}."
-                )
+        check_count("permutations", self.permutations)
+        check_count("seed", self.seed, 0)
 
 
 def exact_test(observed: float, null: np.ndarray, *, two_sided: bool = False) -> PermutationTest:

@@ -1,13 +1,12 @@
 """Image files, read as a viewer would show them."""
 
 import warnings
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from repscope.errors import RepscopeError, first_line
+from repscope.errors import RepscopeError, check_count, first_line
 from repscope.stimuli.files import AnyPath, find_files
 
 SUFFIXES = (
@@ -23,8 +22,7 @@ MAX_SIDE = 4096
 
 def check_side(size: int) -> None:
     """Refuse a size that cannot be drawn."""
-    if not isinstance(size, Integral) or not 4 <= size <= MAX_SIDE:
-        raise RepscopeError(f"size must be a whole number from 4 to {MAX_SIDE}, not {size!r}.")
+    check_count("size", size, 4, MAX_SIDE)
 
 
 def image_files(folder: AnyPath) -> list[Path]:

@@ -72,6 +72,39 @@ def given_levels(
     return checked
 
 
+def used_levels(
+    factors: Mapping[str, Factor],
+    given: Mapping[str, list[Any]],
+    varied: Collection[str],
+    styles: int | None,
+) -> dict[str, list[Any]]:
+    """Each factor's levels: one unless it is `varied`. Of the styles, `styles` evenly spaced."""
+    for name in sorted({*varied} - {*factors}):
+        raise unknown("factor", name, factors)
+    used = {
+        name: given.get(name, factor.levels if name in varied else [factor.fixed])
+        for name, factor in factors.items()
+    }
+    count = min(styles or len(used["style"]), len(used["style"]))
+    used["style"] = [used["style"][i * len(used["style"]) // count] for i in range(count)]
+    for name, values in used.items():
+        if len(values) > 1 and name not in varied:
+            raise RepscopeError(
+                f"{name} has {len(values)} levels but does not vary: "
+                "add it to vary (--vary), or give it one level."
+            )
+    return used
+
+
+def style_factor(names: list[str]) -> Factor:
+    """The factor whose levels users choose by name, with ``*`` for any text."""
+
+    def check(patterns: list[Any]) -> list[str]:
+        return [name for pattern in patterns for name in matching("style", str(pattern), names)]
+
+    return Factor(names, check, names[0])
+
+
 def factor_names(vary: str | Iterable[str]) -> list[str]:
     """A `vary` argument as a list without repeats. Text is split at commas."""
     names = vary.split(",") if isinstance(vary, str) else vary

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath, find_files
 from repscope.stimuli.geometry.builtin import CLASSES, build
@@ -24,9 +24,10 @@ from repscope.stimuli.levels import (
     color_cube,
     factor_names,
     given_levels,
-    matching,
     rgb,
     spaced,
+    style_factor,
+    used_levels,
 )
 from repscope.stimuli.rendering.camera import Camera
 from repscope.stimuli.rendering.view import View, look
@@ -122,24 +123,18 @@ def meshes(
         raise RepscopeError(
             f"antialias must be from 1 to 8, and at most {2 * MAX_SIDE} when multiplied by size."
         )
-    if styles is not None and styles not in range(1, MAX_LEVELS + 1):
-        raise RepscopeError(f"styles must be a count from 1 to {MAX_LEVELS:,}, not {styles!r}.")
+    if styles is not None:
+        check_count("styles", styles, 1, MAX_LEVELS)
     if up is not None:
         upright(up)  # Refuses an unknown axis before any file is read.
     name, models = _models(source, styles)
-    factors = {"style": Factor(list(models), partial(_as_styles, list(models)))} | _FACTORS
+    factors = {"style": style_factor(list(models))} | _FACTORS
     given = given_levels(factors, levels)
-    chosen = {key: given.get(key, factor.levels) for key, factor in factors.items()}
-    if styles is not None and styles < len(chosen["style"]):
-        picks = np.linspace(0, len(chosen["style"]), styles, endpoint=False).astype(int)
-        chosen["style"] = [chosen["style"][pick] for pick in picks]
-    varied = _varied(vary, chosen, given)
-    fixed = {
-        key: chosen[key][0] if key in given or key == "style" else factor.fixed
-        for key, factor in factors.items()
-        if key not in varied
-    }
-    used = chosen | {key: [level] for key, level in fixed.items()}
+    varied = ["style", "rotation", *given] if vary is None else factor_names(vary)
+    used = used_levels(factors, given, varied, styles)
+    if vary is None:
+        varied = [key for key in used if len(used[key]) > 1] or ["rotation"]
+    fixed = {key: values[0] for key, values in used.items() if key not in varied}
     models = {style: models[style] for style in used["style"]}
     files, notes, largest = _inspect(models, up)
     if notes:
@@ -151,7 +146,7 @@ def meshes(
     renderer = _Renderer(models, up, diameter, size, antialias, _MESH_CACHE_BYTES // largest)
     settings = {"fixed": fixed, "diameter": diameter, "up": up, "size": size}
     return Design(
-        {key: chosen[key] for key in varied},
+        {key: used[key] for key in varied},
         partial(renderer.draw, **fixed),
         name=name,
         thread_safe=True,
@@ -227,29 +222,6 @@ def _models(source: AnyPath, styles: int | None) -> tuple[str, dict[str, _Model]
         labels = [name.as_posix() for name in names]
     name = root.resolve().name if root.is_dir() else root.stem
     return name, {label: file.absolute() for label, file in zip(labels, files, strict=True)}
-
-
-def _as_styles(labels: list[str], values: list[Any]) -> list[str]:
-    return [style for value in values for style in matching("style", str(value), labels)]
-
-
-def _varied(
-    vary: str | Iterable[str] | None, chosen: Mapping[str, list[Any]], given: Iterable[str]
-) -> list[str]:
-    if vary is None:
-        wanted = {"style", "rotation", *given}
-        return [key for key in chosen if key in wanted and len(chosen[key]) > 1] or ["rotation"]
-    varied = factor_names(vary)
-    for key in varied:
-        if key not in chosen:
-            raise RepscopeError(f"There is no factor {key!r}. Choose from: {', '.join(chosen)}.")
-    for key in given:
-        if key not in varied and len(chosen[key]) > 1:
-            raise RepscopeError(
-                f"{key} has {len(chosen[key])} levels but does not vary: "
-                "add it to vary (--vary), or give it one level."
-            )
-    return varied
 
 
 def _inspect(models: Mapping[str, _Model], up: str | None) -> tuple[list[Path], list[str], int]:

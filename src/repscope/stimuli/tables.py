@@ -79,10 +79,8 @@ def numbers(cells: pd.Series, path: AnyPath) -> pd.Series:
     point, comma = _floats(text, ".", ","), _floats(text, ",", ".")
     # 1,234 and 1.234 read both ways, so the column's other cells decide.
     both = text[point.notna() & comma.notna() & (point != comma)]
-    has_point, has_comma = (
-        (point.notna() & comma.isna()).any(),
-        (comma.notna() & point.isna()).any(),
-    )
+    has_point = (point.notna() & comma.isna()).any()
+    has_comma = (comma.notna() & point.isna()).any()
     doubtful = both if has_comma else both[both.str.contains(",")]
     if len(doubtful) and has_point == has_comma:
         raise RepscopeError(

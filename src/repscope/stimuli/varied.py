@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import check_count
 from repscope.stimuli.camera_effects import DAYLIGHT, CameraEffects, window
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
@@ -16,7 +16,8 @@ from repscope.stimuli.levels import (
     as_points,
     factor_names,
     given_levels,
-    matching,
+    style_factor,
+    used_levels,
 )
 from repscope.stimuli.photographs import without_masks
 
@@ -71,31 +72,12 @@ def variations(
     root = Path(folder).expanduser().absolute()
     base = root if root.is_dir() else root.parent
     files = {file.relative_to(base).as_posix(): file for file in without_masks(image_files(root))}
-
-    def as_styles(patterns: list[Any]) -> list[str]:
-        return [name for pattern in patterns for name in matching("style", str(pattern), files)]
-
-    factors = {"style": Factor(list(files), as_styles)} | _FACTORS
-    given = given_levels(factors, levels)
-    wanted = list(factors) if vary is None else ["style", *factor_names(vary)]
-    for name in wanted:
-        if name not in factors:
-            raise unknown("factor", name, factors)
-    used = {
-        name: given.get(name, factor.levels if name in wanted else [factor.fixed])
-        for name, factor in factors.items()
-    }
     if styles is not None:
-        if styles not in range(1, 2**31):
-            raise RepscopeError(f"styles must be a count of at least 1, not {styles!r}.")
-        count = min(styles, len(used["style"]))
-        used["style"] = [used["style"][i * len(used["style"]) // count] for i in range(count)]
+        check_count("styles", styles)
+    factors = {"style": style_factor(list(files))} | _FACTORS
+    wanted = list(factors) if vary is None else ["style", *factor_names(vary)]
+    used = used_levels(factors, given_levels(factors, levels), wanted, styles)
     varied = {name: values for name, values in used.items() if len(values) > 1}
-    for name in varied.keys() - wanted:
-        raise RepscopeError(
-            f"{name} has {len(used[name])} levels but does not vary: "
-            "add it to vary (--vary), or give it one level."
-        )
     fixed = {name: values[0] for name, values in used.items() if name not in varied}
     files = {name: files[name] for name in used["style"]}
     for file in files.values():

@@ -224,10 +224,8 @@ def _work(
     with _turn:
         device, arguments = cluster.place(worker.name), {}
         for name, ((value_key, value), (files_key, files)) in packed.items():
-            key, folder = (
-                f"{value_key} {files_key} {device}",
-                Path(worker.local_directory, files_key),
-            )
+            key = f"{value_key} {files_key} {device}"
+            folder = Path(worker.local_directory, files_key)
             cached = _opened.pop(key, None)
             arguments[name] = unpack(value, files, folder, device) if cached is None else cached
             if len(value) + len(files) >= _SHARED_BYTES:

@@ -47,11 +47,9 @@ def accumulate(
     image, and otherwise 0. Each level that closes has a row of `cross`, and gets a row of `means`.
     """
     real = inner.dtype.type
-    values, new_squares, new_level = (
-        np.zeros(BLOCK, real),
-        np.zeros(BLOCK, real),
-        np.zeros(BLOCK, real),
-    )
+    values = np.zeros(BLOCK, real)
+    new_squares = np.zeros(BLOCK, real)
+    new_level = np.zeros(BLOCK, real)
     images, features = batch.shape
     for start in range(0, features, BLOCK):
         if start // (16 * BLOCK) % parts != part:  # dealt out in turn, as some regions are idle

@@ -68,9 +68,8 @@ def pooled(
     """The maxima of windows that start at `corner`, and which place in its window each is."""
     shape = (len(term.scale), *area[2:])
     values, places = np.empty(shape, term.values.dtype), np.empty(shape, np.uint8)
-    _pool(
-        term.values, *sizes, *strides, corner[0] - term.top, corner[1] - term.left, values, places
-    )
+    start = (corner[0] - term.top, corner[1] - term.left)
+    _pool(term.values, (*sizes, *strides, *start), values, places)
     return Term(values, term.scale, term.zero, area.top, area.left), places
 
 
@@ -87,7 +86,7 @@ def unpooled(
     # Overlapping windows add up at one place, which takes a bit of headroom.
     shift = int(any(size > stride for size, stride in zip(sizes, strides, strict=True)))
     start = (corner[0] - area.top, corner[1] - area.left)
-    _unpool(term.values, places, *sizes, *strides, *start, shift, values)
+    _unpool(term.values, places, (*sizes, *strides, *start), shift, values)
     return Term(values, term.scale * np.float32(2**shift), SIGNED_ZERO, area.top, area.left)
 
 
@@ -177,16 +176,9 @@ def _round(
 
 @kernel
 def _pool(
-    maps: np.ndarray,
-    height: int,
-    width: int,
-    down: int,
-    across: int,
-    top: int,
-    left: int,
-    values: np.ndarray,
-    places: np.ndarray,
+    maps: np.ndarray, windows: tuple[int, ...], values: np.ndarray, places: np.ndarray
 ) -> None:
+    height, width, down, across, top, left = windows
     for i, y, x in np.ndindex(values.shape[:3]):
         best, place, is_first = values[i, y, x], places[i, y, x], True
         first_row, first_column = top + y * down, left + x * across
@@ -202,19 +194,11 @@ def _pool(
 
 @kernel
 def _unpool(
-    gradient: np.ndarray,
-    places: np.ndarray,
-    height: int,
-    width: int,
-    down: int,
-    across: int,
-    top: int,
-    left: int,
-    shift: int,
-    values: np.ndarray,
+    gradient: np.ndarray, places: np.ndarray, windows: tuple[int, ...], shift: int, out: np.ndarray
 ) -> None:
-    sums: np.ndarray = np.empty(values.shape[1:], np.int16)
-    for i in range(len(values)):
+    height, width, down, across, top, left = windows
+    sums: np.ndarray = np.empty(out.shape[1:], np.int16)
+    for i in range(len(out)):
         sums[:] = 0
         for y, x in np.ndindex(places.shape[1:3]):
             source, place = gradient[i, y, x], places[i, y, x]
@@ -225,7 +209,7 @@ def _unpool(
                     target = sums[row, column]
                     for c in range(len(target)):
                         target[c] += np.int16(source[c] - SIGNED_ZERO) * np.int16(place[c] == here)
-        flat, result = sums.reshape(-1), values[i].reshape(-1)
+        flat, result = sums.reshape(-1), out[i].reshape(-1)
         for k in range(len(flat)):
             # Halves round towards zero, so that rounding has no bias.
             whole = np.int16(flat[k] + ((flat[k] < 0) & shift)) >> (shift & 1)

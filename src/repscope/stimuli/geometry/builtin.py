@@ -85,10 +85,8 @@ def _chair(rng: Generator) -> _Solids:
     else:
         yield mirrored(box((x, height / 2, 0), (2 * radius, height, depth)))
 
-    arms, rest = (
-        rng.choice(["none", "open", "closed"], p=[0.5, 0.35, 0.15]),
-        rng.uniform(0.16, 0.25),
-    )
+    arms = rng.choice(["none", "open", "closed"], p=[0.5, 0.35, 0.15])
+    rest = rng.uniform(0.16, 0.25)
     if arms == "open":
         post = rod((x, top, 0.7 * z), (x, top + rest, 0.7 * z), radius)
         yield mirrored(post, box((x, top + rest, -0.03), (0.055, 0.03, depth), 0.012))
@@ -160,11 +158,9 @@ def _bed(rng: Generator) -> _Solids:
 
 def _toilet(rng: Generator) -> _Solids:
     width, length, height = rng.uniform([0.33, 0.42, 0.36], [0.43, 0.58, 0.46])
-    squareness, waist, foot = (
-        rng.choice([2, 2.4, 3, 5]),
-        rng.uniform(0.45, 0.9),
-        rng.uniform(1, 1.3),
-    )
+    squareness = rng.choice([2, 2.4, 3, 5])
+    waist = rng.uniform(0.45, 0.9)
+    foot = rng.uniform(1, 1.3)
     floor = 0.14 if rng.random() < 0.2 else 0.0  # Some hang on the wall.
     rear, waist = -length / 2, 0.5 * waist if floor else waist
 
