@@ -53,7 +53,7 @@ def test_measures_that_noise_would_decide_are_withheld():
 def test_one_unit_without_a_gradient_is_found():
     model = known(lambda c, xp: torch.stack([c[:, 0], c[:, 1].detach()], 1))
     with pytest.raises(rs.RepscopeError, match=r"unit 1.*gradients=False"):
-        rs.optimal(model)
+        rs.optimal(model, units=1)
 
 
 def test_a_black_box_gets_each_neurons_window():

@@ -25,6 +25,7 @@ def test_linear_unit_follows_the_cosine_whatever_its_bias(gradients):
     for curve in (unit.invariance_curve, unit.selectivity_curve, unit.random_curve):
         assert curve.data == pytest.approx(np.cos(unit.angle.data), abs=0.01)
     assert (unit.invariance, unit.selectivity) == pytest.approx((0, 0), abs=0.03)
+    assert unit.half_angle == pytest.approx(math.pi / 3, abs=0.01)
     # Twenty random directions among 35 overlap a little, so it falls just short of 0.5.
     assert unit.capacity == pytest.approx(0.49, abs=0.02)
 
@@ -36,13 +37,32 @@ def test_quadratic_form_follows_its_eigenvalues(gradients):
     cos, sin = np.cos(unit.angle.data), np.sin(unit.angle.data)
     assert unit.invariance_curve.data == pytest.approx(cos**2 + 0.7 * sin**2, abs=0.01)
     assert unit.selectivity_curve.data == pytest.approx(cos**2 + 0.1 * sin**2, abs=0.01)
+    assert unit.half_angle == pytest.approx(math.asin(math.sqrt(0.5 / 0.9)), abs=0.01)
 
 
 @both_ways
 def test_energy_model_is_invariant_and_not_selective(gradients):
     unit = measure(lambda c, xp: xp.sqrt(c[:, 0] ** 2 + c[:, 1] ** 2), gradients)
     assert (unit.invariance, unit.selectivity) == pytest.approx((1, 0), abs=0.03)
+    assert unit.half_angle == pytest.approx(math.pi / 3, abs=0.01)
     assert unit.capacity == pytest.approx(0.28, abs=0.015)
+
+
+def test_half_angle_keeps_falling_where_selectivity_has_saturated():
+    def narrow(width):
+        return measure(lambda c, xp: (c[:, 0] - c[:, 1].abs() / width).relu(), True)
+
+    units = {width: narrow(width) for width in (0.04, 0.01)}
+    assert units[0.04].selectivity == pytest.approx(units[0.01].selectivity.item(), abs=0.01)
+    for width, unit in units.items():
+        # The root of cos(a) - sin(a) / width = 1/2.
+        expected = math.acos(0.5 / math.hypot(1, 1 / width)) - math.atan(1 / width)
+        assert unit.half_angle == pytest.approx(expected, rel=0.1)
+
+
+def test_half_angle_is_a_right_angle_where_half_is_never_lost():
+    unit = measure(lambda c, xp: (c**2).sum(1) + 0.2 * c[:, 0] ** 2, True)
+    assert unit.half_angle == pytest.approx(math.pi / 2)
 
 
 def test_energy_model_on_a_large_field():

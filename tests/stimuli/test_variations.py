@@ -92,7 +92,7 @@ def test_lining_up_with_the_pixels_makes_no_view_sharper(tmp_path):
         ({"vary": "exposur"}, "no factor 'exposur'"),
         ({"levels": {"white_balance": [0.5, 1]}}, "outside 2000 to 15000"),
         ({"vary": "blur", "levels": {"scale": [1, 2]}}, "does not vary"),
-        ({"styles": 0}, "count"),
+        ({"styles": 0}, "styles must be a whole number"),
     ],
 )
 def test_mistakes_are_named(tmp_path, options, message):

@@ -69,7 +69,7 @@ class Diverse(UnitSynthesis):
         return Workload(1.3 + 2.5 * self.count, stimuli=1 + self.count)
 
     def _measure(self, batch: Batch) -> Variables:
-        units, targets = UnitResponses(batch), batch.targets
+        units, targets = UnitResponses(self, batch), batch.targets
         landscape, baseline = units.landscape, units.baseline
         centres = batch.optimiser.polish(landscape, units.optima().points, targets)
         responses = landscape.value(centres, targets)

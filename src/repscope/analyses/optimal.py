@@ -12,7 +12,7 @@ from repscope.presentation.keywords import with_options
 from repscope.presentation.objectives import Level
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
-from repscope.synthesis.base import Batch, Variables, statuses
+from repscope.synthesis.base import Batch, Variables
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
 
@@ -49,8 +49,8 @@ def optimal(
     Returns
     -------
     xarray.Dataset
-        `optimal`, `window`, `energy`, `response`, `baseline`, `evaluations` and `status`; and
-        `natural_max`, `natural_ratio`, `natural_top`, `natural_response` and `natural_source`.
+        `optimal`, `window`, `energy`, `response`, `baseline`, `evaluations`, `status` and `cause`;
+        and `natural_max`, `natural_ratio`, `natural_top`, `natural_response` and `natural_source`.
     """
     return collect(Optimal(model, layer, units=units, goal=goal, **options), progress)
 
@@ -68,7 +68,7 @@ class Optimal(UnitSynthesis):
         return super()._prepare()
 
     def _measure(self, batch: Batch) -> Variables:
-        units, targets = UnitResponses(batch), batch.targets
+        units, targets = UnitResponses(self, batch), batch.targets
         points, responses = units.optima(starts := units.starts())
         if self.goal == "max":
             return units.variables(points, responses)
@@ -79,10 +79,10 @@ class Optimal(UnitSynthesis):
             tolerance = REACHED * span.maximum((self.goal - units.baseline).abs()).clamp_min(1e-30)
             points, responses = units.optima(starts, Level(units.objective, self.goal, tolerance))
             allowed = tolerance + units.landscape.margin(points, targets)
-            status = statuses((responses - self.goal).abs() <= allowed, "unconverged")
+            units.give_up((responses - self.goal).abs() > allowed, "goal missed")
+            awake = torch.ones_like(targets, dtype=torch.bool)
         else:
             points, responses = units.optima(starts, units.objective.least())
-            moved = span.maximum(units.baseline - responses)
-            status = statuses(units.exceeds(moved, points), "silent")
-        own: Variables = {"status": ((), status), "natural_ratio": ((), torch.nan * responses)}
-        return units.variables(points, responses) | own
+            awake = units.exceeds(span.maximum(units.baseline - responses), points)
+        no_ratio: Variables = {"natural_ratio": ((), torch.nan * responses)}
+        return units.variables(points, responses, awake) | no_ratio

@@ -49,8 +49,9 @@ def tuning(
     -------
     xarray.Dataset
         The variables of `optimal`; the paths, the invariant set, and the curves of these and of
-        each transformation; and `complexity`, `invariance`, `selectivity`, `capacity`,
-        `explanation_power`, `explained` and `unexplained`, which are NaN unless `status` is "ok".
+        each transformation; and `complexity`, `invariance`, `selectivity`, `half_angle`,
+        `capacity`, `explanation_power`, `explained` and `unexplained`, which are NaN unless
+        `status` is "ok".
     """
     return collect(Tuning(model, layer, units=units, angles=angles, **options), progress)
 
@@ -70,7 +71,7 @@ class Tuning(UnitSynthesis):
         return super()._workload()._replace(angles=len(self.angles), samples=SET_SIZE)
 
     def _measure(self, batch: Batch) -> Variables:
-        units, angles, targets = UnitResponses(batch), self.angles, batch.targets
+        units, angles, targets = UnitResponses(self, batch), self.angles, batch.targets
         landscape, baseline, (points, responses) = units.landscape, units.baseline, units.optima()
         around = Around(batch.optimiser, landscape, batch.noise, points, targets)
 
@@ -81,14 +82,14 @@ class Tuning(UnitSynthesis):
         peaks = Peaks(around, responses, baseline, angles, changes, count)
         driven = units.exceeds(peaks.values - baseline, points)
         peaks.settle(targets[driven], self.settings.effort.rounds)  # which moves the points
-        selective = Found.nothing(points, len(angles))
-        walk = selective.values.clone()
+        gain, selective = peaks.values - baseline, Found.nothing(points, len(angles))
+        walk, half = selective.values.clone(), torch.nan * gain
         if (rows := peaks.stands).any():
-            path = around.of(rows).path(SELECTIVE, angles, hints=peaks.guesses.of(rows))
+            standing = around.of(rows)
+            path = standing.path(SELECTIVE, angles, hints=peaks.guesses.of(rows))
             selective.put(rows, path)
-            walk[rows] = around.of(rows).random_walk(angles).nanmean(-1)
-
-        gain = peaks.values - baseline
+            half[rows] = standing.crossing((baseline + gain / 2)[rows], path, angles)
+            walk[rows] = standing.random_walk(angles).nanmean(-1)
 
         def normalised(responses: Tensor) -> np.ndarray:
             shares = (responses.movedim(0, -1) - baseline) / gain.where(peaks.stands, torch.nan)
@@ -111,16 +112,16 @@ class Tuning(UnitSynthesis):
             "complexity": ((), measures.complexity(stimuli.cpu().numpy())),
             "invariance": ((), measures.invariance(invariance, angles)),
             "selectivity": ((), measures.selectivity(selectivity, angles)),
+            "half_angle": ((), half.cpu().numpy()),
             "capacity": ((), measures.capacity(solutions.cpu().numpy())),
             "explanation_power": ((), self._explanation_power(batch, stimuli)),
         } | transformed.explain(solutions)
 
+        units.give_up(driven & ~peaks.stands, "beaten")
+        units.give_up(driven & (landscape.margin(points, targets) > NOISIEST * gain), "noise")
         variables = units.variables(points, peaks.values)
-        is_sure = landscape.margin(points, targets) <= NOISIEST * gain
-        is_ok, status = (peaks.stands & is_sure).cpu().numpy(), variables["status"][1]
-        status[(status == "ok") & ~is_ok] = "unconverged"
         for _, values in measured.values():
-            values[~is_ok] = np.nan
+            values[variables["status"][1] != "ok"] = np.nan
         for name, axis, found in (
             ("invariant_path", "angle", peaks.path),
             ("selective_path", "angle", selective),

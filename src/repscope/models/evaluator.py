@@ -12,8 +12,9 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError, first_line
 from repscope.models import devices
+from repscope.models.fast.activations import bypassed
 from repscope.models.fast.batching import Batching
-from repscope.models.fast.computations import Computation, fast_computations, last_nodes
+from repscope.models.fast.computations import Computation, fast_computations
 from repscope.models.fast.streams import end_if_stopped, in_streams
 from repscope.models.fast.thinning import worth_thinning
 from repscope.models.graph.fields import is_noisy, probed_windows, structural_window
@@ -113,10 +114,10 @@ class Evaluator:
         return list(self._by_precision)
 
     @cached_property
-    def activations(self) -> set[str]:
+    def activations(self) -> frozenset[str]:
         """Those that end a unit, as far as the graph shows them."""
-        nodes = last_nodes(self._program.targets[0], self.site) if self._program else []
-        return {node.name for node in nodes[:-1]}
+        program = self._program
+        return bypassed(program.targets[0], self.site).activations if program else frozenset()
 
     @cached_property
     def batching(self) -> Batching:

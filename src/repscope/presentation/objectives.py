@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from repscope.models.fast.computations import ACTIVATIONS, MONOTONIC, RECTIFIERS
+from repscope.models.fast.activations import ACTIVATIONS, MONOTONIC, RECTIFIERS
 
 Score = Callable[[Tensor, Tensor, Tensor], Tensor]
 

@@ -15,7 +15,7 @@ from repscope.results.catalogue import ANALYSES
 
 # Besides the measures, where a result holds them.
 ARRAYS = (
-    *("unit_id", "status", "source", "window", "energy", "evaluations", "angle"),
+    *("unit_id", "status", "cause", "source", "window", "energy", "evaluations", "angle"),
     *("invariance_curve", "selectivity_curve", "random_curve", "invariant_set_response"),
     *("transformation", "transformation_amount", "transformation_angle", "transformation_response"),
     *("explained", "explained_chance", "gain", "contrast_response"),

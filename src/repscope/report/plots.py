@@ -73,8 +73,9 @@ def curves(results: Results) -> Figure:
 def depth(results: Results) -> Figure:
     """Each measure across layers: every unit or reference, and the mean with its 95% interval."""
     listed = by_depth(results, "capacity")
-    names, models = list(MEASURED[listed[0].attrs["analysis"]].measures), _models(listed)
-    figure, panels = panel_grid(len(names), 5, 2.6)
+    measures, models = MEASURED[listed[0].attrs["analysis"]].measures, _models(listed)
+    names = [name for name in measures if all(name in result for result in listed)]
+    figure, panels = panel_grid(len(names), 3, 2.9)
     for name, axes in zip(names, panels, strict=True):
         for index, model in enumerate(models):
             own = [result for result in listed if result["model"].item() == model]

@@ -63,6 +63,12 @@ _OF_UNITS = {
         {"linear unit": 0, "lost at once": 1},
         (-1,),
     ),
+    "half_angle": Measure(
+        "How far the stimulus must turn to lose half the response, in radians: "
+        "1.05 for a linear unit, near 0 if it is lost at once.",
+        {"linear unit": math.pi / 3, "lost at once": 0},
+        (1,),
+    ),
     "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, (1,)),
     "explanation_power": Measure(
         "How closely the nearest 1% of natural patches match the optimal stimulus: "
@@ -123,7 +129,7 @@ _OF_INVERSIONS = {
         {"matched": 0, "failed": 0.5},
     )
 }
-_SEARCH, _SHOWING = 5, 2  # algorithms that several analyses share
+_SEARCH, _SHOWING = 6, 2  # algorithms that several analyses share
 _UNIT, _REFERENCE = ("unit",), ("reference",)
 
 # In the page's order.

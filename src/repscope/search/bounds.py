@@ -30,7 +30,7 @@ class Bounded(Sphere):
     high: Tensor
 
     @property
-    def radius(self) -> float:
+    def radius(self) -> Tensor | float:
         return self.whole.radius
 
     def __getitem__(self, rows: slice | Tensor) -> "Bounded":
@@ -48,7 +48,8 @@ class Bounded(Sphere):
             other, other_fits = self._nearest(unit(vector) + lean * unit(corner))
             direction, fits = torch.where(fits, direction, other), fits | other_fits
         if not fits.all():
-            angle = self.whole.angle if isinstance(self.whole, Ring) else None
+            ring = self.whole if isinstance(self.whole, Ring) else None
+            angle = ring and float(torch.as_tensor(ring.angle).max())
             where = f" at {angle / math.pi:.3g} pi from the optimum" if angle else ""
             raise NoRoom(
                 f"No stimulus of this energy was found inside the value range{where}. Lower the "
@@ -89,7 +90,7 @@ class Bounded(Sphere):
             free, edge = ~fixed, point * fixed
             left, across, along = 1 - dot(edge, edge), vector, torch.zeros_like(vector)
             if ring:
-                owed = math.cos(ring.angle) - dot(ring.axis, edge)
+                owed = ring.cosine - dot(ring.axis, edge)
                 weight = owed / dot(ring.axis * free, ring.axis).clamp_min(1e-12)
                 across, along = _without(vector, ring.axis, free), weight * ring.axis
                 left = left - weight * owed
@@ -105,8 +106,8 @@ class Bounded(Sphere):
         fits = (length(point) - 1).abs() < TOLERANCE
         if not ring:
             return point, fits
-        fits &= (dot(point, ring.axis) - math.cos(ring.angle)).abs() < TOLERANCE
-        return (point - math.cos(ring.angle) * ring.axis) / ring.radius, fits
+        fits &= (dot(point, ring.axis) - ring.cosine).abs() < TOLERANCE
+        return (point - ring.cosine * ring.axis) / ring.radius, fits
 
 
 def _without(vectors: Tensor, axes: Tensor, free: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
 NUDGE = 0.05  # the angle at which the slope at a centre is measured
 NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain is always real
 WALKS = 8
+# Searches at the half angle found so far, and halvings of the way to it after each.
+REFINEMENTS, HALVINGS = 2, 6
 INVARIANT, SELECTIVE = 1, -1
 
 
@@ -96,6 +98,35 @@ class Around:
                     break
                 rows, directions = rows[~passed], directions[~passed]
         return path
+
+    def crossing(self, levels: Tensor, path: Found, angles: Sequence[float]) -> Tensor:
+        """The least angle at which each value falls to its level, from a selective `path`.
+
+        It is a right angle where nothing nearer gets there.
+        """
+        first = (path.values <= levels[:, None]).cumsum(1).eq(0).sum(1)
+        start = path.points[torch.arange(len(first)), first.clamp_max(len(angles) - 1)]
+        directions, signed = Ring(self.centres, 0).direction(start), self.problem.negated()
+        found = self._fall(levels, directions, levels.new_tensor([*angles, math.pi / 2])[first])
+        for _ in range(REFINEMENTS):
+            ring, kind = Ring(self.centres, found[:, None]), RingSearch(True, False)
+            directions = self.optimiser.on_ring(signed, ring, directions, self.targets, kind).points
+            found = self._fall(levels, directions, found)
+        return found
+
+    def _fall(self, levels: Tensor, directions: Tensor, limits: Tensor) -> Tensor:
+        """The angle at which each direction's value falls to its level, or else its limit."""
+
+        def at(angles: Tensor) -> Tensor:
+            ring = Ring(self.centres, angles[:, None])
+            return torch.stack([angles, self._at(ring, directions, self.targets) - levels])
+
+        above, below = at(1e-3 * limits), at(limits)
+        for _ in range(HALVINGS):
+            middle = at((above[0] + below[0]) / 2)
+            above, below = middle.where(middle[1] > 0, above), below.where(middle[1] > 0, middle)
+        share = (above[1] / (above[1] - below[1])).clamp(0, 1)
+        return above[0].lerp(below[0], share).where(below[1] < 0, limits)
 
     def _hinted(self, sign: int, angles: Sequence[float], hints: Found) -> list[Tensor]:
         """For each angle, the best of the hints that lie nearest to it."""

@@ -1,7 +1,7 @@
 """The constraints: unit length, and a fixed angle from an axis. Each row is its own problem."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -35,7 +35,7 @@ class Sphere:
     """All points of unit length. A search moves a unit `direction`, here the point itself."""
 
     @property
-    def radius(self) -> float:
+    def radius(self) -> Tensor | float:
         return 1.0
 
     def __getitem__(self, rows: slice | Tensor) -> "Sphere":
@@ -66,17 +66,22 @@ class Ring(Sphere):
     """The points at `angle` from `axis`: cos(angle) axis + sin(angle) direction."""
 
     axis: Tensor
-    angle: float
+    angle: Tensor | float  # one for all, or (row, 1)
 
-    @property
-    def radius(self) -> float:
-        return math.sin(self.angle)
+    @cached_property
+    def cosine(self) -> Tensor:
+        return torch.as_tensor(self.angle).cos()
+
+    @cached_property
+    def radius(self) -> Tensor:
+        return torch.as_tensor(self.angle).sin()
 
     def __getitem__(self, rows: slice | Tensor) -> "Ring":
-        return Ring(self.axis[rows], self.angle)
+        angle = self.angle
+        return Ring(self.axis[rows], angle[rows] if isinstance(angle, Tensor) else angle)
 
     def point(self, direction: Tensor) -> Tensor:
-        return torch.add(math.cos(self.angle) * self.axis, direction, alpha=math.sin(self.angle))
+        return (self.cosine * self.axis).add_(self.radius * direction)
 
     def direction(self, vector: Tensor) -> Tensor:
         # Twice, as rounding leaves some of the axis in a vector that lay almost along it.

@@ -1,6 +1,7 @@
 """What the searches of single units share: their optima, and the natural images beside those."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class UnitSynthesis(Synthesis):
     stimuli_each = 20
 
     def _prepare(self) -> list[int]:
+        self.faulty: set[int] = set()  # the units that could not be searched
         if self.evaluator.site.position == "all":
             raise RepscopeError('A unit has one position: give (row, column), "cls" or "mean".')
         return self.screening.choose(self.units)
@@ -47,12 +49,13 @@ class UnitSynthesis(Synthesis):
 class UnitResponses:
     """The `landscape` of a batch's responses, with those to the blank and to natural images."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch, evaluator, shown = batch, batch.work.evaluator, batch.presentation
+    def __init__(self, work: UnitSynthesis, batch: Batch) -> None:
+        self._work, self._batch, evaluator, shown = work, batch, work.evaluator, batch.presentation
         self.objective = Response(units := batch.targets.new_tensor(batch.items))
         self.landscape = batch.landscape(evaluator.focused(units), self.objective)
         blank = (0 * shown.blanks[:1], shown.windows[0])
         self.baseline = evaluator.responses(*blank, repeats=batch.repeats)[0, units]
+        self._causes = np.full(len(units), "", object)
         self._require_finite(self.baseline, "the blank")
         self.natural = top_images(batch, self.landscape) if batch.work.settings.images else None
 
@@ -63,8 +66,9 @@ class UnitResponses:
         if (stuck := landscape.lacks_gradient(starts[:, 0], targets)).any():
             self._require_finite(values := landscape.value(starts[:, 0], targets), "noise")
             # A unit that noise moves, and that has no gradient, is not merely silent.
-            for target in targets[stuck & (values > landscape.value(worst, targets))].tolist():
-                raise landscape.evaluator.no_gradient(f"unit {batch.items[target]}'s is zero")
+            stuck &= values > landscape.value(worst, targets)
+            error = landscape.evaluator.no_gradient(f"unit {batch.items[0]}'s is zero")
+            self._fail(stuck, "no gradient", error)
         if self.natural:
             starts[:, -1] = from_natural(
                 batch, landscape, self.baseline, self.natural, starts[:, 0]
@@ -84,21 +88,29 @@ class UnitResponses:
         margin = self.landscape.margin(points, self._batch.targets)
         return gains > ROUNDING * self.baseline.abs() + margin
 
-    def variables(self, points: Tensor, responses: Tensor) -> Variables:
-        """Those that describe each unit's optimum."""
+    def give_up(self, units: Tensor, cause: str) -> None:
+        """Mark some units as unconverged. Each keeps its first cause."""
+        self._causes[units.cpu().numpy() & (self._causes == "")] = cause
+
+    def variables(
+        self, points: Tensor, responses: Tensor, awake: Tensor | None = None
+    ) -> Variables:
+        """Those that describe each unit's optimum. By default a unit is `awake` if it is driven."""
         natural, baseline = self.natural, self.baseline
         driven = self.exceeds(responses - baseline, points)
         natural_max = natural.responses[:, 0] if natural else responses * torch.nan
         # Where no natural image drives a unit, there is nothing to divide by.
         compares = driven & (natural_max - baseline > ROUNDING * baseline.abs())
         ratio = ((responses - baseline) / (natural_max - baseline)).where(compares, torch.nan)
+        status = statuses(driven if awake is None else awake, "silent")
         variables: Variables = {
             "optimal": (IMAGE, self._batch.presentation.inputs(points)),
             "response": ((), responses),
             "baseline": ((), baseline),
             "natural_max": ((), natural_max),
             "natural_ratio": ((), ratio),
-            "status": ((), statuses(driven, "silent")),
+            "status": ((), np.where(self._causes == "", status, "unconverged")),
+            "cause": ((), self._causes),
         }
         if natural:
             variables["natural_response"] = (("rank",), natural.responses)
@@ -110,9 +122,16 @@ class UnitResponses:
         return variables
 
     def _require_finite(self, responses: Tensor, shown: str) -> None:
-        for target in self._batch.targets[~responses.isfinite()].tolist():
-            unit, layer = self._batch.items[target], self.landscape.evaluator.site.layer
-            raise RepscopeError(
-                f"Unit {unit} of layer {layer.name!r} gives NaN or infinity for {shown}. Look for "
-                "a division by zero in the model."
-            )
+        unit, layer = self._batch.items[0], self.landscape.evaluator.site.layer
+        error = RepscopeError(
+            f"Unit {unit} of layer {layer.name!r} gives NaN or infinity for {shown}. Look for a "
+            "division by zero in the model."
+        )
+        self._fail(~responses.isfinite(), "not finite", error)
+
+    def _fail(self, units: Tensor, cause: str, error: RepscopeError) -> None:
+        """Give up on some units. It is an error only once all that were asked for have failed."""
+        self.give_up(units, cause)
+        self._work.faulty.update(compress(self._batch.items, units.tolist()))
+        if len(self._work.faulty) == len(self._work.items):
+            raise error

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from repscope.models import devices
+from repscope.models.fast.activations import bypassed
 from repscope.models.fast.checking import probed, verified
 from repscope.models.fast.folding import fold
 from repscope.models.fast.program import Program
@@ -14,17 +15,11 @@ from repscope.models.fast.thinning import thinned
 from repscope.models.forward import worth_reducing
 from repscope.models.graph.fields import plain_responses, window_of
 from repscope.models.graph.layers import Site
-from repscope.models.graph.nodes import Node
 from repscope.models.graph.regions import whole
 from repscope.models.graph.trace import agree
 from repscope.models.inputs import Window
 from repscope.models.model import Model
 
-# Activations that pass their input or cut it off; those that never fall; and all whose largest
-# input gives their largest response.
-RECTIFIERS = frozenset({"hardtanh", "relu", "relu6"})
-MONOTONIC = RECTIFIERS | {"elu", "hardsigmoid", "leaky_relu", "sigmoid", "softplus", "tanh"}
-ACTIVATIONS = MONOTONIC | {"gelu", "hardswish", "mish", "silu"}
 # Rounding moves rectifiers across their kinks, so gradients agree far less than responses. A rough
 # one only has to point uphill: each search ends on finer ones.
 GRADIENT_TOLERANCE = {"float32": 0.03, "bfloat16": 0.5, "int8": 0.85}
@@ -87,7 +82,7 @@ def fast_computations(known: Computation, units: Tensor | None = None) -> dict[s
         if units is not None:
             end = thinned(end, site.layer.shape[0], units)
             region = whole(end)
-        targets = [(end, region), (last_nodes(end, site)[-1], region)]
+        targets = [(end, region), (bypassed(end, site).node, region)]
         return Program(folded[model.trace.input], targets, dtype, in_bytes)
 
     def matches(program: Program) -> bool:
@@ -107,15 +102,6 @@ def fast_computations(known: Computation, units: Tensor | None = None) -> dict[s
     if is_heavy and devices.gains_from_bytes(model.device):
         programs.append(verified(partial(build, torch.float32, True), matches))
     return {p.precision: Computation(model, site, p, units) for p in programs if p}
-
-
-def last_nodes(end: Node, site: Site) -> list[Node]:
-    """The activations that end a unit, from the last, and then the node that drives them."""
-    nodes = [end]
-    # The mean of rectified values is not a function of the mean of their inputs.
-    while site.position != "mean" and nodes[-1].name in ACTIVATIONS:
-        nodes.append(nodes[-1].sources[0])
-    return nodes
 
 
 def backward(scores: Tensor, stimuli: Tensor) -> Tensor:

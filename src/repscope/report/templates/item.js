@@ -3,6 +3,8 @@
 const STATUS = {
   silent: "Nothing drove this unit above the blank, so it has no optimum and no measures.",
   unconverged: "Its paths kept finding better stimuli than the optimum, or noise could hide one. This is the best stimulus found. It has no measures, and summaries leave it out: try more effort.",
+  "not finite": "This unit gives NaN or infinity, so it could not be searched. Look for a division by zero in the model.",
+  "no gradient": "This unit responds but has no gradient, so it could not be searched. Measure it with gradients=False.",
   unmoved: "No stimulus changed this unit's response, so it has no least one.",
   unreached: "No stimulus of this energy was found to give the goal's response. This one came nearest.",
   unmatched: "Its inversions did not match its responses, so they say nothing of the layer. Summaries leave it out: try more effort.",
@@ -142,7 +144,7 @@ function itemView(layer, row, kind, view) {
   return [
     html("h3", {}, `${capital(kind.item)} ${itemName(layer, row)}`, status !== "ok" && [" ", html("span", { class: "badge" }, status)]),
     html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations`),
-    status !== "ok" && notice(STATUS[!isUnit ? "unmatched" : typeof layer.goal === "number" ? "unreached" : layer.goal === "min" ? "unmoved" : status]),
+    status !== "ok" && notice(STATUS[arrays.cause?.[row]] ?? STATUS[!isUnit ? "unmatched" : typeof layer.goal === "number" ? "unreached" : layer.goal === "min" ? "unmoved" : status]),
     status !== "silent" && !layer.details[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
     html("div", { class: "panels" }, inversionsPanel(layer, row)),
     html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row)),
