@@ -30,7 +30,7 @@ from repscope.models.evaluator import Evaluator
 from repscope.models.graph.fields import structural_window
 from repscope.models.graph.layers import site
 
-EFFORT = rs.Effort(4, 4, 1, 1, 10, 6, 1, 1, 1, 8)
+EFFORT = rs.Effort(steps=10)
 ANGLES = (0.8, math.pi / 2)
 MEAN, STD = 0.5, 0.25
 # Of an error, against the differences between responses that the analysis is about.

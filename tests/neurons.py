@@ -57,7 +57,7 @@ def pasted(result, shape, variable="optimal", blank=0.0):
 
 
 # For tests of plumbing, where the search need not converge.
-BRIEF = rs.Effort(16, 16, 2, 3, 20, 10, 4, 3, 3, 3)
+BRIEF = rs.Effort(steps=24)
 
 
 def gradient_of(evaluator, stimuli, window, units=slice(None), precision="float32"):

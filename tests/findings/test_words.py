@@ -23,7 +23,7 @@ def said(results):
             [0.1, 0.3, 0.5, 0.7, 0.9],
             r"rises with depth, from 0.1\d ± 0.0\d at s0 to 0.9\d .* at s4",
         ),
-        ([0.9, 0.7, 0.5, 0.3, 0.1], r"falls with depth.*fall may be the search's"),
+        ([0.9, 0.7, 0.5, 0.3, 0.1], r"falls with depth"),
         ([0.1, 0.5, 0.9, 0.6, 0.4], r"rises from .* at s0 to .* at s2, then falls to .* at s4"),
         ([0.5, 0.2, 0.3, 0.4, 0.5], r"falls from .* at s0 to .* at s1, then rises to .* at s4"),
         ([0.1, 0.5, 0.3, 0.7, 0.9], r"rises with depth.*not do so at every stage: .* at s1, then"),
@@ -35,11 +35,6 @@ def said(results):
 )
 def test_a_course_is_described_as_it_is(means, words):
     assert re.search(words, said(course(means))["Selectivity"])
-
-
-@pytest.mark.parametrize("means", [[0.1, 0.5, 0.9], [0.9, 0.5, 0.1]])
-def test_invariance_is_doubted_either_way(means):
-    assert "may be the search's" in said(course(means, measure="invariance"))["Invariance"]
 
 
 def test_other_weights_under_one_name_are_another_model():

@@ -13,7 +13,7 @@ from torch import nn
 import repscope as rs
 
 SHAPE = (3, 8, 8)
-EFFORT = rs.Effort(8, 8, 1, 1, 12, 8, 1, 1, 1, 3)
+EFFORT = rs.Effort(steps=12)
 INPUTS = torch.randn(5, *SHAPE, generator=torch.Generator().manual_seed(2))
 ANALYSES = {
     "optimal": lambda m: rs.optimal(m, units=[1], energy=5, effort=EFFORT).response,

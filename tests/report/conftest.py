@@ -11,7 +11,7 @@ from torch import nn
 
 import repscope as rs
 
-EFFORT = rs.Effort(16, 16, 2, 3, 40, 30, 4, 3, 3, 6)
+EFFORT = rs.Effort(steps=40)
 SIZES = {"laptop": (1366, 768), "phone": (375, 700)}
 
 

@@ -27,7 +27,7 @@ from repscope.papers.tsai_cox import study
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import run_jobs
 
-SEARCH = {"effort": rs.Effort(16, 16, 2, 3, 20, 10, 4, 3, 3, 3), "seed": 0}
+SEARCH = {"effort": rs.Effort(steps=24), "seed": 0}
 
 
 def network():

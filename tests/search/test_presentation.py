@@ -12,8 +12,8 @@ from repscope.presentation.landscape import Landscape, Presentation
 from repscope.presentation.objectives import Response
 from repscope.presentation.spaces import SPACES, MaskedSpace, make_space
 from repscope.search.ascent import Ascent
-from repscope.search.effort import EFFORTS
-from repscope.search.sphere import unit
+from repscope.search.problem import Task
+from repscope.search.sphere import Sphere, unit
 
 SHAPES = [(2, 7), (3, 5, 6), (3, 4, 5, 6)]
 
@@ -74,7 +74,8 @@ def test_a_random_presentation_is_climbed_to_its_best_mean():
     weights, targets = noise(12), torch.zeros(1, dtype=torch.long)
     evaluator = Evaluator(rs.Model(lambda x: x @ weights, 12))
     landscape = Landscape(Jittered(), evaluator, Response(targets))
-    point = Ascent(EFFORTS["thorough"]).climb(landscape, unit(noise(1, 12, seed=1)), targets)
+    start, ascent = unit(noise(1, 12, seed=1))[None], Ascent(rs.Effort(tolerance=0, steps=800))
+    point = ascent.climb(landscape, Sphere(), start, targets, Task.OPTIMUM).points
     mean = (weights.roll(-1) + weights + weights.roll(1)) / 3
     assert point[0] @ unit(mean) > 0.97
     assert abs(landscape.value(point, targets) - point @ mean) < landscape.margin(point, targets)

@@ -56,7 +56,7 @@ class Reads(TorchFunctionMode):
 def test_a_step_between_reviews_reads_nothing_back(analysis, monkeypatch):
     monkeypatch.setitem(runs.STEPS_A_REVIEW, "cpu", 1000)
     model, counts = rs.Model(small_cnn(), (3, 16, 16), mean=0.5, std=0.25), []
-    for steps in (1, 5, 50):  # the first fills the caches
+    for steps in (1, 10, 30):  # the first fills the caches
         with Reads() as reads:
             getattr(rs, analysis)(model, "4", 1, energy=9.0, effort=replace(BRIEF, steps=steps))
         counts.append(reads.count)

@@ -32,7 +32,7 @@ def cell(tail):
 
 
 def tuned(tail):
-    return rs.tuning(cell(tail), energy=4.0, effort="quick")
+    return rs.tuning(cell(tail), energy=4.0)
 
 
 @pytest.fixture(scope="module")

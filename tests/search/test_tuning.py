@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,6 +7,8 @@ from PIL import Image
 from torch import nn
 
 import repscope as rs
+from repscope.search import peaks
+from repscope.synthesis.units import UnitResponses
 
 SHAPE = (3, 20, 24)
 
@@ -116,19 +116,16 @@ def test_a_unit_that_nothing_drives_is_silent_and_has_no_measures():
 
 
 def test_a_path_that_beats_the_optimum_moves_it(monkeypatch):
-    from repscope.search.ascent import Ascent
-
     def two_peaks(c, xp):
         return c[:, 0].square() + 1.5 * c[:, 1] ** 4
 
-    poor = torch.tensor(basis()[:1], dtype=torch.float32)
-    monkeypatch.setattr(Ascent, "optimum", lambda *arguments: poor.clone())
+    poor = torch.tensor(basis()[None, :1], dtype=torch.float32)
+    monkeypatch.setattr(UnitResponses, "starts", lambda self: poor.clone())
     moved = rs.tuning(known(two_peaks), energy=1).isel(unit=0)
     assert moved.status == "ok" and moved.response == pytest.approx(1.5, abs=1e-3)
     assert moved.invariance_curve.max() <= 1.001
-    capped = rs.tuning(
-        known(two_peaks), energy=1, effort=replace(BRIEF, rounds=0, invariant_steps=40)
-    )
+    monkeypatch.setattr(peaks, "MOVES", 0)
+    capped = rs.tuning(known(two_peaks), energy=1)
     assert capped.status.item() == "unconverged" and capped.invariance.isnull()
 
 

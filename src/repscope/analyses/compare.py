@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from repscope.errors import RepscopeError
-from repscope.inference.comparable import check_comparable, same_networks
+from repscope.inference.comparable import bounds_note, check_comparable, same_networks
 from repscope.inference.measured import (
     Measured,
     Sources,
@@ -20,8 +20,9 @@ from repscope.inference.measured import (
     measured,
 )
 from repscope.results import stamp
-from repscope.stats.permutation import Draws, PermutationTest, holm, reach
-from repscope.stats.two_sample import Difference, Sample, distance_test, mean_difference
+from repscope.stats.bounds import Outcome, bounded_test
+from repscope.stats.permutation import Draws, holm, reach
+from repscope.stats.two_sample import Sample
 
 TEST = "permutation test of the Bhattacharyya distance"
 
@@ -73,7 +74,9 @@ def compare(
         ``statistic``, ``pvalue``, ``holm``, ``smallest_pvalue``, the ``difference`` of means (b
         minus a) with its 95% interval, that difference ``standardised``, and each side's mean,
         spread and counts. They are scalars for arrays, and run along ``measure`` otherwise.
-        ``attrs["summary"]`` names the test and what was permuted.
+        ``attrs["summary"]`` names the test and what was permuted. The p-value and the interval
+        allow for the bounds of searched measures. Where those overlap, ``within_bounds`` is true
+        and the p-value is 1. ``pvalue_as_found`` ignores them.
 
     Examples
     --------
@@ -103,14 +106,16 @@ def compare(
     tests, rows, failures = [], {}, {}
     for name in measures:
         samples = _samples(sides, name, nested, paired)
-        test, difference = PermutationTest(), Difference()
+        outcome = Outcome()
         if problem := _too_few(samples):
             failures[name] = problem
         else:
-            test = distance_test(*samples, draws, paired=paired)
-            difference = mean_difference(*samples, paired=paired)
-        tests.append(test)
-        rows[name] = asdict(test) | asdict(difference) | _describe(sides, name, samples)
+            room = np.array([side.room(name).mean() for side in sides])
+            outcome = bounded_test(*samples, room, draws, paired=paired)
+        tests.append(outcome.test)
+        facts = outcome._asdict()
+        rows[name] = asdict(facts.pop("test")) | asdict(facts.pop("difference")) | facts
+        rows[name] |= _describe(sides, name, samples)
     if len(failures) == len(measures):
         raise RepscopeError(f"There is too little to compare: {failures[measures[0]]}.")
     table = pd.DataFrame.from_dict(rows, orient="index")
@@ -127,6 +132,7 @@ def compare(
         f"Test: {TEST}. Differences are b minus a.",
         f"Permuted: {permuted}. {reach(tests)}",
         *(f"Not tested: {name}, because {problem}." for name, problem in failures.items()),
+        *bounds_note(table.index[table["within_bounds"]].tolist()),
         *notes,
         *_caveats(sides, nested, paired),
     ]
@@ -152,7 +158,7 @@ def _from_array(data: Any, networks: Any, side: str) -> Measured:
     if table.empty:
         raise RepscopeError(f"There is too little to compare: {side} is empty.")
     found = measured(table)
-    return Measured(found.values, found.labels.assign(kind="value"), {"value": "value"})
+    return replace(found, labels=found.labels.assign(kind="value"), kinds={"value": "value"})
 
 
 def _from_results(data: Any, networks: Any, side: str) -> Measured:

@@ -1,7 +1,7 @@
 """Which measure predicts performance, and which changes with depth?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from repscope.errors import RepscopeError
-from repscope.inference.comparable import mismatch_note
+from repscope.inference.comparable import bounds_note, mismatch_note
 from repscope.inference.measured import Measured, Sources, count, holds_sources, measured
 from repscope.inference.performance import DEPTH, layer_means, match
 from repscope.results import stamp, table
@@ -60,7 +60,8 @@ def correlate(
         A row for each measure, and ``combined``. ``rho`` is Spearman's, ``pvalue`` is two-sided
         for a measure and one-sided for the combination, and ``holm`` corrects it for the whole
         table. The combination's ``rho`` is in-sample, and ``rho_cv`` is cross-validated.
-        ``attrs["summary"]`` names the test and what was permuted.
+        ``attrs["summary"]`` names the test and what was permuted. ``within_bounds`` and
+        ``pvalue_as_found`` are as in `compare`.
 
     See Also
     --------
@@ -102,16 +103,17 @@ def correlation(
     names = [name for name in found.choose(only) if name != column]
     if not names or COMBINED in names:
         raise RepscopeError(f"There must be a measure to correlate, and none called {COMBINED!r}.")
-    points = _Points(
-        found, means, target, draws=None if checkpoints else draws, depth=column == DEPTH
-    )
-
+    own = (target, None if checkpoints else draws, column == DEPTH)
+    points = _Points(found, means, *own)
     outcomes = {name: points.single(name) for name in names}
     usable = [name for name, outcome in outcomes.items() if not outcome.problem]
     if not usable:
         raise RepscopeError(f"{names[0]} cannot be correlated: {outcomes[names[0]].problem}.")
     outcomes[COMBINED] = points.combined(usable)
 
+    as_found, (near, within) = [o.test.pvalue for o in outcomes.values()], found.closest(usable)
+    if not near.values.equals(found.values):
+        outcomes |= _Points(near, layer_means(near), *own).at_least(outcomes, usable, within)
     tests = [outcome.test for outcome in outcomes.values()]
     frame = pd.DataFrame(map(asdict, tests)).rename(columns={"statistic": "rho"})
     # The combination of one measure is that measure, and no second test to correct for.
@@ -119,6 +121,7 @@ def correlation(
     frame.insert(2, "holm", holm(frame["pvalue"]) if family is tests else frame["pvalue"])
     frame.insert(3, "rho_cv", [outcome.rho_cv for outcome in outcomes.values()])
     frame.insert(4, "n", [int(outcome.values.notna().sum()) for outcome in outcomes.values()])
+    frame = frame.assign(within_bounds=[n in within for n in outcomes], pvalue_as_found=as_found)
 
     test, permuted = TEST, points.permuted()
     method = [
@@ -133,6 +136,7 @@ def correlation(
         *method,
         *(f"Not tested: {name}, because {o.problem}." for name, o in outcomes.items() if o.problem),
         *([f"Left out, having no {target.name}: {target.isna().sum()}."] if target.hasnans else []),
+        *bounds_note(within),
         *mismatch_note(found.labels),
     ]
     values = [outcome.values.reindex(means.index) for outcome in outcomes.values()]
@@ -232,6 +236,19 @@ class _Points:
             self._test(means, target, strata, fitted, combined=True),
             stats.cross_validated(means.to_numpy().T, target, strata),
         )
+
+    def at_least(
+        self, found: Mapping[str, _Outcome], names: list[str], flat: list[str]
+    ) -> dict[str, _Outcome]:
+        """Those outcomes, with no p-value below that of these points. The `flat` measures' is 1."""
+        varying = [name for name in names if name not in flat]
+        own = {name: self.single(name).test.pvalue for name in varying}
+        own |= {COMBINED: self.combined(varying).test.pvalue} if varying else {}
+        raised = {
+            n: np.maximum(o.test.pvalue, np.nan_to_num(own.get(n, 1), nan=1))
+            for n, o in found.items()
+        }
+        return {n: o._replace(test=replace(o.test, pvalue=raised[n])) for n, o in found.items()}
 
     def _complete(self, names: list[str]) -> tuple[pd.DataFrame, np.ndarray, stats.Strata]:
         """The points that have these measures and a target, and each network's rows among them."""

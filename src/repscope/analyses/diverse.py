@@ -1,5 +1,6 @@
 """How different can stimuli be that all drive a unit nearly as well as its optimum?"""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from repscope.models.model import Model
 from repscope.presentation.keywords import with_options
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
-from repscope.search.problem import Found, values_of
+from repscope.search.found import Found
+from repscope.search.problem import values_of
 from repscope.search.repulsion import FIRST_STEP, diversity, spread
 from repscope.search.sphere import angle_between, unit
 from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
@@ -18,6 +20,7 @@ from repscope.synthesis.chunks import collect
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
 
 SHARE, COUNT = 0.85, 8
+SPREADING = 0.7  # of the effort's steps
 
 
 @with_options
@@ -66,19 +69,18 @@ class Diverse(UnitSynthesis):
         return super()._prepare()
 
     def _workload(self) -> Workload:
-        return Workload(1.3 + 2.5 * self.count, stimuli=1 + self.count)
+        return Workload(1 + self.count, stimuli=1 + self.count)
 
     def _measure(self, batch: Batch) -> Variables:
         units, targets = UnitResponses(self, batch), batch.targets
         landscape, baseline = units.landscape, units.baseline
-        centres = batch.optimiser.polish(landscape, units.optima().points, targets)
-        responses = landscape.value(centres, targets)
+        centres, responses = units.optima().found
         gain, found = responses - baseline, Found.nothing(centres, self.count)
         if (ok := units.exceeds(gain, centres)).any():
             noise = batch.noise.normal("diverse", targets[ok], self.count, centres.shape[1])
             safe, floors = centres[ok, None].expand_as(noise), (baseline + self.share * gain)[ok]
             starts = safe + FIRST_STEP * unit(noise)
-            steps = 2 * self.settings.effort.invariant_steps
+            steps = math.ceil(SPREADING * self.settings.effort.steps)
             points = spread(landscape, safe, starts, targets[ok], floors, gain[ok], steps)
             found.put(ok, Found(points, values_of(landscape, points, targets[ok])))
         kept = (found.values - baseline[:, None]) / gain[:, None]

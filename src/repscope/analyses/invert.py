@@ -13,8 +13,8 @@ from repscope.presentation.keywords import with_options
 from repscope.presentation.references import References
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
-from repscope.search.ascent import Ascent
-from repscope.search.repulsion import PUSHES, diversity, push_apart
+from repscope.search.problem import Task
+from repscope.search.repulsion import diversity, push_apart
 from repscope.synthesis.base import Batch, Variables, Workload
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.populations import PopulationSynthesis, ReferenceResponses
@@ -87,11 +87,11 @@ class Invert(PopulationSynthesis):
         references, targets = ReferenceResponses(self, batch), batch.targets
         noise = batch.noise.normal("inversion", targets, self.count, references.centres.shape[1])
         if self.count == 1:
-            return references.variables(references.inversions(noise), "sample")
+            return references.variables(references.inversions(noise, Task.OPTIMUM), "sample")
         # Starts that sum to zero are as far apart as any, in all that the layer ignores.
         starts = noise - noise.mean(1, keepdim=True)
         if self.model.gradients:
-            brief = Ascent(self.settings.effort.longer(1 / len(PUSHES)))
-            starts = push_apart(brief, references.smoothed, starts, targets)
-        points = references.inversions(starts)
-        return references.variables(points, "sample") | {"diversity": ((), diversity(points))}
+            starts = push_apart(batch.optimiser, references.smoothed, starts, targets)
+        climbed = references.inversions(starts, Task.OPTIMUM)
+        apart: Variables = {"diversity": ((), diversity(climbed.points))}
+        return references.variables(climbed, "sample") | apart

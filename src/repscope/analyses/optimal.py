@@ -69,7 +69,7 @@ class Optimal(UnitSynthesis):
 
     def _measure(self, batch: Batch) -> Variables:
         units, targets = UnitResponses(self, batch), batch.targets
-        points, responses = units.optima(starts := units.starts())
+        points, responses = units.optima(starts := units.starts()).found
         if self.goal == "max":
             return units.variables(points, responses)
         # The optimum gives the unit's range, and is a start from which any response can be reached.
@@ -77,12 +77,13 @@ class Optimal(UnitSynthesis):
         starts = torch.cat([starts, points[:, None]], 1)
         if isinstance(self.goal, float):
             tolerance = REACHED * span.maximum((self.goal - units.baseline).abs()).clamp_min(1e-30)
-            points, responses = units.optima(starts, Level(units.objective, self.goal, tolerance))
+            points = units.optima(starts, Level(units.objective, self.goal, tolerance)).points
+            responses = units.landscape.value(points, targets)
             allowed = tolerance + units.landscape.margin(points, targets)
             units.give_up((responses - self.goal).abs() > allowed, "goal missed")
             awake = torch.ones_like(targets, dtype=torch.bool)
         else:
-            points, responses = units.optima(starts, units.objective.least())
+            points, responses = units.optima(starts, units.objective.least()).signed(-1).found
             awake = units.exceeds(span.maximum(units.baseline - responses), points)
         no_ratio: Variables = {"natural_ratio": ((), torch.nan * responses)}
         return units.variables(points, responses, awake) | no_ratio

@@ -16,7 +16,9 @@ from repscope.presentation.references import References
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
 from repscope.search.paths import ANGLES, INVARIANT, SELECTIVE, SET_SIZE, Around, checked_angles
+from repscope.search.problem import Task
 from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
+from repscope.synthesis.bounds import Reading, with_bounds
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.populations import PopulationSynthesis, ReferenceResponses
 
@@ -61,7 +63,7 @@ def population(
 
 
 class Population(PopulationSynthesis):
-    analysis, recorded, stimuli_each = "population", ("angles",), 150
+    analysis, recorded, stimuli_each = "population", ("angles",), 250
     angles: Sequence[float] = ANGLES
 
     def _prepare(self) -> list[int]:
@@ -76,34 +78,37 @@ class Population(PopulationSynthesis):
         return Workload(INVERSIONS, len(self.angles), 2 * SET_SIZE, 1 + INVERSIONS)
 
     def _measure(self, batch: Batch) -> Variables:
-        references, shown, angles = ReferenceResponses(self, batch), batch.presentation, self.angles
+        references, angles = ReferenceResponses(self, batch), self.angles
         centres, targets = references.centres, batch.targets
         noise = batch.noise.normal("inversion", targets, INVERSIONS, centres.shape[1])
-        variables = references.variables(references.inversions(noise), "start")
-        is_ok, likeness = variables["status"][1] == "ok", variables["inversion_ssim"][1]
-
+        inversions = references.inversions(noise, Task.INVERSION)
+        variables = references.variables(inversions, "start")
         around = Around(batch.optimiser, references.landscape, batch.noise, centres, targets)
         signs = {"invariant": INVARIANT, "selective": SELECTIVE}
         paths = {kind: around.path(sign, angles) for kind, sign in signs.items()}
         sets = {kind: around.solutions(sign) for kind, sign in signs.items()}
-        fitness = {kind: path.values.exp().cpu().numpy() for kind, path in paths.items()}
-        variables |= {
-            "invertibility": ((), np.where(is_ok, likeness.mean(1), np.nan)),
-            "invariance": ((), measures.mean_fitness(fitness["invariant"], angles)),
-            "selectivity": ((), 1 - measures.mean_fitness(fitness["selective"], angles)),
-            "capacity": ((), capacity(sets["invariant"].points.cpu().numpy())),
-            "invariance_alignment": ((), self._alignment(batch, centres, sets["invariant"].points)),
-            "selectivity_alignment": (
-                (),
-                self._alignment(batch, centres, sets["selective"].points),
-            ),
-            "invariance_curve": (("angle",), fitness["invariant"]),
-            "selectivity_curve": (("angle",), fitness["selective"]),
+
+        def measured(read: Reading) -> dict[str, np.ndarray]:
+            high, low = (read(path).values.exp().cpu().numpy() for path in paths.values())
+            alike, unlike = (read(each).points for each in sets.values())
+            likeness = references.likeness(read(inversions).points).mean(1)
+            return {
+                "invertibility": np.where(variables["status"][1] == "ok", likeness, np.nan),
+                "invariance": measures.mean_fitness(high, angles),
+                "selectivity": 1 - measures.mean_fitness(low, angles),
+                "capacity": capacity(alike.cpu().numpy()),
+                "invariance_alignment": self._alignment(batch, centres, alike),
+                "selectivity_alignment": self._alignment(batch, centres, unlike),
+            }
+
+        variables |= with_bounds(self.analysis, measured) | {
+            "invariance_curve": (("angle",), paths["invariant"].values.exp()),
+            "selectivity_curve": (("angle",), paths["selective"].values.exp()),
             "random_curve": (("angle",), around.random_walk(angles).exp().mean(-1)),
         }
-        for axis, name, found in (("angle", "path", paths), ("sample", "set", sets)):
-            for kind in signs if self.keeps(axis) else ():
-                variables[f"{kind}_{name}"] = ((axis, *IMAGE), shown.inputs(found[kind].points))
+        for kind in signs:
+            variables |= batch.stimuli(f"{kind}_path", "angle", paths[kind])
+            variables |= batch.stimuli(f"{kind}_set", "sample", sets[kind])
         return variables
 
     def _alignment(self, batch: Batch, centres: Tensor, points: Tensor) -> np.ndarray:

@@ -13,11 +13,12 @@ from repscope.models.model import Model
 from repscope.presentation.keywords import with_options
 from repscope.presentation.selection import Units
 from repscope.progress import Progress
+from repscope.search.found import Climbed, Found
 from repscope.search.paths import ANGLES, SELECTIVE, SET_SIZE, Around, checked_angles
 from repscope.search.peaks import Peaks
-from repscope.search.problem import Found
 from repscope.search.sphere import unit
-from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
+from repscope.synthesis.base import Batch, Variables, Workload
+from repscope.synthesis.bounds import Reading, with_bounds
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.transformed import COORDINATES, Transformed
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
@@ -57,7 +58,7 @@ def tuning(
 
 
 class Tuning(UnitSynthesis):
-    analysis, recorded, stimuli_each = "tuning", ("angles",), 200
+    analysis, recorded, stimuli_each = "tuning", ("angles",), 250
     angles: Sequence[float] = ANGLES
 
     def _prepare(self) -> list[int]:
@@ -72,7 +73,8 @@ class Tuning(UnitSynthesis):
 
     def _measure(self, batch: Batch) -> Variables:
         units, angles, targets = UnitResponses(self, batch), self.angles, batch.targets
-        landscape, baseline, (points, responses) = units.landscape, units.baseline, units.optima()
+        landscape, baseline, optima = units.landscape, units.baseline, units.optima()
+        points, responses = optima.found
         around = Around(batch.optimiser, landscape, batch.noise, points, targets)
 
         def changes(centres: Tensor, among: Tensor) -> Found:
@@ -81,55 +83,62 @@ class Tuning(UnitSynthesis):
         count = Transformed(batch, landscape, points, targets).count
         peaks = Peaks(around, responses, baseline, angles, changes, count)
         driven = units.exceeds(peaks.values - baseline, points)
-        peaks.settle(targets[driven], self.settings.effort.rounds)  # which moves the points
-        gain, selective = peaks.values - baseline, Found.nothing(points, len(angles))
-        walk, half = selective.values.clone(), torch.nan * gain
+        # Both move the optima. One that reached the cap has already taken its finest steps.
+        peaks.polish(targets[driven & ~optima.capped])
+        peaks.settle(targets[driven])
+        gain, selective = peaks.values - baseline, Climbed.at(Found.nothing(points, len(angles)))
+        walk, half = selective.values.clone(), Climbed.at(Found(points, torch.nan * gain))
         if (rows := peaks.stands).any():
             standing = around.of(rows)
             path = standing.path(SELECTIVE, angles, hints=peaks.guesses.of(rows))
             selective.put(rows, path)
-            half[rows] = standing.crossing((baseline + gain / 2)[rows], path, angles)
+            levels = (baseline + gain / 2)[rows]
+            half.values[rows], before = standing.crossing(levels, path.found, angles)
+            # A peak that was still rising was also narrowing.
+            risen = (peaks.values - optima.earlier_values) / gain
+            half.earlier_values[rows] = before * (1 + risen[rows].clamp(0, 1))
             walk[rows] = standing.random_walk(angles).nanmean(-1)
 
         def normalised(responses: Tensor) -> np.ndarray:
             shares = (responses.movedim(0, -1) - baseline) / gain.where(peaks.stands, torch.nan)
             return shares.movedim(-1, 0).cpu().numpy()
 
-        stimuli = batch.presentation.stimuli(points)
-        solutions = peaks.solutions.points.nan_to_num(0)
         transformed = Transformed(batch, landscape, points, targets)
         away, kept = transformed.by_level(peaks.guesses)
         curves: Variables = {
-            "invariance_curve": (("angle",), invariance := normalised(peaks.path.values)),
-            "selectivity_curve": (("angle",), selectivity := normalised(selective.values)),
+            "invariance_curve": (("angle",), normalised(peaks.path.values)),
+            "selectivity_curve": (("angle",), normalised(selective.values)),
             "random_curve": (("angle",), normalised(walk)),
             "invariant_set_response": (("sample",), normalised(peaks.solutions.values)),
             "transformation_angle": (("transformation", "level"), away),
             "transformation_response": (("transformation", "level"), normalised(kept)),
             "contrast_response": (("gain",), normalised(transformed.scaled())),
         }
-        measured: Variables = {
-            "complexity": ((), measures.complexity(stimuli.cpu().numpy())),
-            "invariance": ((), measures.invariance(invariance, angles)),
-            "selectivity": ((), measures.selectivity(selectivity, angles)),
-            "half_angle": ((), half.cpu().numpy()),
-            "capacity": ((), measures.capacity(solutions.cpu().numpy())),
-            "explanation_power": ((), self._explanation_power(batch, stimuli)),
-        } | transformed.explain(solutions)
 
+        def measured(read: Reading) -> dict[str, np.ndarray]:
+            stimuli = batch.presentation.stimuli(read(optima).points)
+            high, low = (normalised(read(path).values) for path in (peaks.path, selective))
+            solutions = read(peaks.solutions).points.nan_to_num(0)
+            return {
+                "complexity": measures.complexity(stimuli.cpu().numpy()),
+                "invariance": measures.invariance(high, angles),
+                "selectivity": measures.selectivity(low, angles),
+                "half_angle": read(half).values.cpu().numpy(),
+                "capacity": measures.capacity(solutions.cpu().numpy()),
+                "explanation_power": self._explanation_power(batch, stimuli),
+            }
+
+        numbers = with_bounds(self.analysis, measured)
+        numbers |= transformed.explain(peaks.solutions.points.nan_to_num(0))
         units.give_up(driven & ~peaks.stands, "beaten")
         units.give_up(driven & (landscape.margin(points, targets) > NOISIEST * gain), "noise")
         variables = units.variables(points, peaks.values)
-        for _, values in measured.values():
+        for _, values in numbers.values():
             values[variables["status"][1] != "ok"] = np.nan
-        for name, axis, found in (
-            ("invariant_path", "angle", peaks.path),
-            ("selective_path", "angle", selective),
-            ("invariant_set", "sample", peaks.solutions),
-        ):
-            if self.keeps(axis):
-                variables[name] = ((axis, *IMAGE), batch.presentation.inputs(found.points))
-        return variables | measured | curves
+        variables |= batch.stimuli("invariant_path", "angle", peaks.path)
+        variables |= batch.stimuli("selective_path", "angle", selective)
+        variables |= batch.stimuli("invariant_set", "sample", peaks.solutions)
+        return variables | numbers | curves
 
     def _explanation_power(self, batch: Batch, stimuli: Tensor) -> np.ndarray:
         """From natural patches as each unit is shown them, behind any mask."""

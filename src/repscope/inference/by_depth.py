@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from repscope.inference.comparable import conditions
 from repscope.inference.measured import STEP
 from repscope.results import settings
-from repscope.results.catalogue import MEASURED
+from repscope.results.catalogue import ENDS, MEASURED
 from repscope.results.tables import layers_of
 
 
@@ -81,6 +81,11 @@ class Stage:
         values = variables[measure].to_numpy().astype(float)
         kept = (variables["status"].to_numpy() == "ok") & ~np.isnan(values)
         return pd.Series(values[kept], self.result.indexes[item][kept])
+
+    def bounds(self, measure: str) -> tuple[float, ...]:
+        """Those of its mean, which is its own where the result has none."""
+        ends, mean = (self.values(f"{measure}_{end}") for end in ENDS), self.values(measure).mean()
+        return tuple(end.mean() if len(end) else mean for end in ends)
 
 
 def step_of(result: xr.Dataset) -> float | None:

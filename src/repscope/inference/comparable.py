@@ -96,3 +96,9 @@ def mismatch_note(labels: pd.DataFrame) -> list[str]:
     return (
         [f"The results differ in {listed}, which may itself move the measures."] if listed else []
     )
+
+
+def bounds_note(names: list[str]) -> list[str]:
+    """A line for a summary, if a longer search could undo what was found in some measures."""
+    line = f"Within the bounds of the search, so not established: {', '.join(names)}."
+    return [line] if names else []

@@ -1,4 +1,7 @@
-"""The tests of a profile: does a measure change with depth, and do two models differ in it?"""
+"""The tests of a profile: does a measure change with depth, and do two models differ in it?
+
+Each takes the stages' means as close together as the bounds of their searches allow.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +17,7 @@ from repscope.inference.by_depth import Stage, latest, matched, stages_by_model
 from repscope.inference.comparable import alike_areas, same_energy
 from repscope.results.catalogue import MEASURED
 from repscope.stats.association import association_test
+from repscope.stats.bounds import closest
 from repscope.stats.permutation import STAR_LEVELS, Draws, PermutationTest, holm
 from repscope.stats.two_sample import Sample, mean_difference
 
@@ -27,7 +31,7 @@ ALL_STAGES = "all stages"
 
 _OUTCOME = (
     *("statistic", "difference", "difference_low", "difference_high"),
-    *("pvalue", "holm", "smallest_pvalue", "permuted", "significant"),
+    *("pvalue", "holm", "smallest_pvalue", "permuted", "within_bounds", "significant"),
 )
 
 
@@ -52,22 +56,27 @@ def _across_depth(stages: Sequence[Stage], measure: str) -> Iterator[dict[str, A
     stages = [stage for stage in stages if len(stage.values(measure))]
     if len(stages) < 2:
         return
-    values = [stage.values(measure) for stage in stages]
     paired = _share_references(stages)
-    ends = _difference(values[0], values[-1], paired)
+    ends = _difference(stages[0], stages[-1], measure, paired)
     yield {"test": "last against first", "layer": stages[-1].layer} | ends
     if len(stages) < 3:
         return
-    pooled, means = pd.concat(values), np.array([part.mean() for part in values])
+    values, within = _closest(stages, measure)
+    pooled, means = pd.concat(values), np.array([stage.values(measure).mean() for stage in stages])
     depths = pd.Series(np.repeat([stage.depth for stage in stages], list(map(len, values))))
     trend = association_test(pooled.rank(), depths.rank(), DRAWS, pooled.index if paired else None)
-    extent = {"extent": np.ptp(means), "permuted": ends["permuted"]}
-    yield {"test": "trend", "layer": ALL_STAGES} | asdict(trend) | extent
+    extent = {"extent": np.ptp([part.mean() for part in values]), "within_bounds": within}
+    yield (
+        {"test": "trend", "layer": ALL_STAGES}
+        | asdict(trend)
+        | extent
+        | {"permuted": ends["permuted"]}
+    )
 
     # A turn must differ from both ends, and it was picked from all the stages between.
     beyond = np.maximum(means - means[[0, -1]].max(), means[[0, -1]].min() - means)
     turn, between = 1 + int(beyond[1:-1].argmax()), len(stages) - 2
-    sides = [_difference(values[end], values[turn], paired) for end in (0, -1)]
+    sides = [_difference(stages[end], stages[turn], measure, paired) for end in (0, -1)]
     row = min(sides, key=lambda side: side["extent"])
     for name in ("pvalue", "smallest_pvalue"):
         row[name] = min(between * max(side[name] for side in sides), 1.0)
@@ -108,7 +117,7 @@ def alike_windows(a: Stage, b: Stage) -> bool:
 
 
 def _across_models(pairs: Sequence[tuple[Stage, Stage]], measure: str) -> Iterator[dict[str, Any]]:
-    tested = []
+    tested, near = [], []
     for a, b in pairs:
         first, second = a.values(measure), b.values(measure)
         # A reference fills its window, and complexity is relative to the window's spectrum.
@@ -116,11 +125,12 @@ def _across_models(pairs: Sequence[tuple[Stage, Stage]], measure: str) -> Iterat
         if first.empty or second.empty or (needs_window and not alike_windows(a, b)):
             continue
         tested.append((first, second))
+        near.append(_closest([a, b], measure))
         place = {"layer_a": a.layer, "layer_b": b.layer, "depth": (a.depth + b.depth) / 2}
-        yield place | _difference(first, second, _share_references([a, b]))
+        yield place | _difference(a, b, measure, _share_references([a, b]))
     # A reference comes back at every stage, so only units give independent stages.
     if len(tested) > 1 and pairs[0][0].item == "unit":
-        sides = [side for both in tested for side in both]
+        sides = [side for both, _ in near for side in both]
         numbers = np.repeat(range(len(sides)), list(map(len, sides)))
         test = association_test(pd.concat(sides), numbers % 2, DRAWS, numbers // 2)
         # The weights that the test gives the stages, which are equal if the counts are.
@@ -134,7 +144,8 @@ def _across_models(pairs: Sequence[tuple[Stage, Stage]], measure: str) -> Iterat
             "n_a": sum(map(len, sides[::2])),
             "n_b": sum(map(len, sides[1::2])),
             "difference": means[1] - means[0],
-            "extent": abs(means[1] - means[0]),
+            "extent": abs(np.average([y.mean() - x.mean() for (x, y), _ in near], 0, weights)),
+            "within_bounds": all(within for _, within in near),
             "permuted": "units, within each stage",
         }
 
@@ -143,13 +154,22 @@ def _share_references(stages: Sequence[Stage]) -> bool:
     return stages[0].references is not None and len({s.references for s in stages}) == 1
 
 
-def _difference(a: pd.Series, b: pd.Series, paired: bool) -> dict[str, Any]:
-    """The mean of b minus that of a, with its interval and test."""
-    paired = paired and a.index.isin(b.index).any()
+def _closest(stages: Sequence[Stage], measure: str) -> tuple[list[pd.Series], bool]:
+    """Their values, with the means as close as the bounds allow, and whether those then meet."""
+    values, ends = [s.values(measure) for s in stages], [s.bounds(measure) for s in stages]
+    shifts, meet = closest([part.mean() for part in values], *np.transpose(ends))
+    return [part + shift for part, shift in zip(values, shifts, strict=True)], meet
+
+
+def _difference(first: Stage, second: Stage, measure: str, paired: bool) -> dict[str, Any]:
+    """The mean of the second minus that of the first, with its interval and test."""
+    (x, y), within = _closest([first, second], measure)
+    paired = paired and x.index.isin(y.index).any()
     if paired:
-        a, b = a.align(b, join="inner")
-    both, sides = pd.concat([a, b]), np.repeat([0, 1], [len(a), len(b)])
+        x, y = x.align(y, join="inner")
+    both, sides = pd.concat([x, y]), np.repeat([0, 1], [len(x), len(y)])
     test = association_test(both, sides, DRAWS, both.index if paired else None)
+    a, b = first.values(measure)[x.index], second.values(measure)[y.index]
     samples = (Sample(side.to_numpy(), np.arange(len(side))) for side in (a, b))
     difference = mean_difference(*samples, paired=paired)
     return (asdict(replace(test, statistic=difference.difference)) | asdict(difference)) | {
@@ -157,7 +177,8 @@ def _difference(a: pd.Series, b: pd.Series, paired: bool) -> dict[str, Any]:
         "mean_b": b.mean(),
         "n_a": len(a),
         "n_b": len(b),
-        "extent": abs(difference.difference),
+        "extent": abs(y.mean() - x.mean()),
+        "within_bounds": within,
         "permuted": "within each reference" if paired else f"single {a.index.name}s",
     }
 
@@ -166,6 +187,7 @@ def _table(rows: list[dict[str, Any]], labels: Sequence[str]) -> pd.DataFrame:
     """The tests with Holm's correction over all of them."""
     columns = dict.fromkeys([*labels, *asdict(PermutationTest()), *_OUTCOME, "extent"])
     table = pd.DataFrame(rows, columns=list(columns))
+    table["pvalue"] = table["pvalue"].mask(table["within_bounds"].astype(bool), 1.0)
     table["holm"] = holm(table["pvalue"])
     table["significant"] = (table["holm"] < STAR_LEVELS[0]) & (table["extent"] >= NEGLIGIBLE)
     return table[[*labels, *_OUTCOME]]

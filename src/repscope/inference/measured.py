@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from repscope.errors import RepscopeError, unknown
 from repscope.inference.comparable import CONDITIONS, conditions
 from repscope.results import settings
-from repscope.results.catalogue import MEASURED
+from repscope.results.catalogue import ENDS, MEASURED
+from repscope.stats.bounds import closest
 
 Source: TypeAlias = xr.Dataset | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]
@@ -39,11 +40,15 @@ class Measured:
         pixels of the ``window``, and the training ``run`` of a checkpoint.
     kinds
         The kind of item that each measure belongs to.
+    lows, highs
+        The bounds of the values. A value that has none is its own.
     """
 
     values: pd.DataFrame
     labels: pd.DataFrame
     kinds: dict[str, str]
+    lows: pd.DataFrame
+    highs: pd.DataFrame
 
     def rows(self, measure: str) -> pd.Series:
         """Which rows the measure applies to."""
@@ -61,7 +66,27 @@ class Measured:
         """These measures, kept only for the items that have all of their kind's."""
         lacking = pd.concat([self.values[name].isna() & self.rows(name) for name in names], axis=1)
         values = self.values[names].mask(lacking.any(axis=1))
-        return Measured(values, self.labels, {name: self.kinds[name] for name in names})
+        return replace(self, values=values, kinds={name: self.kinds[name] for name in names})
+
+    def ends(self, measure: str) -> pd.DataFrame:
+        """Each usable value of a measure, and its low and high bounds."""
+        parts = (self.values, self.lows, self.highs)
+        return pd.concat([part[measure] for part in parts], axis=1, ignore_index=True).dropna()
+
+    def room(self, measure: str) -> pd.DataFrame:
+        """Those bounds, less the value."""
+        return (ends := self.ends(measure))[[1, 2]].sub(ends[0], axis=0)
+
+    def closest(self, names: list[str]) -> tuple["Measured", list[str]]:
+        """With the layers' means as close as their bounds allow, and the measures that meet."""
+        values, meeting = self.values.copy(), []
+        for name in names:
+            layers = self.ends(name).groupby([self.labels["network"], self.labels["layer"]])
+            if layers.ngroups:
+                shifts, meet = closest(*layers.mean().to_numpy().T)
+                values[name] += layers.ngroup().map(pd.Series(shifts))
+                meeting += [name] * meet
+        return replace(self, values=values), meeting
 
     def repeated_run(self) -> str | None:
         """A training run that several of the networks are checkpoints of, if there is one."""
@@ -117,7 +142,10 @@ def measured(sources: Sources) -> Measured:
     if len({kind for part in parts for kind in part.kinds.values()}) > 1:
         parts = [_prefixed(part) for part in parts]
     labels = pd.concat([part.labels for part in parts], ignore_index=True)
-    values = pd.concat([part.values for part in parts], ignore_index=True)
+    values, lows, highs = (
+        pd.concat([getattr(part, name) for part in parts], ignore_index=True)
+        for name in ("values", "lows", "highs")
+    )
 
     # Models that share a name, as modules of one class do, are told apart by their weights.
     namesakes = labels.groupby("network")["fingerprint"].transform("nunique") > 1
@@ -131,14 +159,15 @@ def measured(sources: Sources) -> Measured:
             "repeat, or give each model its own name."
         )
     kinds = {name: kind for part in parts for name, kind in part.kinds.items()}
-    return Measured(values, labels, kinds)
+    return Measured(values, labels, kinds, lows, highs)
 
 
 def _prefixed(part: Measured) -> Measured:
     """Keep a population's invariance apart from its units'."""
     names = {name: f"population_{name}" for name in part.kinds if part.kinds[name] == "reference"}
     kinds = {names.get(name, name): kind for name, kind in part.kinds.items()}
-    return Measured(part.values.rename(columns=names), part.labels, kinds)
+    values, *ends = (each.rename(columns=names) for each in (part.values, part.lows, part.highs))
+    return Measured(values, part.labels, kinds, *ends)
 
 
 def _result(result: xr.Dataset) -> Measured:
@@ -149,7 +178,8 @@ def _result(result: xr.Dataset) -> Measured:
             f"A result of {analysis} has no measures to test: pass those of tuning or population."
         )
     wanted = [name for name in (*MEASURED[analysis].measures, "status", "energy") if name in result]
-    frame = result[wanted].to_dataframe().reset_index()
+    bounds = [f"{name}_{end}" for name in wanted for end in ENDS if f"{name}_{end}" in result]
+    frame = result[[*wanted, *bounds]].to_dataframe().reset_index()
     # A concatenation pads the units that one of its parts lacks.
     frame = frame.dropna(
         subset=[name for name in wanted if name != "status"], how="all"
@@ -204,11 +234,16 @@ def _table(table: pd.DataFrame) -> Measured:
     if ours and "step" in frame:
         runs = labels["network"].map(lambda name: name.rpartition(STEP)[0] or name)
         labels["run"] = runs.astype(object).where(frame["step"].notna())
-    values = pd.DataFrame({name: floats(frame[name], f"The column {name!r}") for name in names})
-    if ours:
+
+    def columns(suffix: str) -> pd.DataFrame:
+        found = {name: name + suffix if ours and name + suffix in frame else name for name in names}
+        values = pd.DataFrame({n: floats(frame[c], f"The column {c!r}") for n, c in found.items()})
         # A linear unit's zero comes out as float32 rounding, in which a test would find effects.
-        values = values.mask(values.abs() < ROUNDING, 0.0)
-    return Measured(values.where(labels["status"] == "ok"), labels, dict.fromkeys(names, kind))
+        return values.mask(ours & (values.abs() < ROUNDING), 0.0).where(labels["status"] == "ok")
+
+    values = columns("")
+    lows, highs = (columns(f"_{end}").fillna(values) for end in ENDS)
+    return Measured(values, labels, dict.fromkeys(names, kind), lows, highs)
 
 
 def _is_numeric(column: pd.Series) -> bool:

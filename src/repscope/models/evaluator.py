@@ -76,11 +76,13 @@ class Evaluator:
         precision: str = EXACT,
         drive: bool = False,
         leaky: bool = False,
+        softness: float = 0.0,
     ) -> Tensor:
         """The responses (stimulus, unit) to one batch, differentiably.
 
         Two stand-ins give a silent unit a slope: `drive` passes the gradient straight through
-        the last `activations`, and `leaky` opens every rectifier.
+        the last `activations`, and `leaky` opens every rectifier. With a `softness`, the
+        gradient is that of a smoother network.
         """
         end_if_stopped()
         if leaky and precision == "int8":  # whose rectifiers cannot be opened
@@ -88,7 +90,7 @@ class Evaluator:
         frames = window.within(self._frame, stimuli)
         frames = frames if self._blank_is_zero else frames + self._blank
         with Leaky() if leaky else nullcontext():
-            return self._by_precision[precision](frames, drive)
+            return self._by_precision[precision](frames, drive, 0.0 if leaky else softness)
 
     @torch.no_grad()
     def responses(

@@ -17,12 +17,12 @@ from repscope.presentation.selection import spaced
 from repscope.presentation.settings import Settings
 from repscope.presentation.spaces import make_space
 from repscope.search.ascent import Ascent
-from repscope.search.effort import EFFORTS
-from repscope.search.problem import SeededNoise
-from repscope.search.sphere import unit
+from repscope.search.effort import Effort
+from repscope.search.problem import SeededNoise, Task
+from repscope.search.sphere import Sphere, unit
 
 PATCHES = 1000
-UNITS, DISPLAYABLE = 6, 0.999
+UNITS, STEPS, DISPLAYABLE = 6, 21, 0.999
 
 
 def unit_energy(evaluator: Evaluator, settings: Settings) -> Energy:
@@ -67,7 +67,7 @@ def _displayable(evaluator: Evaluator, settings: Settings) -> float:
         layer = layer.source
     if layer is not evaluator.site.layer:
         evaluator = Evaluator(model, layer.name, evaluator.site.position)
-    fields, ascent = _typical_fields(evaluator), Ascent(EFFORTS["quick"].longer(0.4))
+    fields, ascent = _typical_fields(evaluator), Ascent(Effort(steps=STEPS))
     black, white = model.mapping.limits
     # Half the range each way, if the blank sits at an edge of it.
     least = (white - black) / 4
@@ -83,7 +83,8 @@ def _displayable(evaluator: Evaluator, settings: Settings) -> float:
             landscape = Landscape(presentation, evaluator, Response(targets.new_tensor(units)))
             if size not in points:
                 points[size] = unit(SeededNoise(0, units).normal("calibration", targets, values))
-            points[size] = ascent.optimum(landscape, points[size][:, None], targets)
+            starts = points[size][:, None]
+            points[size] = ascent.climb(landscape, Sphere(), starts, targets, Task.OPTIMUM).points
             stimuli, blanks = presentation.stimuli(points[size]).cpu(), presentation.blanks.cpu()
             below, above = (blanks - black).maximum(least), (white - blanks).maximum(least)
             reach = torch.maximum(stimuli / above, -stimuli / below).flatten(1).numpy()

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,12 +13,10 @@ from repscope.models.evaluator import EXACT, Evaluator, Result
 from repscope.models.fast.computations import backward
 from repscope.models.inputs import Window
 from repscope.presentation.objectives import Objective, Score
-from repscope.search.problem import Accuracy, Slope
+from repscope.search.problem import Slope
 from repscope.search.sphere import Sphere
 
 STANDARD_ERRORS = 4
-# Below this share of a rounded gradient, its own error hides a slope.
-FAINT = 0.03
 
 Counter = Callable[[Tensor], None]  # told the targets of every evaluation
 
@@ -62,18 +61,13 @@ class Landscape:
         return self.objective.peaks_at_zero
 
     @cached_property
-    def accuracy(self) -> Accuracy:
-        if self.precision == EXACT:
-            return Accuracy()
-        return Accuracy(FAINT, self.objective.rounding(self.precision), self.precision == "int8")
-
-    @cached_property
-    def approximations(self) -> list["Landscape"]:
-        rougher = self.evaluator.precisions[:0:-1] if self.objective.allows_rounding else []
-        found = [replace(self, precision=precision) for precision in rougher]
-        if rougher == ["int8", "bfloat16"]:
-            found[0] = replace(found[0], presentation=self.presentation.rounded)
-        return found
+    def guides(self) -> tuple["Landscape", "Landscape"]:
+        precisions = self.evaluator.precisions if self.objective.allows_rounding else [EXACT]
+        fine = replace(self, precision="bfloat16" if "bfloat16" in precisions else EXACT)
+        if "int8" not in precisions:
+            return fine, fine
+        shown = self.presentation if fine.precision == EXACT else self.presentation.rounded
+        return replace(self, presentation=shown, precision="int8"), fine
 
     def negated(self) -> "Landscape":
         return replace(self, objective=self.objective.negated())
@@ -107,14 +101,17 @@ class Landscape:
         samples = self.sample(points.repeat(count, 1), targets.repeat(count))
         return STANDARD_ERRORS * samples.view(count, -1).std(0) * (2 / count) ** 0.5
 
-    def slope(self, points: Tensor, targets: Tensor, wake: bool = True) -> Slope:
+    def slope(
+        self, points: Tensor, targets: Tensor, softness: float = 0.0, wake: bool = True
+    ) -> Slope:
         self.count(targets)
         batched, drive = self.evaluator.batching.map, self.evaluator.activations
-        climb = partial(self._slope, self.objective, bool(drive) and drive <= self.objective.passes)
+        passes = bool(drive) and drive <= self.objective.passes
+        climb = partial(self._slope, self.objective, drive=passes, softness=softness)
         values, gradient, silent = batched(climb, points, targets)
         if not (wake and silent.any() and (waking := self.objective.waking())):
             return Slope(values, gradient, woken=False)
-        climb = partial(self._slope, waking, False, leaky=True)
+        climb = partial(self._slope, waking, leaky=True)
         gradient[silent] = batched(climb, points[silent], targets[silent])[1]
         return Slope(values, gradient, woken=True)
 
@@ -125,7 +122,7 @@ class Landscape:
         return ~self.slope(points, targets).gradient.any(1)
 
     def _slope(
-        self, score: Score, drive: bool, points: Tensor, targets: Tensor, leaky: bool = False
+        self, score: Score, points: Tensor, targets: Tensor, **backwards: Any
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The values, the way up, and which rows have none."""
         with torch.enable_grad():
@@ -133,9 +130,7 @@ class Landscape:
             frames = self.presentation(points, targets)
             # Before the presentation, which would spread one pixel's NaN over all the others.
             frames.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
-            responses = self.evaluator(
-                frames, self.presentation.frame, self.precision, drive, leaky
-            )
+            responses = self.evaluator(frames, self.presentation.frame, self.precision, **backwards)
             values = score(responses, frames, targets)
             values, gradient = values.detach(), backward(values, points)
         size = torch.maximum(gradient.amax(1), -gradient.amin(1))

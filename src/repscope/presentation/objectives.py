@@ -1,8 +1,8 @@
 """Objectives: from a site's responses to one number for each stimulus, which a search maximises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -31,10 +31,6 @@ class Objective(ABC):
 
     def negated(self) -> "Objective":
         return Negated(self)
-
-    def rounding(self, precision: str) -> float:
-        """About how far a precision moves a value near zero, if that is the peak."""
-        return 0.0
 
 
 @dataclass(eq=False)
@@ -85,13 +81,12 @@ class Level(Objective):
 class Distance(Objective):
     """Minus the distance of some `columns` of the responses from each target's goal.
 
-    It is in units of the target's scale, and so are the `errors` of each precision.
+    It is in units of the target's scale.
     """
 
     columns: Tensor | slice
     goals: Tensor
     scales: Tensor
-    errors: Mapping[str, float] = field(default_factory=dict)
     smoothness: float = 0.0  # the weight of a penalty on the stimulus's Laplacian
     # A unit that should fire and does not would otherwise feel no pull towards its goal.
     peaks_at_zero, passes = True, RECTIFIERS
@@ -104,9 +99,6 @@ class Distance(Objective):
     def negated(self) -> Objective:
         # Silent units can only move away from their goal by firing.
         return Negated(self, woken_by=lambda responses, *_: responses[:, self.columns].sum(1))
-
-    def rounding(self, precision: str) -> float:
-        return self.errors.get(precision, 0.0)
 
 
 def median_distance(responses: Tensor) -> float:

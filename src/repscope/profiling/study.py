@@ -158,7 +158,7 @@ class Study:
             if part not in PARTS:
                 raise unknown("part", part, PARTS)
         # An effort set by hand takes the counts of the named one that is nearest in length.
-        length = max(effort_of(self.effort).steps, 1)
+        length = effort_of(self.effort).steps
         nearest = min(COUNTS, key=lambda name: abs(math.log(EFFORTS[name].steps / length)))
         given = {"units": self.units, "references": self.references, "samples": self.samples}
         for name, number in given.items():

@@ -34,6 +34,8 @@ Place = tuple[str, str]  # a model and a layer
 def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     """The main measures against relative depth: each unit or reference, and 95% intervals.
 
+    The band is the bounds of each mean.
+
     With one model, the stars in a title are for its change with depth. With several, those above a
     stage are for a difference between models there. None without `tuning` or `population`.
     """
@@ -53,6 +55,8 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
             # Models of one architecture would hide each other.
             aside = 0.03 * ((list(looks).index(model) + 0.5) / len(looks) - 0.5)
             x = [places[model, stage.layer] + aside for stage in stages]
+            lows, highs = np.transpose([stage.bounds(measure) for stage in stages])
+            axes.fill_between(x, lows, highs, color=looks[model]["color"], alpha=0.15, lw=0)
             _trend(axes, x, [stage.values(measure) for stage in stages], looks[model])
         _baseline(axes, analysis, measure)
         own = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]

@@ -1,7 +1,6 @@
 """What the page's scripts are given: each result's numbers and pictures, as plain JSON values."""
 
 import math
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,12 @@ from numpy.typing import ArrayLike
 from repscope.report.item_pictures import ItemPictures
 from repscope.report.pictures import data_url
 from repscope.results import settings
-from repscope.results.catalogue import ANALYSES
+from repscope.results.catalogue import ANALYSES, ENDS
 
 # Besides the measures, where a result holds them.
 ARRAYS = (
-    *("unit_id", "status", "cause", "source", "window", "energy", "evaluations", "angle"),
-    *("invariance_curve", "selectivity_curve", "random_curve", "invariant_set_response"),
+    *("unit_id", "status", "cause", "stopped", "source", "window", "energy", "evaluations"),
+    *("angle", "invariance_curve", "selectivity_curve", "random_curve", "invariant_set_response"),
     *("transformation", "transformation_amount", "transformation_angle", "transformation_response"),
     *("explained", "explained_chance", "gain", "contrast_response"),
     *("natural_response", "natural_source", "inversion_ssim", "inversion_mismatch"),
@@ -40,7 +39,8 @@ def plain(values: ArrayLike) -> Any:
 def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
     """One layer's search, with pictures of about `allowance` bytes."""
     made, analysis = settings(result), ANALYSES[result.attrs["analysis"]]
-    names = [name for name in (*analysis.explained, *ARRAYS) if name in result.variables]
+    bounds = [f"{name}_{end}" for name in analysis.measures for end in ENDS]
+    names = [name for name in (*analysis.explained, *bounds, *ARRAYS) if name in result.variables]
     return {
         "model": result["model"].item(),
         "layer": result["layer"].item(),
@@ -57,7 +57,10 @@ def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
 def kind_data(analysis: str) -> dict[str, Any]:
     """What the layers of one analysis have in common."""
     kind = ANALYSES[analysis]
-    return {"item": kind.item, "measures": {name: asdict(m) for name, m in kind.explained.items()}}
+    measures = {
+        name: {"meaning": m.meaning, "marks": m.marks} for name, m in kind.explained.items()
+    }
+    return {"item": kind.item, "measures": measures}
 
 
 def _place(position: Any) -> str:

@@ -16,6 +16,7 @@ from repscope.results import settings, table
 from repscope.stats.permutation import stars
 
 BLUE, ORANGE = COLOURS[:2]
+WITHIN = "within bounds"
 
 
 def heading(result: xr.Dataset) -> str:
@@ -33,7 +34,8 @@ def outcomes(result: xr.Dataset) -> pd.DataFrame:
     def text(name: str, form: str = ".3g") -> pd.Series:
         return rows[name].map(lambda value: "-" if math.isnan(value) else format(value, form))
 
-    tests = {"p": text("pvalue", ".2g"), "Holm p": text("holm", ".2g"), "": rows["holm"].map(stars)}
+    marks = rows["holm"].map(stars).mask(rows.get("within_bounds", rows["holm"] < 0), WITHIN)
+    tests = {"p": text("pvalue", ".2g"), "Holm p": text("holm", ".2g"), "": marks}
     if result.attrs["analysis"] == "correlate":
         columns = {
             "n": rows["n"],
@@ -146,7 +148,10 @@ def _title(axes: Axes, row: xr.Dataset, symbol: str, variable: str, detail: str)
     lines = ["not tested"]
     if not math.isnan(statistic):
         tested = "no p-value" if math.isnan(pvalue) else f"Holm p = {pvalue:.2g}{stars(pvalue)}"
-        lines = [f"{symbol} = {statistic:.2f}, {detail}", tested]
+        lines = [
+            f"{symbol} = {statistic:.2f}, {detail}",
+            WITHIN if row.get("within_bounds") else tested,
+        ]
     axes.set_title(str(row["measure"].item()), fontsize=10, fontweight="bold", pad=30)
     axes.annotate(
         "\n".join(lines),

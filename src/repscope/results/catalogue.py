@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+ENDS = ("low", "high")  # a searched measure's bounds are called NAME_low and NAME_high
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -11,7 +13,10 @@ class Measure:
 
     meaning: str
     marks: Mapping[str, float] = field(default_factory=dict)  # figures draw a line at the first
-    shortfall: tuple[int, ...] = ()  # which ways it errs when a search stops short
+    limits: tuple[float, float] = (0, 1)
+    # How far a much longer search may move it down and up, as multiples of what the last runs
+    # changed. benchmarks/convergence.py checks these.
+    drift: tuple[float, float] = (-1, 1)
 
 
 @dataclass(frozen=True)
@@ -50,26 +55,28 @@ _OF_UNITS = {
         "near 0 for a grating, 0.89 for white noise.",
         {"white noise": 0.89, "grating": 0},
     ),
-    # A loose optimum raises it, and a loose path lowers it.
     "invariance": Measure(
         "How far the best path stays above the cosine: "
         "0 for a linear unit, 1 if it loses no response.",
         {"linear unit": 0, "no loss": 1},
-        (-1, 1),
+        (-3, 1),
+        (-0.2, 0.5),
     ),
     "selectivity": Measure(
         "How far the worst path falls below the cosine: "
         "0 for a linear unit, about 1 if the response is lost at once.",
         {"linear unit": 0, "lost at once": 1},
-        (-1,),
+        (-1, 3),
+        (-0.3, 0.5),
     ),
     "half_angle": Measure(
         "How far the stimulus must turn to lose half the response, in radians: "
         "1.05 for a linear unit, near 0 if it is lost at once.",
         {"linear unit": math.pi / 3, "lost at once": 0},
-        (1,),
+        (0, math.pi / 2),
+        (-1.5, 1),
     ),
-    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, (1,)),
+    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS),
     "explanation_power": Measure(
         "How closely the nearest 1% of natural patches match the optimal stimulus: "
         "a cosine, from 0 to 1.",
@@ -101,16 +108,18 @@ _OF_POPULATIONS = {
         "How much an image rebuilt from the responses looks like the original: "
         "SSIM, 1 for a perfect copy.",
         {"perfect copy": 1, "unlike": 0},
+        (-1, 1),
     ),
     "invariance": Measure(
         "How little the responses need change as the image does: 1 if they need not change at all.",
         {"unrelated": math.exp(-1), "no change": 1},
-        (-1,),
+        drift=(-0.1, 0.5),
     ),
     "selectivity": Measure(
         "How much the responses can change as the image does: "
         "0 if they cannot, near 1 if they change at once.",
         {"no change": 0, "at once": 1},
+        drift=(-0.1, 0.5),
     ),
     "capacity": Measure(_CAPACITY, _CAPACITY_MARKS),
     **{
@@ -118,6 +127,7 @@ _OF_POPULATIONS = {
             f"How unlike natural changes the {kind} directions are: "
             "0 if as natural as the reference, higher for noise.",
             {"as natural": 0},
+            (-1, 1),
         )
         for name, kind in (("invariance", "invariant"), ("selectivity", "selective"))
     },

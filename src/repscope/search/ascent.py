@@ -1,117 +1,140 @@
-"""Gradient ascent along the sphere, many rows at once.
-
-Steps have a set length that falls to zero, whatever the gradient's size. The first are long enough
-to leave a poor peak, and the last settle on a ridge, where a line search would stall.
-"""
+"""Gradient ascent in ever longer runs, each from the end of the last, until they stop gaining."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from repscope.search.effort import Effort
-from repscope.search.problem import Found, Problem, RingSearch, best, better_of
-from repscope.search.runs import Runs, Schedule
-from repscope.search.sphere import Ring, Sphere, length, unit
+from repscope.search.found import Climbed, Found, best, better_of, leading
+from repscope.search.problem import LARGE, NEGLIGIBLE, Problem, Task, entered
+from repscope.search.runs import NEAR, run
+from repscope.search.sphere import Ring, Sphere
 
-FAR = 0.2 * math.pi
-# A start with less slope than this is on a plateau.
-PLATEAU = 1e-3
-# A peak is as narrow as the share of its height that a step of PROBE radians loses. Steps near it
-# start at the length that would lose RISKED, or at LONGEST: longer ones never find the way back.
-PROBE, RISKED, LONGEST = 0.1, 0.45, 0.7
-# A peak whose polishing gained this share is climbed this many times longer.
-GAINING, LONGER = 0.01, 8
+GROWTH = 4  # from one run's steps to the next's
+SHORTEST = 8  # steps: a shorter run would only delay the next
+# Invariance needs its rings climbed as high as their peak, and an inversion a close match. A small
+# field can afford this many times the steps for that.
+LONGER = 3
+
+
+class Plan(NamedTuple):
+    steps: float  # of the longest run: in PLANS, as a share of the effort's
+    stride: float  # of a first step, in radians
+    softness: float
+
+
+PLANS = {
+    Task.OPTIMUM: Plan(1, 0.45, 3),
+    Task.POLISH: Plan(1 / 4, 0.02, 0.1),
+    Task.INVERSION: Plan(1 / 8, 0.45, 3),
+    Task.HIGH_PATH: Plan(1 / 6, 0.2, 1),
+    Task.LOW_PATH: Plan(1 / 20, 0.8, 1),
+    Task.HIGH_SAMPLE: Plan(1 / 20, 0.55, 1),
+    Task.LOW_SAMPLE: Plan(1 / 40, 0.8, 1),
+}
 
 
 @dataclass(frozen=True)
 class Ascent:
     effort: Effort
 
-    def optimum(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
-        count, size = starts.shape[1:]
-        runners, race = targets.repeat_interleave(count), Schedule(self.effort.race_steps, 0.6, 1)
-        ends, values = _improve(problem, Sphere(), starts.flatten(0, 1), runners, race)
-        winners, _ = best(ends.view(-1, count, size), values.view(-1, count))
-        return self.climb(problem, winners, targets)
+    def evaluations(self, task: Task) -> float:
+        return sum(_lengths(self.effort.steps * PLANS[task].steps))
 
-    def climb(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
-        schedule = Schedule(self.effort.steps, 0.6, 1.4, settling=self.effort.steps // 10)
-        return _improve(problem, Sphere(), starts, targets, schedule).points
-
-    def polish(self, problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
-        """A deep unit's peak is a long ridge. Left unclimbed, every path would beat it."""
-        steps = self.effort.polish_steps
-        before, floors = problem.value(points, targets), problem.value(0 * points, targets)
-        short = Schedule(steps, 0.1, 2, steps)
-        points, values = _improve(problem, Sphere(), points, targets, short)
-        if (rows := values - before > GAINING * (values - floors)).any():
-            starts, own, steps = points[rows], targets[rows], LONGER * steps
-            ridge = Schedule(steps, _stride(problem, starts, own), 1.6, steps // 6)
-            points[rows] = _improve(problem, Sphere(), starts, own, ridge).points
-        return points
-
-    def on_ring(
-        self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor, kind: RingSearch
-    ) -> Found:
-        effort = self.effort
-        if kind.around_peak:
-            starts = self._off_plateau(problem, ring, starts, targets)
-        if not kind.is_path:
-            schedule = Schedule(effort.sample_steps, 1.5, 2)
-        elif not kind.around_peak:
-            schedule = Schedule(effort.selective_steps, LONGEST, 1.4)
-        else:
-            # Far from the centre, keeping the response is like finding a new optimum.
-            steps = math.ceil(min(max(ring.angle / FAR, 0.25), 1) * effort.invariant_steps)
-            first = (_stride(problem, ring.axis, targets) / ring.radius**0.5).clamp_max(LONGEST)
-            schedule = Schedule(steps, first, 1.6, effort.invariant_steps // 3)
-        return _improve(problem, ring, starts, targets, schedule)
-
-    def evaluations(self, climbs: float, angles: int, samples: int) -> float:
-        effort = self.effort
-        angle = effort.invariant_steps + effort.selective_steps
-        return climbs * effort.steps + angles * angle + samples * effort.sample_steps
-
-    def _off_plateau(self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor) -> Tensor:
-        """A unit that is linear only near its optimum shows the way up at a right angle to it."""
-        allowed = problem.allowed(ring, targets)
-        starts, rows = allowed.enter(starts), torch.arange(len(targets), device=targets.device)
-        for guide in (*problem.approximations[:1], problem):
-            gradient = guide.slope(ring[rows].point(starts[rows]), targets[rows]).gradient
-            least = max(2 * guide.accuracy.slope, PLATEAU) * length(gradient)
-            rows = rows[(length(allowed[rows].tangent(starts[rows], gradient)) <= least)[:, 0]]
-            if not len(rows):
-                return starts
-        wide, schedule = Ring(ring.axis[rows], math.pi / 2), Schedule(self.effort.race_steps, 1, 2)
-        ends, _ = _improve(problem, wide, starts[rows], targets[rows], schedule)
-        return starts.index_put((rows,), ends)
-
-
-def _stride(problem: Problem, peaks: Tensor, targets: Tensor) -> Tensor:
-    """The first step (row, 1) of a run that should stay near these peaks."""
-    if problem.peaks_at_zero:  # where Polyak's rule shortens the steps
-        return torch.full_like(peaks[:, :1], LONGEST)
-    sphere, slope = problem.allowed(Sphere(), targets), problem.slope(peaks, targets)
-    uphill = unit(sphere.tangent(peaks, slope.gradient))
-    beyond = sphere.step(peaks, peaks.new_tensor(PROBE), uphill)
-    lower, floors = (problem.value(points, targets) for points in (beyond, 0 * peaks))
-    lost = ((slope.values - lower) / (slope.values - floors)).abs().nan_to_num(0)
-    return (PROBE * RISKED / lost).clamp(PROBE, LONGEST)[:, None]
-
-
-def _improve(
-    problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, schedule: Schedule
-) -> Found:
-    """Each run's end, or its start if that was better, and the value there."""
-    sphere = problem.allowed(sphere, targets)
-    starts, firsts = sphere.enter(starts), schedule.first * torch.ones_like(starts[:, :1])
-
-    def run(rows: slice) -> Found:
-        runs = Runs(
-            sphere[rows], starts[rows], targets[rows], schedule._replace(first=firsts[rows])
+    def climb(
+        self, problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, task: Task
+    ) -> Climbed:
+        (share, stride, softness), is_small = PLANS[task], starts.shape[2] <= LARGE
+        around_peak = task in (Task.HIGH_PATH, Task.HIGH_SAMPLE) and not problem.peaks_at_zero
+        # Near its centre a path has less far to go, but a turn of its direction also moves it less.
+        reach = math.sqrt(sphere.radius) if task is Task.HIGH_PATH else 1.0
+        share *= (
+            LONGER if is_small and (around_peak or task in (Task.HIGH_PATH, Task.INVERSION)) else 1
         )
-        return better_of(problem, sphere[rows], runs.follow(problem), starts[rows], targets[rows])
+        plan = Plan(self.effort.steps * share * reach, stride / reach, softness * reach)
+        tolerance, at_centre = self.effort.tolerance, _at_centre(problem, sphere, starts, targets)
 
-    return Found(*map(torch.cat, zip(*problem.in_batches(run, len(starts)), strict=True)))
+        def part(rows: slice) -> Climbed:
+            rivals = entered(problem, sphere[rows], starts[rows], targets[rows])
+            rivals = rivals if task is Task.OPTIMUM else leading(rivals, 1)
+            climb = _Climb(problem, sphere[rows], targets[rows], at_centre[rows], plan, tolerance)
+            return climb.off_plateaus(rivals) if around_peak else climb(rivals)
+
+        parts = problem.in_batches(part, len(starts))
+        return Climbed(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _lengths(longest: float) -> list[int]:
+    """The steps of each run."""
+    earlier = max(math.floor(math.log(longest / SHORTEST, GROWTH) + 1e-9), 0)
+    return [math.ceil(longest / GROWTH**power) for power in range(earlier, -1, -1)]
+
+
+def _at_centre(problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor) -> Tensor:
+    """The value of the blank, or of each ring's axis. Neighbouring rows of one target share it."""
+    _, which, counts = targets.unique_consecutive(return_inverse=True, return_counts=True)
+    firsts = counts.cumsum(0) - counts
+    return problem.value(sphere[firsts].centre(starts[firsts, 0]), targets[firsts])[which]
+
+
+@dataclass(frozen=True)
+class _Climb:
+    problem: Problem
+    sphere: Sphere
+    targets: Tensor
+    at_centre: Tensor  # the values from which heights are measured
+    plan: Plan
+    tolerance: float
+
+    def __call__(self, rivals: Found) -> Climbed:
+        """From the `rivals` (target, start, size), of which the worse drop out after each run."""
+        problem, climbed = self.problem, Climbed.at(best(*rivals))
+        rows = torch.arange(len(self.targets), device=self.targets.device)
+        culling = 2 if rivals.points.shape[2] <= LARGE else GROWTH
+        for index, steps in enumerate(_lengths(self.plan.steps)):
+            each = rows.repeat_interleave(rivals.values.shape[1])
+            targets, points = self.targets[each], rivals.points.flatten(0, 1)
+            sphere = problem.allowed(self.sphere[each], targets)
+            points = run(problem, sphere, points, targets, steps, *self.plan[1:])
+            values = problem.value(sphere.point(points), targets).view_as(rivals.values)
+            ends, earlier = Found(points.view_as(rivals.points), values), best(*rivals)
+            rivals = leading(better_of(ends, rivals), math.ceil(values.shape[1] / culling))
+            leaders, change = best(*rivals), best(*ends).values - earlier.values
+            if problem.peaks_at_zero:  # a distance, which is already a share of its range
+                margin, done = self.tolerance + 0 * change, leaders.values > -NEAR
+                earlier.put(done, leaders.of(done))
+            else:
+                margin = self.tolerance * (leaders.values - self.at_centre[rows]).abs()
+                done = torch.zeros_like(rows, dtype=torch.bool)
+            capped = ~done & (change > margin)
+            climbed.put(rows, Climbed(*leaders, *earlier, climbed.start_values[rows], capped))
+            # A run that ends below its start, or a unit that is still silent, may need more steps.
+            done |= (change.abs() < margin) & (index > 0)
+            rows, rivals = rows[~done], rivals.of(~done)
+            if not len(rows):
+                break
+        return climbed
+
+    def off_plateaus(self, starts: Found) -> Climbed:
+        """The same on a ring, where a climb that gains nothing tries once more.
+
+        A unit that is linear only near its optimum shows the way up at a right angle to it.
+        """
+        climbed = self(starts)
+        at_start = climbed.start_values
+        real = at_start + NEGLIGIBLE * (self.at_centre - at_start)
+        flat = climbed.values < real
+        if not flat.any():
+            return climbed
+        ring, targets, ways = self.sphere[flat], self.targets[flat], climbed.points[flat, None]
+        ways = torch.cat([ways, -ways], 1)
+        for sphere in (Ring(ring.centre(ways), math.pi / 2), ring):
+            own = replace(self, sphere=sphere, targets=targets, at_centre=self.at_centre[flat])
+            again = own(entered(self.problem, sphere, ways, targets))
+            ways = again.points[:, None]
+        wins, again = again.values > real[flat], again._replace(start_values=at_start[flat])
+        climbed.put(flat.nonzero()[wins, 0], again.apply(lambda each: each[wins]))
+        return climbed

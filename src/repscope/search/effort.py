@@ -1,52 +1,57 @@
 """How long to search."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from numbers import Real
 
-from repscope.errors import unknown
+from repscope.errors import RepscopeError, check_count, unknown
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Effort:
-    """The length of each part of a search.
+    """When a search stops.
 
     Attributes
     ----------
-    noise, patches
-        Noise images and natural patches shown first, to choose the starts.
-    starts, race_steps
-        Short runs from the best of those. The winner goes on.
-    steps, polish_steps
-        Steps to an optimum, and to settle on it before its paths start.
-    invariant_steps, selective_steps
-        Steps at each angle of a path. The invariant path takes fewer at its first angles.
-    sample_steps
-        Steps for each stimulus of an invariant or selective set.
-    rounds
-        How often an optimum may move to a path's stimulus that beat it.
+    tolerance
+        A search stops once a run of four times as many steps has gained less than this share.
+    steps
+        The most steps in one run to an optimum. Every other run, and the number of images that
+        are shown first, is in proportion.
     """
 
-    noise: int
-    patches: int
-    starts: int
-    race_steps: int
+    tolerance: float = 0.01
     steps: int
-    polish_steps: int
-    invariant_steps: int
-    selective_steps: int
-    sample_steps: int
-    rounds: int
+
+    def __post_init__(self) -> None:
+        check_count("steps", self.steps)
+        if not (isinstance(self.tolerance, Real) and 0 <= self.tolerance < 1):
+            raise RepscopeError(f"tolerance must be from 0 to below 1, not {self.tolerance!r}.")
+
+    @property
+    def starts(self) -> int:
+        """Of the search for an optimum."""
+        return max(round(math.sqrt(self.steps) / 4), 2)
+
+    @property
+    def noise(self) -> int:
+        """The noise images from which those starts are chosen."""
+        return 32 * self.starts
+
+    @property
+    def patches(self) -> int:
+        """The natural patches from which one of them is chosen."""
+        return 24 * self.starts**2
 
     def longer(self, times: float) -> "Effort":
-        """The same search, with `times` as many steps in every run."""
-        steps = {name: n for name, n in vars(self).items() if name.endswith("steps")}
-        return replace(self, **{name: math.ceil(n * times) for name, n in steps.items()})
+        """The same search with `times` as many steps, and a tolerance as much finer."""
+        return Effort(tolerance=self.tolerance / times, steps=math.ceil(self.steps * times))
 
 
 EFFORTS = {
-    "quick": Effort(64, 128, 2, 10, 60, 30, 30, 15, 20, 12),
-    "standard": Effort(128, 384, 4, 12, 180, 60, 110, 25, 40, 20),
-    "thorough": Effort(1000, 4000, 8, 40, 800, 250, 450, 80, 150, 30),
+    "quick": Effort(tolerance=0.03, steps=64),
+    "standard": Effort(tolerance=0.01, steps=240),
+    "thorough": Effort(tolerance=0.002, steps=1500),
 }
 
 

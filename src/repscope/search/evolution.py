@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repscope.search.problem import Found, Problem, RingSearch, best, better_of
-from repscope.search.sphere import Ring, Sphere, unit
+from repscope.search.found import Climbed, Found, best, better_of
+from repscope.search.problem import Problem, Task, entered
+from repscope.search.sphere import Sphere, unit
 
 RING_SHARE = 0.2  # of the budget, at each angle
 RUNS = 2
@@ -24,6 +25,16 @@ WIDE, MEDIUM, NARROW = 0.7, 0.25, 0.05
 CLOSE, CONVERGED = 3e-3, 3e-4
 NOISY_SPREAD = 0.5  # any less, and noise would decide the ranks
 FLAT_GENERATIONS = 30
+# Each task's share of the budget, and its first spread.
+PLANS = {
+    Task.OPTIMUM: (1, WIDE),
+    Task.POLISH: (RING_SHARE, NARROW),
+    Task.INVERSION: (1, WIDE),
+    Task.HIGH_PATH: (RING_SHARE, MEDIUM),
+    Task.LOW_PATH: (RING_SHARE, MEDIUM),
+    Task.HIGH_SAMPLE: (RING_SHARE, WIDE),
+    Task.LOW_SAMPLE: (RING_SHARE, WIDE),
+}
 
 
 @dataclass(frozen=True)
@@ -31,48 +42,49 @@ class Evolution:
     budget: int  # evaluations in one run to an optimum
     is_noisy: bool
 
-    def optimum(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
+    def evaluations(self, task: Task) -> float:
+        return self.budget * PLANS[task][0] * (RUNS if task is Task.OPTIMUM else 1)
+
+    def climb(
+        self, problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, task: Task
+    ) -> Climbed:
+        share, spread = PLANS[task]
         # The last start may be a natural patch, which is all that drives some units.
-        runners, both = targets.repeat_interleave(RUNS), starts[:, [0, -1]].flatten(0, 1)
-        ends, values = self._improve(problem, Sphere(), both, runners, 1, WIDE, until=NARROW)
-        # Once both runs have chosen their peaks, only the higher is climbed to its top.
-        winners = best(ends.unflatten(0, (-1, RUNS)), values.view(-1, RUNS)).points
-        return self._improve(problem, Sphere(), winners, targets, 1, NARROW, until=CLOSE).points
-
-    def climb(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
-        return self._improve(problem, Sphere(), starts, targets, 1, WIDE).points
-
-    def polish(self, problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
-        return self._improve(problem, Sphere(), points, targets, RING_SHARE, NARROW).points
-
-    def on_ring(
-        self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor, kind: RingSearch
-    ) -> Found:
-        spread = MEDIUM if kind.is_path else WIDE
-        return self._improve(problem, ring, starts, targets, RING_SHARE, spread)
-
-    def evaluations(self, climbs: float, angles: int, samples: int) -> float:
-        return self.budget * (climbs + RING_SHARE * (2 * angles + samples))
+        rivals = entered(problem, sphere, starts[:, [0, -1][: starts.shape[1]]], targets)
+        started = best(*rivals).values
+        if task is Task.OPTIMUM:
+            # Once both runs have chosen their peaks, only the higher is climbed to its top.
+            chosen = self._improve(problem, sphere, rivals, targets, share, spread, NARROW)
+            rivals, spread = chosen.found.of((slice(None), None)), NARROW
+        until = CLOSE if task is Task.OPTIMUM else CONVERGED
+        climbed = self._improve(problem, sphere, rivals, targets, share, spread, until)
+        return climbed._replace(start_values=started)
 
     def _improve(
         self,
         problem: Problem,
         whole: Sphere,
-        starts: Tensor,
+        starts: Found,
         targets: Tensor,
         share: float,
         spread: float,
-        until: float = CONVERGED,
-    ) -> Found:
-        """All rows advance together, so that one call of the model serves a whole generation."""
+        until: float,
+    ) -> Climbed:
+        """The best of each target's runs. All advance together, for one call of the model."""
+        shape, owners = starts.points.shape, torch.arange(len(targets))
+        ring, own = whole, targets
+        owners = owners.repeat_interleave(shape[1])
+        whole, targets = whole[owners], targets[owners]
         sphere = problem.allowed(whole, targets)
-        starts = sphere.enter(starts)
-        runs = [_Run(start, spread, self.is_noisy) for start in starts]
+        runs = [_Run(start, spread, self.is_noisy) for start in starts.points.flatten(0, 1)]
         size = runs[0].strategy.popsize
-        for _ in range(int(share * self.budget) // size):
+        generations, answers = int(share * self.budget) // size, []
+        for generation in range(generations):
             rows = [row for row, run in enumerate(runs) if not run.is_done(until)]
             if not rows:
                 break
+            if generation == generations // 4:
+                answers.append(torch.cat([run.answer for run in runs]))
             asked = [runs[row].strategy.ask() for row in rows]
             each = torch.tensor(rows).repeat_interleave(size)
             vectors = torch.from_numpy(np.array(asked, np.float32)).flatten(0, 1)
@@ -86,8 +98,16 @@ class Evolution:
             for row, candidates, loss in zip(rows, asked, losses.double().numpy(), strict=True):
                 runs[row].tell(candidates, loss, sphere[row : row + 1])
         # Never the best sample, which under noise is only the luckiest.
-        ends = sphere.direction(torch.cat([run.answer for run in runs]))
-        return better_of(problem, sphere, ends, starts, targets)
+        ends = torch.cat([run.answer for run in runs])
+        capped = torch.tensor([not run.is_done(until) for run in runs])
+        earlier = answers[0].where(capped[:, None], ends) if answers else ends
+        both = (
+            entered(problem, ring, sphere.direction(p).view(shape), own) for p in (ends, earlier)
+        )
+        last, before = (best(*better_of(found, starts)) for found in both)
+        # Afresh: under noise, the best run's own value is partly luck.
+        values = entered(problem, ring, last.points[:, None], own).values[:, 0]
+        return Climbed(last.points, values, *before, values, capped.view(shape[:2]).all(1))
 
 
 class _Run:

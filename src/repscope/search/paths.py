@@ -9,34 +9,20 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.search.problem import (
-    Found,
-    Optimiser,
-    Problem,
-    RingSearch,
-    SeededNoise,
-    best,
-    better_of,
-)
+from repscope.search.found import Climbed, Found, best
+from repscope.search.problem import LARGE, NEGLIGIBLE, Optimiser, Problem, SeededNoise, Task
 from repscope.search.sphere import Ring
 
 PAPER_ANGLES = tuple(math.pi * tenths / 10 for tenths in range(1, 6))
 # Deep units of a trained network have lost their whole response by the paper's first angle.
 ANGLES = (0.025 * math.pi, 0.05 * math.pi, *PAPER_ANGLES)
-LARGE = 50_000  # values in a stimulus
 HINTS = 6  # the known points nearest to a ring, of which the best may start its search
 SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
 NUDGE = 0.05  # the angle at which the slope at a centre is measured
-NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain is always real
-WALKS = 8
+WALKS, WALKS_IF_LARGE = 8, 2
 # Searches at the half angle found so far, and halvings of the way to it after each.
 REFINEMENTS, HALVINGS = 2, 6
 INVARIANT, SELECTIVE = 1, -1
-
-
-def path_runs(size: int) -> int:
-    """The independent runs along a path. In a large field, a second costs more than it gains."""
-    return 1 if size > LARGE else 2
 
 
 def checked_angles(angles: Sequence[float]) -> list[float]:
@@ -66,53 +52,52 @@ class Around:
         angles: Sequence[float],
         ceiling: Tensor | None = None,
         hints: Found | None = None,
-    ) -> Found:
+    ) -> Climbed:
         """The highest or lowest point at each angle, each search starting from the one before.
 
         A search starts from one of the `hints` instead, where that is better. A path that passes
         its `ceiling` ends there, and the rest of it is NaN.
         """
-        runs, kind = path_runs(self.centres.shape[1]), RingSearch(True, sign == INVARIANT)
-        signed = self.problem if kind.around_peak else self.problem.negated()
-        directions = self._fan(f"path {sign}", runs)[2].unflatten(0, (-1, runs))
-        path = Found.nothing(self.centres, len(angles))
-        rows = torch.arange(len(self.centres), device=directions.device)
+        task = Task.HIGH_PATH if sign == INVARIANT else Task.LOW_PATH
+        starts = self._fan(f"path {sign}", 1)[2][:, None]
+        path = Climbed.at(Found.nothing(self.centres, len(angles)))
+        rows = torch.arange(len(self.centres), device=starts.device)
         hinted = hints and self._hinted(sign, angles, hints)
         for index, angle in enumerate(angles):
-            centres, targets = self.centres[rows], self.targets[rows]
+            ring = Ring(self.centres[rows], angle)
             if hinted:
-                allowed, own = signed.allowed(Ring(centres, angle), targets), directions[:, -1]
                 # With a little of its own, as a hint may be the centre itself.
-                other = allowed.direction(hinted[index][rows] + 1e-4 * own)
-                own[:] = better_of(signed, allowed, allowed.enter(own), other, targets).points
-            ring = Ring(centres.repeat_interleave(runs, 0), angle)
-            starts, runners = directions.flatten(0, 1), targets.repeat_interleave(runs)
-            ends, values = self.optimiser.on_ring(signed, ring, starts, runners, kind)
-            directions = ends.unflatten(0, (-1, runs))
-            points = best(ring.point(ends).view_as(directions), values.view(-1, runs)).points
-            # Afresh: under noise, the best run's own value is partly luck.
-            values = self.problem.value(points, targets)
-            path.points[rows, index], path.values[rows, index] = points, values
-            if ceiling is not None and (passed := values > ceiling[rows]).any():
+                other = ring.direction(hinted[index][rows] + 1e-4 * starts[:, 0])
+                starts = torch.cat([starts, other[:, None]], 1)
+            climbed = self._climb(sign, ring, starts, self.targets[rows], task)
+            path.put((rows, index), _on(ring, climbed))
+            starts = climbed.points[:, None]
+            if ceiling is not None and (passed := climbed.values > ceiling[rows]).any():
                 if passed.all():
                     break
-                rows, directions = rows[~passed], directions[~passed]
+                rows, starts = rows[~passed], starts[~passed]
         return path
 
-    def crossing(self, levels: Tensor, path: Found, angles: Sequence[float]) -> Tensor:
-        """The least angle at which each value falls to its level, from a selective `path`.
+    def crossing(
+        self, levels: Tensor, path: Found, angles: Sequence[float]
+    ) -> tuple[Tensor, Tensor]:
+        """The least angle at which each value falls to its level, and that before the last search.
 
-        It is a right angle where nothing nearer gets there.
+        It starts from a selective `path`, and is a right angle where nothing nearer gets there.
         """
         first = (path.values <= levels[:, None]).cumsum(1).eq(0).sum(1)
         start = path.points[torch.arange(len(first)), first.clamp_max(len(angles) - 1)]
-        directions, signed = Ring(self.centres, 0).direction(start), self.problem.negated()
-        found = self._fall(levels, directions, levels.new_tensor([*angles, math.pi / 2])[first])
+        directions = Ring(self.centres, 0).direction(start)
+        found = [self._fall(levels, directions, levels.new_tensor([*angles, math.pi / 2])[first])]
         for _ in range(REFINEMENTS):
-            ring, kind = Ring(self.centres, found[:, None]), RingSearch(True, False)
-            directions = self.optimiser.on_ring(signed, ring, directions, self.targets, kind).points
-            found = self._fall(levels, directions, found)
-        return found
+            ring, starts = Ring(self.centres, found[-1][:, None]), directions[:, None]
+            directions = self._climb(SELECTIVE, ring, starts, self.targets, Task.LOW_PATH).points
+            found.append(self._fall(levels, directions, found[-1]))
+        return found[-1], found[-2]
+
+    def _climb(self, sign: int, ring: Ring, starts: Tensor, targets: Tensor, task: Task) -> Climbed:
+        signed = self.problem if sign == INVARIANT else self.problem.negated()
+        return self.optimiser.climb(signed, ring, starts, targets, task).signed(sign)
 
     def _fall(self, levels: Tensor, directions: Tensor, limits: Tensor) -> Tensor:
         """The angle at which each direction's value falls to its level, or else its limit."""
@@ -137,34 +122,35 @@ class Around:
             best(hints.points[rows, near], sign * hints.values[rows, near])[0] for near in nearest
         ]
 
-    def solutions(self, sign: int) -> Found:
+    def solutions(self, sign: int) -> Climbed:
         """Independent searches at one small angle. Their spread shows how many answers it has."""
         axes, targets, starts = self._fan(f"set {sign}", SET_SIZE)
-        ring, kind = Ring(axes, SET_ANGLE), RingSearch(False, sign == INVARIANT)
-        signed = self.problem if kind.around_peak else self.problem.negated()
-        starts, value = signed.allowed(ring, targets).enter(starts), self.problem.value
-        ends, found = self.optimiser.on_ring(signed, ring, starts, targets, kind)
-        found = sign * found
+        ring, task = (
+            Ring(axes, SET_ANGLE),
+            Task.HIGH_SAMPLE if sign == INVARIANT else Task.LOW_SAMPLE,
+        )
+        climbed = self._climb(sign, ring, starts[:, None], targets, task)
         # Where all directions are as good, the centre's last error would still draw every run to
         # one of them. So a run stays at its start if the slope at the centre explains its gain.
-        at_start = value(ring.point(starts), targets)
-        drop = value(self.centres, self.targets).repeat_interleave(SET_SIZE) - at_start
+        ends, found, at_start = climbed.points, climbed.values, climbed.start_values
+        drop = self.problem.value(self.centres, self.targets).repeat_interleave(SET_SIZE) - at_start
         gains = (found - at_start).abs()
-        gained = gains > NEGLIGIBLE * drop.abs()
-        if (rows := ~gained).any():
+        idle = gains <= NEGLIGIBLE * drop.abs()
+        if (rows := idle.clone()).any():
             nudged = Ring(axes[rows], NUDGE)
             forth, back = (self._at(nudged, way * ends[rows], targets[rows]) for way in (1, -1))
             explained = ((forth - back) * math.sin(SET_ANGLE) / math.sin(NUDGE)).abs() / 2
-            gained[rows] = gains[rows] > 1.5 * explained + 5e-7 * found[rows].abs()
-        points = ring.point(torch.where(gained[:, None], ends, starts))
-        values = torch.where(gained, found, at_start)
-        return Found(points.unflatten(0, (-1, SET_SIZE)), values.view(-1, SET_SIZE))
+            idle[rows] = gains[rows] <= 1.5 * explained + 5e-7 * found[rows].abs()
+        starts = self.problem.allowed(ring, targets).enter(starts)
+        climbed.put(idle, Climbed.at(Found(starts, at_start).of(idle)))
+        return _on(ring, climbed).apply(lambda each: each.unflatten(0, (-1, SET_SIZE)))
 
     def random_walk(self, angles: Sequence[float]) -> Tensor:
         """Values (centre, angle, walk) in random directions."""
-        axes, targets, directions = self._fan("walk", WALKS)
+        count = WALKS if self.centres.shape[1] <= LARGE else WALKS_IF_LARGE
+        axes, targets, directions = self._fan("walk", count)
         values = [self._at(Ring(axes, angle), directions, targets) for angle in angles]
-        return torch.stack([found.view(-1, WALKS) for found in values], 1)
+        return torch.stack([found.view(-1, count) for found in values], 1)
 
     def _at(self, ring: Ring, directions: Tensor, targets: Tensor) -> Tensor:
         """The values in those directions, or the nearest that the limits allow."""
@@ -176,3 +162,9 @@ class Around:
         axes = self.centres.repeat_interleave(count, 0)
         noise = self.noise.normal(purpose, self.targets, count, axes.shape[1]).flatten(0, 1)
         return axes, self.targets.repeat_interleave(count), Ring(axes, 0).direction(noise)
+
+
+def _on(ring: Ring, climbed: Climbed) -> Climbed:
+    """With the ring's points in place of their directions."""
+    points, earlier = map(ring.point, (climbed.points, climbed.earlier_points))
+    return climbed._replace(points=points, earlier_points=earlier)

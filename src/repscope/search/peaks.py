@@ -5,11 +5,14 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from repscope.search.found import Climbed, Found, best
 from repscope.search.paths import INVARIANT, SET_SIZE, Around
-from repscope.search.problem import Found, best
+from repscope.search.problem import Task
+from repscope.search.sphere import Sphere
 
 # A normalised response above this shows that the optimum was a poor local maximum.
 BEATEN = 1.001
+MOVES = 20  # the most of one optimum
 
 
 class Peaks:
@@ -31,24 +34,33 @@ class Peaks:
         self._around, self._baseline, self._angles, self._guess = around, baseline, angles, guess
         self.values = values
         self.stands = torch.zeros_like(around.targets, dtype=torch.bool)
-        self.guesses, self.path, self.solutions = (
-            Found.nothing(around.centres, count) for count in (guesses, len(angles), SET_SIZE)
+        self.guesses = Found.nothing(around.centres, guesses)
+        self.path, self.solutions = (
+            Climbed.at(Found.nothing(around.centres, count)) for count in (len(angles), SET_SIZE)
         )
 
-    def settle(self, rows: Tensor, rounds: int) -> None:
-        """Search around these optima. One that is beaten moves there, up to `rounds` times."""
-        for _ in range(rounds + 1):
+    def polish(self, rows: Tensor) -> None:
+        """Move these centres to the very top of their peaks, as acos is steep there."""
+        around = self._around
+        if len(rows):
+            own = (Sphere(), around.centres[rows, None], around.targets[rows], Task.POLISH)
+            polished = around.optimiser.climb(around.problem, *own).found
+            Found(around.centres, self.values).put(rows, polished)
+
+    def settle(self, rows: Tensor) -> None:
+        """Search around these optima. One that is beaten moves there, and is polished."""
+        for _ in range(MOVES + 1):
             if len(rows):
-                rows = self._challenge(rows)
+                self.polish(rows := self._challenge(rows))
         for found in (self.guesses, self.path, self.solutions):
-            found.points[rows] = found.values[rows] = torch.nan
+            for each in found:
+                each[rows] = torch.nan if each.is_floating_point() else False
 
     def _challenge(self, rows: Tensor) -> Tensor:
-        """Polish and search around these optima, and give those that were beaten."""
+        """Search around these optima, and give those that were beaten."""
         around, problem, targets = self._around, self._around.problem, self._around.targets[rows]
-        centres = around.optimiser.polish(problem, around.centres[rows], targets)
         peaks, baseline = Found(around.centres, self.values), self._baseline[rows]
-        peaks.put(rows, Found(centres, problem.value(centres, targets)))
+        centres = around.centres[rows]
         bar = baseline + BEATEN * (self.values[rows] - baseline) + problem.margin(centres, targets)
 
         def unbeaten(among: Tensor, *found: Found) -> Tensor:
@@ -61,9 +73,9 @@ class Peaks:
         self.guesses.put(rows, guesses := self._guess(centres, targets))
         self.path.put(rows, path := around.of(rows).path(INVARIANT, self._angles, bar, guesses))
         # The set's many runs are spared where the path or a guess has already won.
-        stay = unbeaten(rows, path, guesses)
+        stay = unbeaten(rows, path.found, guesses)
         standing, bar = rows[stay], bar[stay]
         if len(standing):
             self.solutions.put(standing, solutions := around.of(standing).solutions(INVARIANT))
-            self.stands[standing] = unbeaten(standing, solutions)
+            self.stands[standing] = unbeaten(standing, solutions.found)
         return rows[~self.stands[rows]]

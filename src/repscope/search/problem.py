@@ -3,13 +3,18 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from repscope.search.sphere import Ring, Sphere
+from repscope.search.found import Climbed, Found
+from repscope.search.sphere import Sphere
+
+LARGE = 50_000  # values in a stimulus: in a larger one, steps are dear and random draws alike
+NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain on a ring is always real
 
 Result = TypeVar("Result")
 
@@ -20,14 +25,6 @@ class Slope(NamedTuple):
     woken: bool  # whether any row had no slope, and got a stand-in's gradient
 
 
-class Accuracy(NamedTuple):
-    """How far a function can be trusted."""
-
-    slope: float = 1e-5  # a slope below this share of the gradient is lost in its error
-    value: float = 0.0  # about how far off a value near zero is
-    is_biased: bool = False  # whether its peaks are a little out of place
-
-
 class Problem(Protocol):
     """Functions on the unit sphere, to be maximised. Row i belongs to function `targets[i]`."""
 
@@ -36,11 +33,8 @@ class Problem(Protocol):
         """Whether values are minus a distance, so that each says how far there is to climb."""
 
     @property
-    def accuracy(self) -> Accuracy: ...
-
-    @property
-    def approximations(self) -> Sequence["Problem"]:
-        """Cheaper functions that may guide a climb, from the least accurate."""
+    def guides(self) -> tuple["Problem", "Problem"]:
+        """Cheaper functions to take slopes from: a rough one, and one whose peaks are in place."""
 
     def negated(self) -> "Problem": ...
 
@@ -56,8 +50,10 @@ class Problem(Protocol):
     def margin(self, points: Tensor, targets: Tensor) -> Tensor | float:
         """A difference between two values near these points that noise does not explain."""
 
-    def slope(self, points: Tensor, targets: Tensor, wake: bool = True) -> Slope:
-        """The values, and the way up at any length.
+    def slope(
+        self, points: Tensor, targets: Tensor, softness: float = 0.0, wake: bool = True
+    ) -> Slope:
+        """The values, and the way up at any length, of a function smoothed by `softness`.
 
         A climb to zero gets the gradient of -log(-value), which is longer as the top nears.
         Without `wake`, nothing is read back from the device, and a flat row's gradient is zero.
@@ -67,47 +63,26 @@ class Problem(Protocol):
         """`work` on parts of so many rows, which must not depend on each other."""
 
 
+class Task(Enum):
+    """What a climb is for, which sets its share of the effort and how far it may stray."""
+
+    OPTIMUM = auto()
+    POLISH = auto()  # the top of the peak that it starts on
+    INVERSION = auto()  # one of the many of a population
+    HIGH_PATH = auto()  # at one angle from a peak, starting from the angle before
+    LOW_PATH = auto()  # or from a trough
+    HIGH_SAMPLE = auto()  # a member of a set, which starts anywhere on its ring
+    LOW_SAMPLE = auto()
+
+
 class Optimiser(Protocol):
-    def optimum(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
-        """The best point for each target, from starts (target, start, size)."""
+    def climb(
+        self, problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, task: Task
+    ) -> Climbed:
+        """The best that each target reaches from its starts (target, start, size)."""
 
-    def climb(self, problem: Problem, starts: Tensor, targets: Tensor) -> Tensor:
-        """Where one whole run from each start ends."""
-
-    def polish(self, problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
-        """The top of the peak that each point is on."""
-
-    def on_ring(
-        self, problem: Problem, ring: Ring, starts: Tensor, targets: Tensor, kind: "RingSearch"
-    ) -> "Found":
-        """The directions of the highest values, and those values."""
-
-    def evaluations(self, climbs: float, angles: int, samples: int) -> float:
-        """About how many go into so many climbs, runs along both paths, and members of a set."""
-
-
-class RingSearch(NamedTuple):
-    is_path: bool  # or else a member of a set, which starts anywhere
-    around_peak: bool  # whether the ring's axis is a peak of the function, or else a trough
-
-
-class Found(NamedTuple):
-    """Points (..., size) and their values."""
-
-    points: Tensor
-    values: Tensor
-
-    @classmethod
-    def nothing(cls, centres: Tensor, count: int) -> "Found":
-        """NaN in place of `count` points for each centre."""
-        rows, size = centres.shape
-        return cls(*(centres.new_full(s, torch.nan) for s in ((rows, count, size), (rows, count))))
-
-    def of(self, rows: Tensor) -> "Found":
-        return Found(self.points[rows], self.values[rows])
-
-    def put(self, rows: Tensor, other: "Found") -> None:
-        self.points[rows], self.values[rows] = other
+    def evaluations(self, task: Task) -> float:
+        """About how many one climb takes."""
 
 
 @dataclass(frozen=True)
@@ -132,16 +107,10 @@ def values_of(problem: Problem, points: Tensor, targets: Tensor) -> Tensor:
     return problem.value(points.flatten(0, 1), runners).view(points.shape[:2])
 
 
-def best(candidates: Tensor, values: Tensor) -> Found:
-    """The best of each row's candidates (row, candidate, size) and its value. NaN never wins."""
-    winners = values.nan_to_num(-torch.inf).argmax(1)
-    rows = torch.arange(len(values), device=values.device)
-    return Found(candidates[rows, winners], values[rows, winners])
-
-
-def better_of(
-    problem: Problem, sphere: Sphere, ends: Tensor, starts: Tensor, targets: Tensor
-) -> Found:
-    """Each run's end, or its start if that was better, and the exact value there."""
-    values = [problem.value(sphere.point(both), targets) for both in (ends, starts)]
-    return best(torch.stack([ends, starts], 1), torch.stack(values, 1))
+def entered(problem: Problem, whole: Sphere, directions: Tensor, targets: Tensor) -> Found:
+    """Some directions (target, k, size), moved inside any limits, and the values there."""
+    each = torch.arange(len(targets), device=targets.device).repeat_interleave(directions.shape[1])
+    sphere = problem.allowed(whole[each], targets[each])
+    inside = sphere.enter(directions.flatten(0, 1))
+    values = problem.value(sphere.point(inside), targets[each])
+    return Found(inside.view_as(directions), values.view(directions.shape[:2]))

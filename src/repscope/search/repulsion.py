@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from repscope.search.problem import Optimiser, Problem
+from repscope.search.problem import Optimiser, Problem, Task
 from repscope.search.sphere import Sphere, dot, length, reject, unit
 
 FIRST_STEP, LAST_STEP, MOMENTUM = 0.3, 0.002, 0.5
@@ -84,6 +84,8 @@ def push_apart(optimiser: Optimiser, problem: Problem, points: Tensor, targets: 
     """
     runners = targets.repeat_interleave(points.shape[1])
     for stride in PUSHES:
-        points = optimiser.climb(problem, unit(points.flatten(0, 1)), runners).view_as(points)
+        starts = unit(points.flatten(0, 1))[:, None]
+        climbed = optimiser.climb(problem, Sphere(), starts, runners, Task.INVERSION)
+        points = climbed.points.view_as(points)
         points = points + stride * unit(reject(_repulsion(points), points))
     return points

@@ -6,13 +6,11 @@ from torch import Tensor
 from repscope.search.problem import Problem
 from repscope.search.sphere import length, reject, unit
 
-FIRST_STEP, LONGEST_STEP = 0.02, 0.3
+STEPS, FIRST_STEP, LONGEST_STEP = 60, 0.02, 0.3
 KEPT = 0.7  # of its gain: a step that changes the length may lose the rest
 
 
-def rescale(
-    problem: Problem, points: Tensor, targets: Tensor, floors: Tensor, steps: int
-) -> Tensor:
+def rescale(problem: Problem, points: Tensor, targets: Tensor, floors: Tensor) -> Tensor:
     """Unit points near some of any length, whose values are above their `floors`.
 
     A sparse unit that fires for a photograph can fall silent, and have no gradient, once that is
@@ -25,7 +23,7 @@ def rescale(
 
     gains = gain(directions, radii)
     turns = paces = torch.full_like(radii, FIRST_STEP)
-    for _ in range(steps):
+    for _ in range(STEPS):
         gradient = problem.slope(radii * directions, targets).gradient
         moved = unit(directions + turns * unit(reject(gradient, directions)))
         holds = (found := gain(moved, radii)) > gains

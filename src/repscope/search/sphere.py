@@ -41,6 +41,10 @@ class Sphere:
     def __getitem__(self, rows: slice | Tensor) -> "Sphere":
         return self
 
+    def centre(self, like: Tensor) -> Tensor:
+        """The point from which all others are equally far."""
+        return torch.zeros_like(like)
+
     def point(self, direction: Tensor) -> Tensor:
         return direction
 
@@ -79,6 +83,9 @@ class Ring(Sphere):
     def __getitem__(self, rows: slice | Tensor) -> "Ring":
         angle = self.angle
         return Ring(self.axis[rows], angle[rows] if isinstance(angle, Tensor) else angle)
+
+    def centre(self, like: Tensor) -> Tensor:
+        return self.axis
 
     def point(self, direction: Tensor) -> Tensor:
         return (self.cosine * self.axis).add_(self.radius * direction)

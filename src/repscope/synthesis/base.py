@@ -33,8 +33,8 @@ from repscope.results.catalogue import ANALYSES
 from repscope.search.ascent import Ascent
 from repscope.search.bounds import NoRoom
 from repscope.search.evolution import Evolution
-from repscope.search.paths import path_runs
-from repscope.search.problem import Optimiser, SeededNoise
+from repscope.search.found import Climbed
+from repscope.search.problem import Optimiser, SeededNoise, Task
 from repscope.synthesis.chunks import Meter
 
 BUDGET = 100  # the paper's evaluations for each value of a stimulus, in a run to an optimum
@@ -128,7 +128,14 @@ class Synthesis(ABC):
     def evaluations_each(self, window: Window) -> float:
         """About how many an item takes, for progress bars and for the order of jobs."""
         (climbs, angles, samples, _), size = self._workload(), self.model.mapping.values_in(window)
-        return self.optimiser(size).evaluations(climbs, angles * path_runs(size), samples)
+        main = Task.OPTIMUM if self.dimension == "unit" else Task.INVERSION
+        counts = {
+            main: climbs,
+            Task.HIGH_PATH: angles,
+            Task.LOW_PATH: angles,
+            Task.HIGH_SAMPLE: samples,
+        }
+        return sum(n * self.optimiser(size).evaluations(task) for task, n in counts.items())
 
     def keeps(self, dimension: str) -> bool:
         return dimension in KEEP[self.settings.keep]
@@ -217,6 +224,19 @@ class Batch:
     def landscape(self, evaluator: Evaluator, objective: Objective) -> Landscape:
         return Landscape(self.presentation, evaluator, objective, self.repeats, self._count)
 
+    def stimuli(self, name: str, axis: str, climbed: Climbed) -> Variables:
+        """Why each of some searches stopped, and their stimuli if those are kept."""
+        variables: Variables = {f"{name}_stopped": ((axis,), stopped(climbed))}
+        if self.work.keeps(axis):
+            variables[name] = ((axis, *IMAGE), self.presentation.inputs(climbed.points))
+        return variables
+
 
 def statuses(is_ok: Tensor | np.ndarray, otherwise: str) -> np.ndarray:
     return np.where(is_ok.tolist(), "ok", otherwise).astype(object)
+
+
+def stopped(climbed: Climbed) -> np.ndarray:
+    """Why each search stopped, or nothing where there was none."""
+    reasons = np.where(climbed.capped.tolist(), "cap", "tolerance")
+    return np.where(climbed.values.isnan().tolist(), "", reasons).astype(object)

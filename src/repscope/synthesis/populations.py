@@ -17,13 +17,13 @@ from repscope.presentation.fixed_energy import Aperture, aperture
 from repscope.presentation.natural import UNRELATED
 from repscope.presentation.objectives import Distance, median_distance
 from repscope.presentation.references import References, load_references
-from repscope.search.problem import values_of
-from repscope.search.sphere import unit
-from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, statuses
+from repscope.search.found import Climbed
+from repscope.search.problem import Task, values_of
+from repscope.search.sphere import Sphere, unit
+from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, statuses, stopped
 
 # Inversions that are this far from their goal, against unrelated images, say nothing of the layer.
 UNMATCHED = 0.5
-ROUNDED = 8  # the stimuli on which rounding is measured
 
 
 class PopulationSynthesis(Synthesis):
@@ -33,7 +33,7 @@ class PopulationSynthesis(Synthesis):
     def _prepare(self) -> list[int]:
         if not 0 <= self.smoothness < math.inf:
             raise RepscopeError(f"smoothness must be 0 or more, not {self.smoothness}.")
-        self._scales: dict[float, tuple[float, dict[str, float]]] = {}
+        self._scales: dict[float, float] = {}
         self.channels = None if self.units is None else self.screening.choose(self.units)
         self._columns = self.evaluator.site.columns(self.channels)
         self._field = self.evaluator.shared_field(self.channels)
@@ -63,7 +63,7 @@ class PopulationSynthesis(Synthesis):
     def is_dead(self) -> bool:
         """Whether the layer gives one response to all natural images. Two nearly always tell."""
         batch = Batch(self, {0: self.aperture(0)})
-        responses = (self._unrelated(batch, 0, count)[1] for count in (2, UNRELATED))
+        responses = (self._unrelated(batch, 0, count) for count in (2, UNRELATED))
         return not any((each != each[0]).any() for each in responses)
 
     def distance(self, batch: Batch, centres: Tensor) -> Distance:
@@ -72,30 +72,24 @@ class PopulationSynthesis(Synthesis):
         for target, energy in enumerate(energies):
             if energy not in self._scales:
                 self._scales[energy] = self._measure_scale(batch, target)
-        scales = centres.new_tensor([self._scales[energy][0] for energy in energies])
+        scales = centres.new_tensor([self._scales[energy] for energy in energies])
         goals = self._responses(batch, batch.presentation.stimuli(centres))
-        return Distance(self._columns, goals, scales, self._scales[energies[0]][1])
+        return Distance(self._columns, goals, scales)
 
-    def _measure_scale(self, batch: Batch, target: int) -> tuple[float, dict[str, float]]:
-        """The median distance at a target's energy, and the share of it that rounding moves."""
-        stimuli, responses = self._unrelated(batch, target, UNRELATED)
+    def _measure_scale(self, batch: Batch, target: int) -> float:
+        """The median distance between the responses to natural patches at a target's energy."""
+        responses = self._unrelated(batch, target, UNRELATED)
         if not 0 < (scale := median_distance(responses)) < math.inf:
             raise RepscopeError(
                 f"Layer {self.evaluator.site.layer.name!r} gives NaN, or the same response to "
                 "every natural image, so it has no representation to measure."
             )
-        errors = {}
-        for precision in self.evaluator.precisions[1:]:
-            rounded = self.evaluator.responses(stimuli[:ROUNDED], self.window, precision)
-            shifts = (rounded[:, self._columns] - responses[:ROUNDED]).norm(dim=1)
-            errors[precision] = float(shifts.mean()) / scale
-        return scale, errors
+        return scale
 
-    def _unrelated(self, batch: Batch, target: int, count: int) -> tuple[Tensor, Tensor]:
-        """Natural patches as a target would show them, and the responses to those."""
+    def _unrelated(self, batch: Batch, target: int, count: int) -> Tensor:
+        """The responses to natural patches, as a target would show them."""
         patches = self.settings.images.unrelated(self.window, count)
-        stimuli = batch.presentation.as_shown(patches, target)
-        return stimuli, self._responses(batch, stimuli)
+        return self._responses(batch, batch.presentation.as_shown(patches, target))
 
     def _responses(self, batch: Batch, stimuli: Tensor) -> Tensor:
         responses = self.evaluator.responses(stimuli, self.window, repeats=batch.repeats)
@@ -113,26 +107,32 @@ class ReferenceResponses:
         smoothed = replace(distance, smoothness=work.smoothness)
         self.smoothed = replace(self.landscape, objective=smoothed)
 
-    def inversions(self, noise: Tensor) -> Tensor:
+    def inversions(self, noise: Tensor, task: Task) -> Climbed:
         """Points that match each reference's responses, from noise (reference, sample, size)."""
         count = noise.shape[1]
         starts, runners = unit(noise.flatten(0, 1)), self._batch.targets.repeat_interleave(count)
         if self.landscape.lacks_gradient(starts[:count], runners[:count]).all():
             raise self._work.evaluator.no_gradient("it is zero everywhere")
-        return self._batch.optimiser.climb(self.smoothed, starts, runners).view_as(noise)
+        own = (starts[:, None], runners, task)
+        climbed = self._batch.optimiser.climb(self.smoothed, Sphere(), *own)
+        return climbed.apply(lambda each: each.unflatten(0, (-1, count)))
 
-    def variables(self, points: Tensor, dimension: str) -> Variables:
+    def likeness(self, points: Tensor) -> np.ndarray:
+        """The SSIM of points (reference, sample, size) with their references."""
+        shown = self._batch.presentation
+        pairs = zip(shown.inputs(self.centres).numpy(), shown.inputs(points).numpy(), strict=True)
+        return np.array([[ssim(one, image) for image in many] for one, many in pairs])
+
+    def variables(self, climbed: Climbed, dimension: str) -> Variables:
         """Those that describe the references, and their inversions along this dimension."""
-        shown, items = self._batch.presentation, self._batch.items
+        shown, items, points = self._batch.presentation, self._batch.items, climbed.points
         mismatch = -values_of(self.landscape, points, shown.targets)
-        references, inversions = shown.inputs(self.centres).numpy(), shown.inputs(points).numpy()
-        pairs = zip(references, inversions, strict=True)
-        likeness = np.array([[ssim(one, image) for image in many] for one, many in pairs])
         return {
             "source": ((), np.array(self._work.names, object)[items]),
-            "stimulus": (IMAGE, references),
-            "inversion": ((dimension, *IMAGE), inversions),
-            "inversion_ssim": ((dimension,), likeness),
+            "stimulus": (IMAGE, shown.inputs(self.centres)),
+            "inversion": ((dimension, *IMAGE), shown.inputs(points)),
+            "inversion_ssim": ((dimension,), self.likeness(points)),
+            "inversion_stopped": ((dimension,), stopped(climbed)),
             "inversion_mismatch": ((dimension,), mismatch),
             "mismatch": ((), mismatch.mean(1)),
             "status": ((), statuses(mismatch.mean(1) <= UNMATCHED, "unconverged")),

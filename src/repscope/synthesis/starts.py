@@ -9,7 +9,8 @@ from torch import Tensor
 
 from repscope.presentation.landscape import Landscape
 from repscope.presentation.screening import TOP
-from repscope.search.problem import best, values_of
+from repscope.search.found import best
+from repscope.search.problem import values_of
 from repscope.search.rescaling import rescale
 from repscope.search.sphere import Sphere, length, unit
 from repscope.synthesis.base import Batch
@@ -56,7 +57,7 @@ def from_natural(
     sparse = (landscape.value(noise, targets) == baseline) & (natural.responses[:, 0] > baseline)
     if sparse.any() and batch.work.model.gradients:
         own = (points[sparse, 0], targets[sparse], baseline[sparse])
-        starts[sparse, 0] = rescale(landscape, *own, batch.work.settings.effort.polish_steps)
+        starts[sparse, 0] = rescale(landscape, *own)
     allowed = landscape.allowed(Sphere(), targets.repeat_interleave(starts.shape[1]))
     starts = allowed.enter(starts.flatten(0, 1)).view_as(starts)
     return best(starts, values_of(landscape, starts, targets)).points

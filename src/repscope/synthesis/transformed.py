@@ -10,8 +10,9 @@ from torch import Tensor
 from repscope.measures import TRANSFORMATIONS
 from repscope.measures import units as measures
 from repscope.presentation.landscape import Landscape
+from repscope.search.found import Found
 from repscope.search.paths import SET_ANGLE
-from repscope.search.problem import Found, values_of
+from repscope.search.problem import values_of
 from repscope.search.sphere import angle_between, length, reject, unit
 from repscope.stimuli.transformations import Transformations
 from repscope.synthesis.base import Batch, Variables

@@ -13,8 +13,10 @@ from repscope.presentation.calibration import unit_energy
 from repscope.presentation.energy import Energy
 from repscope.presentation.fixed_energy import Aperture, aperture
 from repscope.presentation.objectives import Objective, Response
-from repscope.search.problem import Found
-from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, Workload, statuses
+from repscope.search.found import Climbed
+from repscope.search.problem import Task
+from repscope.search.sphere import Sphere
+from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, Workload, statuses, stopped
 from repscope.synthesis.starts import from_natural, from_noise, top_images
 
 ROUNDING = 1e-5  # of the blank's response
@@ -37,7 +39,7 @@ class UnitSynthesis(Synthesis):
         return aperture(self.evaluator, self.settings, field, f"unit {item}", unit=item)
 
     def _workload(self) -> Workload:
-        return Workload(1.3 if self.model.gradients else 2)
+        return Workload(1)
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
         if not (ids := self.evaluator.site.layer.ids):
@@ -75,12 +77,13 @@ class UnitResponses:
             )
         return starts
 
-    def optima(self, starts: Tensor | None = None, objective: Objective | None = None) -> Found:
-        """Each unit's best point, by default for its response, and its response there."""
+    def optima(self, starts: Tensor | None = None, objective: Objective | None = None) -> Climbed:
+        """Each unit's climb from its starts, by default for its response."""
         batch, climbed = self._batch, replace(self.landscape, objective=objective or self.objective)
         starts = self.starts() if starts is None else starts
-        points = batch.optimiser.optimum(climbed, starts, batch.targets)
-        return Found(points, self.landscape.value(points, batch.targets))
+        found = batch.optimiser.climb(climbed, Sphere(), starts, batch.targets, Task.OPTIMUM)
+        self._stopped = stopped(found)
+        return found
 
     def exceeds(self, gains: Tensor, points: Tensor) -> Tensor:
         """Whether each gain over the blank is more than rounding, and than noise at its point."""
@@ -111,6 +114,7 @@ class UnitResponses:
             "natural_ratio": ((), ratio),
             "status": ((), np.where(self._causes == "", status, "unconverged")),
             "cause": ((), self._causes),
+            "stopped": ((), self._stopped),
         }
         if natural:
             variables["natural_response"] = (("rank",), natural.responses)

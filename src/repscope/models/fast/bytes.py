@@ -52,13 +52,13 @@ def rounded(
     area: Area,
     mode: int = PLAIN,
     gate: np.ndarray | None = None,
+    softness: float = 0.0,
 ) -> Term:
-    """That sum in bytes. RECTIFIED marks its positive values in `gate`, and GATED keeps those."""
+    """That sum in bytes. RECTIFIED writes softened slopes to `gate`, and GATED applies those."""
     values = np.empty((len(terms[0].scale), *area[2:]), np.uint8)
     scale, zero = np.empty(len(values), np.float32), 0 if mode == RECTIFIED else SIGNED_ZERO
-    _round(
-        _by_type(terms), bias, tuple(area), mode, values if gate is None else gate, values, scale
-    )
+    gate = values if gate is None else gate
+    _round(_by_type(terms), bias, tuple(area), mode, gate, max(softness, 1e-6), values, scale)
     return Term(values, scale, zero, area.top, area.left)
 
 
@@ -145,33 +145,40 @@ def _round(
     area: Area,
     mode: int,
     gates: np.ndarray,
+    softness: float,
     values: np.ndarray,
     scale: np.ndarray,
 ) -> None:
     biases = _along_row(bias, values.shape[2])
     sums = np.empty((values.shape[1], len(biases)), np.float32)
-    nothing, bits = np.float32(0), sums.reshape(-1).view(np.int32)
-    levels, zero = (255, 0) if mode == RECTIFIED else (127, SIGNED_ZERO)
+    source, nothing, top = sums.reshape(-1), np.float32(0), np.float32(255)
+    bits = source.view(np.int32)
+    # Without the sign bit, a negative value counts towards the peak too.
+    levels, zero, mask = (255, 0, -1) if mode == RECTIFIED else (127, SIGNED_ZERO, 0x7FFFFFFF)
     for i in range(len(values)):
         # Positive floats are ordered as their bits are, and a maximum of integers is vectorised.
-        peak = np.int32(0)
+        peak, size = np.int32(0), nothing
         for y in range(len(sums)):
             row, gate = sums[y], gates[i, y].reshape(-1)
             _sum_row(row, terms, biases, i, y, area)
             if mode == RECTIFIED:
                 for k in range(len(row)):
-                    gate[k] = row[k] > nothing
-                    row[k] = row[k] if row[k] > nothing else nothing
+                    size += abs(row[k])
             elif mode == GATED:
                 for k in range(len(row)):
-                    row[k] *= np.float32(gate[k])
+                    row[k] *= np.float32(gate[k]) / top
             for k in range(y * len(row), (y + 1) * len(row)):
-                peak = max(peak, np.int32(bits[np.uint64(k)] & 0x7FFFFFFF))
+                peak = max(peak, np.int32(bits[np.uint64(k)] & np.int32(mask)))
         scale[i] = max(np.int32(peak).view(np.float32) / levels, 1e-37)
         gain, offset = np.float32(1) / scale[i], np.float32(zero + 0.5)
-        source, target = sums.reshape(-1), values[i].reshape(-1)
+        target, gate = values[i].reshape(-1), gates[i].reshape(-1)
+        if mode == RECTIFIED:
+            width: float = softness * float(size) / len(source)
+            steep = top / np.float32(max(width, 1e-30))
+            for k in range(len(source)):
+                gate[k] = np.int32(min(max(source[k] * steep + np.float32(128), nothing), top))
         for k in range(len(source)):
-            target[k] = np.int32(source[k] * gain + offset)
+            target[k] = np.int32(max(source[k] * gain + offset, nothing))
 
 
 @kernel

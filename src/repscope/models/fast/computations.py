@@ -23,6 +23,8 @@ from repscope.models.model import Model
 # Rounding moves rectifiers across their kinks, so gradients agree far less than responses. A rough
 # one only has to point uphill: each search ends on finer ones.
 GRADIENT_TOLERANCE = {"float32": 0.03, "bfloat16": 0.5, "int8": 0.85}
+# With fewer multiplications for each value, as in a MobileNet, bfloat16 slows the backward pass.
+DENSE = 30
 # Bytes pay where they can do most of this many multiplications.
 WORTH_BYTES, MOST = 3e6, 0.8
 
@@ -42,12 +44,12 @@ class Computation:
         mapping = self.model.mapping
         return window_of(self.program.region, mapping) if self.program else mapping.window
 
-    def __call__(self, frames: Tensor, drive: bool = False) -> Tensor:
+    def __call__(self, frames: Tensor, drive: bool = False, softness: float = 0.0) -> Tensor:
         """With `drive`, the gradient passes straight through the last activations."""
         if self.program is None:
             return plain_responses(self.model, self.site, frames)
         is_image = len(self.model.input_shape) == 3
-        after, before = self.program(frames if is_image else self.model.as_batch(frames))
+        after, before = self.program(frames if is_image else self.model.as_batch(frames), softness)
         outputs = after.detach() + (before - before.detach()) if drive else after
         if self.units is None:
             return self.site.vector(outputs)
@@ -96,7 +98,7 @@ def fast_computations(known: Computation, units: Tensor | None = None) -> dict[s
     if exact is None:
         return {}
     programs: list[Program | None] = [exact]
-    if worth_reducing(model, exact):
+    if worth_reducing(model, exact) and exact.multiplications > DENSE * exact.values:
         programs.append(verified(partial(build, torch.bfloat16, False), matches))
     is_heavy = exact.multiplications > WORTH_BYTES and exact.share_in_bytes() > MOST
     if is_heavy and devices.gains_from_bytes(model.device):

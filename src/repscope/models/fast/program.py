@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from repscope.models import devices
 from repscope.models.fast import kernels
 from repscope.models.fast.bytewise import find_trunk
 from repscope.models.fast.folding import fold
+from repscope.models.fast.softening import is_softened, softened
 from repscope.models.graph.nodes import Node, PerInput, map_leaves
 from repscope.models.graph.regions import Plan, Region, cone, crop, is_empty, whole
 from repscope.models.graph.trace import agree
@@ -36,6 +38,7 @@ class _Step:
     function: Callable[..., Any]
     arguments: dict[str, Any]
     frees: list[Node]
+    softened: Callable[..., Any] | None = None  # the same function, given a softness first
 
 
 class Program:
@@ -70,7 +73,8 @@ class Program:
             from repscope.models.fast.trunk import Trunk
 
             everything = {"x": _Read(self._input, (), ())}
-            self._steps.insert(0, _Step(trunk[-1], Trunk(trunk, plans), everything, []))
+            run = Trunk(trunk, plans)
+            self._steps.insert(0, _Step(trunk[-1], partial(run, 0.0), everything, [], run))
 
         sizes = {node: _size(node, plan.computed) for node, plan in plans.items()}
         self._weight_bytes = dtype.itemsize * sum(n for node, n in sizes.items() if not node.varies)
@@ -82,6 +86,7 @@ class Program:
             if node.name in ("conv2d", "linear")
         }
         self.multiplications = sum(self._multiplications.values())
+        self.values = sum(self._activations) / dtype.itemsize  # computed for each input
 
     def share_in_bytes(self) -> float:
         """The share of the multiplications that could be done in eight bits."""
@@ -98,7 +103,8 @@ class Program:
             return devices.batch_size(device, kept / 2, self._weight_bytes / 4)
         return devices.batch_size(device, kept, self._weight_bytes)
 
-    def __call__(self, batch: Tensor) -> list[Tensor]:
+    def __call__(self, batch: Tensor, softness: float = 0.0) -> list[Tensor]:
+        """The targets' values. A `softness` smooths the gradient, as in `softened`."""
         values: dict[Node, Any] = {self._input: self._prepare(batch)}
 
         def resolve(argument: Any) -> Any:
@@ -108,7 +114,9 @@ class Program:
 
         with devices.true_float32():
             for step in self._steps:
-                values[step.node] = step.function(**map_leaves(resolve, step.arguments))
+                soft = softness and step.softened
+                function = partial(soft, softness) if soft else step.function
+                values[step.node] = function(**map_leaves(resolve, step.arguments))
                 for node in step.frees:
                     del values[node]
         return [resolve(output) for output in self._outputs]
@@ -132,7 +140,8 @@ class Program:
             function, arguments = kernels.choose(node, plan, arguments, reusable)
             remaining.subtract(node.sources)
             frees = {s for s in node.sources if s.varies and s in plans and not remaining[s]}
-            steps.append(_Step(node, function, arguments, list(frees)))
+            soft = partial(softened, node) if is_softened(node) else None
+            steps.append(_Step(node, function, arguments, list(frees), soft))
         return steps
 
     def _bind(self, node: Node, plan: Plan, plans: dict[Node, Plan]) -> dict[str, Any]:

@@ -35,11 +35,11 @@ class Trunk:
         self._pools = {n: _windows(n, self._areas[n]) for n in nodes if n.name == "max_pool2d"}
         self._convolutions = {n: _Convolution(n, plans[n]) for n in nodes if n.name == "conv2d"}
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return _Differentiable.apply(x, self)
+    def __call__(self, softness: float, x: Tensor) -> Tensor:
+        return _Differentiable.apply(x, self, softness)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, dict[Node, np.ndarray]]:
-        """The last node's maps, and the choices that the rectifiers and poolings made."""
+    def forward(self, x: Tensor, softness: float) -> tuple[Tensor, dict[Node, np.ndarray]]:
+        """The last node's maps, and the rectifiers' slopes and the poolings' choices."""
         first, last = self._nodes[0], self._nodes[-1]
         sums = {first: _Sum([_term(x, self._areas[first])], self._nothing[first])}
         choices = {}
@@ -58,7 +58,7 @@ class Trunk:
                 sums[node] = _Sum(one.terms + other.terms, one.bias + other.bias)
             elif node.name == "relu":
                 choices[node] = np.empty((len(x), *area[2:]), np.uint8)
-                term = b.rounded(*sums[source], area, b.RECTIFIED, choices[node])
+                term = b.rounded(*sums[source], area, b.RECTIFIED, choices[node], softness)
                 sums[node] = _Sum([term], self._nothing[node])
             else:
                 # A positive scale and a bias for each channel do not move the maxima.
@@ -98,14 +98,14 @@ class Trunk:
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, trunk: Trunk) -> Tensor:
+    def forward(ctx: Any, x: Tensor, trunk: Trunk, softness: float) -> Tensor:
         ctx.trunk = trunk
-        maps, ctx.choices = trunk.forward(x)
+        maps, ctx.choices = trunk.forward(x, softness)
         return maps
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        return ctx.trunk.backward(gradient, ctx.choices), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        return ctx.trunk.backward(gradient, ctx.choices), None, None
 
 
 class _Convolution:

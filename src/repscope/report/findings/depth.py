@@ -10,7 +10,6 @@ from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests
 from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, capital, label, mean, p, place
-from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import STAR_LEVELS
 
 
@@ -68,6 +67,8 @@ def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: i
         return f"is {at[0]}, and no other stage's mean is {NEGLIGIBLE} away."
     if "trend" in passed.index:
         return f"differs among the stages, from {span} ({p(passed.loc['trend', 'holm'])})."
+    if tests["within_bounds"].all():
+        return f"ranges from {span}, but a longer search could undo that: the bounds overlap."
     if (reach := tests["smallest_pvalue"].min()) * family >= STAR_LEVELS[0]:
         return (
             f"ranges from {span}. There are too few {stages[0].item}s to test that: "
@@ -79,10 +80,7 @@ def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: i
 
 
 def _doubt(stages: Sequence[Stage], measure: str, change: float) -> str:
-    """Say so where a change has the sign that unfinished searches would give it."""
-    noun = "rise" if change > 0 else "fall"
-    if np.sign(change) in MEASURED[stages[0].analysis].measures[measure].shortfall:
-        return f" Some of the {noun} may be the search's, which converges less in deep layers."
+    """Say so where invertibility falls along with the inversions' match."""
     if measure == "invertibility" and change < 0:
         first, last = (stages[end].values("mismatch").mean() for end in (0, -1))
         if last > max(first, 0.1):

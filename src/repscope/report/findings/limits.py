@@ -36,8 +36,8 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     sentences = [_census(analysis, models) for analysis, models in found.items() if models]
     sentences.append(
         "A ± is a 95% interval for a stage's mean, and each p is from a permutation test with "
-        "Holm's correction. A search can stop short, most of all in deep layers: selectivity is "
-        "then too low and capacity too high, and a unit's invariance can err either way."
+        "Holm's correction. A search can stop short, most of all in deep layers, so each test "
+        "takes the means as close together as the bounds of their searches allow."
     )
     if any(
         len({s.energy for s in own}) > 1 for models in found.values() for own in models.values()

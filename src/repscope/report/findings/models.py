@@ -39,15 +39,19 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
 
 
 def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
-    sentences, undecided, powerless = [], [], []
+    sentences, within, undecided, powerless = [], [], [], []
     for (analysis, measure), rows in table.groupby(["analysis", "measure"], sort=False):
         name = label(str(analysis), str(measure))
         if rows["significant"].any():
             sentences.append(_difference(name, a, b, rows))
+        elif rows["within_bounds"].all():
+            within.append(name)
         elif rows["smallest_pvalue"].min() * family >= STAR_LEVELS[0]:
             powerless.append((name, rows))
         else:
             undecided.append(name)
+    if within:
+        sentences.append(f"Any difference in {listing(within)} is within the bounds of the search.")
     if undecided:
         names = listing(undecided)
         sentences.append(

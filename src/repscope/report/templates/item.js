@@ -129,11 +129,15 @@ function inversionsPanel(layer, row) {
 
 function measuresPanel(layer, row, { measures }) {
   const names = Object.keys(measures).filter((name) => known(layer.arrays[name]?.[row]));
+  const bounds = (name) => {
+    const ends = distinct(["low", "high"].map((end) => layer.arrays[`${name}_${end}`]?.[row]).filter(known).map(number));
+    return ends.length > 1 && ` A much longer search would give about ${ends.join(" to ")}.`;
+  };
   return names.length > 0 && panel("measures", "Its measures", "The dot is this one, and grey ticks are the layer's others.",
     html("dl", {}, names.map((name) => html("div", { "data-measure": name },
       html("dt", {}, words(name)), html("dd", { class: "value" }, number(layer.arrays[name][row])),
       html("dd", { class: "among" }, scale(layer.arrays[name][row], layer.arrays[name].filter(known), measures[name].marks)),
-      html("dd", { class: "note" }, measures[name].meaning)))));
+      html("dd", { class: "note" }, measures[name].meaning, bounds(name))))));
 }
 
 function itemView(layer, row, kind, view) {
@@ -143,7 +147,7 @@ function itemView(layer, row, kind, view) {
   const notice = (text) => html("p", { class: "notice" }, text);
   return [
     html("h3", {}, `${capital(kind.item)} ${itemName(layer, row)}`, status !== "ok" && [" ", html("span", { class: "badge" }, status)]),
-    html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations`),
+    html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations${arrays.stopped?.[row] === "cap" ? " · still gaining at the cap" : ""}`),
     status !== "ok" && notice(STATUS[arrays.cause?.[row]] ?? STATUS[!isUnit ? "unmatched" : typeof layer.goal === "number" ? "unreached" : layer.goal === "min" ? "unmoved" : status]),
     status !== "silent" && !layer.details[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
     html("div", { class: "panels" }, inversionsPanel(layer, row)),
