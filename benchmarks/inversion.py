@@ -12,7 +12,6 @@ import contextlib
 import io
 import time
 import warnings
-from dataclasses import replace
 
 import plenoptic
 import timm
@@ -22,7 +21,6 @@ from torchvision.transforms import Normalize
 
 import repscope as rs
 from repscope.measures.populations import ssim
-from repscope.search.effort import EFFORTS
 
 STARTS = 4
 STEPS = (30, 45, 60, 90, 120, 180, 300)
@@ -59,7 +57,7 @@ def main() -> None:
 
         for steps in STEPS:
             start = time.perf_counter()
-            effort = replace(EFFORTS["standard"], steps=steps)
+            effort = rs.Effort(tolerance=0, steps=steps)
             found = rs.invert(
                 model, "layer2", inputs.repeat(STARTS, 1, 1, 1), count=1, effort=effort
             )

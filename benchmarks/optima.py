@@ -12,6 +12,7 @@ FOLDER holds neuron0.pt and the other models of Cowley et al.'s session 190923.
 
 import argparse
 import json
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -57,7 +58,7 @@ def searched(case: str, options: argparse.Namespace) -> pd.DataFrame:
 
 def best_known(key: str, table: pd.DataFrame) -> list[float]:
     """Any search that does better is written down."""
-    with FileLock(BEST.with_suffix(".lock")):
+    with FileLock(Path(tempfile.gettempdir(), "repscope-optima.lock")):
         known = json.loads(BEST.read_text())
         own = known.setdefault(key, {"energy": float(table["energy"].iloc[0]), "gains": {}})
         for unit, gain in zip(table["unit"].map(str), table["gain"], strict=True):

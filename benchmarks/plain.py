@@ -5,13 +5,12 @@ import math
 import time
 from collections.abc import Callable
 
-import numpy as np
 import timm
 import torch
 from torch import Tensor
 
 RATES = {"Adam": (0.1, 0.3, 1, 3), "SGD": (0.03, 0.1, 0.3, 1)}
-TUNING_STEPS, HORIZONS = 40, (150, 600)
+SHORTER, TUNING_STEPS, LONGER = (5, 15), 40, (150, 600)
 
 Gradient = Callable[[Tensor], tuple[Tensor, Tensor]]  # of each row's own unit, with its response
 
@@ -63,22 +62,20 @@ def climb(gradient: Gradient, shape: tuple, energy: float, kind: str, rate: floa
     return gradient(images)[0]
 
 
-def steps_to_match(gradient: Gradient, shape: tuple, energy: float, share: Callable) -> tuple:
-    """The better tuned optimiser, its steps to a `share` of 1, and the share if it falls short."""
+def tuned_responses(gradient: Gradient, shape: tuple, energy: float, share: Callable) -> dict:
+    """The best optimiser's responses after each number of steps, until their `share` is 1."""
     tried = {
-        (kind, rate): share(climb(gradient, shape, energy, kind, rate, TUNING_STEPS))
+        (kind, rate): climb(gradient, shape, energy, kind, rate, TUNING_STEPS)
         for kind, rates in RATES.items()
         for rate in rates
     }
-    kind, rate = max(tried, key=tried.get)
-    steps, shares = [TUNING_STEPS], [tried[kind, rate]]
-    for horizon in HORIZONS:
-        if shares[-1] < 1:
-            steps.append(horizon)
-            shares.append(share(climb(gradient, shape, energy, kind, rate, horizon)))
-    if shares[-1] < 1:
-        return kind, steps[-1], max(shares)
-    return kind, math.exp(np.interp(1, shares[-2:], np.log(steps[-2:]))), 1.0
+    chosen = max(tried, key=lambda key: share(tried[key]))
+    reached = {steps: climb(gradient, shape, energy, *chosen, steps) for steps in SHORTER}
+    last = reached[TUNING_STEPS] = tried[chosen]
+    for steps in LONGER:
+        if share(last) < 1:
+            last = reached[steps] = climb(gradient, shape, energy, *chosen, steps)
+    return reached
 
 
 def seconds_a_step(cut: Cut, units: Tensor) -> float:

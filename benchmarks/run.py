@@ -1,4 +1,4 @@
-"""Run the benchmarks one after another, and print their tables. All of them take about an hour.
+"""Run the benchmarks one after another, and print their tables. All of them take about three hours.
 
     pip install laminr ipython plenoptic
     python benchmarks/run.py [NAME ...]
@@ -17,6 +17,7 @@ import torch
 BENCHMARKS = {
     "whole_profile": [],
     "search": [],
+    "optima": [],
     "convergence": [],
     "nouns": [],
     "factors": [],

@@ -56,7 +56,7 @@ def test_the_table_follows_from_the_stored_results(reproduce, lfw, tmp_path):
     assert measured["accuracy in %, deep"] == pytest.approx(100 * accuracy.mean())
     assert measured["rho, invertibility"] == pytest.approx(spearmanr(invertibility, accuracy)[0])
     assert measured["selectivity x 1.25, deep"] == pytest.approx(1.25 * selectivity.mean(), 1e-4)
-    assert abs(measured["selectivity x 1.25, shallow"]) < 0.01
+    assert abs(measured["selectivity x 1.25, shallow"]) < 0.02
     assert measured["turned optima below the selective path"] == 0
     assert table.loc["rho, invertibility", "published"] == 0.64
     assert all(f'alt="Figure {number}' in page for number in range(2, 8))

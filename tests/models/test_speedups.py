@@ -112,10 +112,10 @@ def short_of_memory(monkeypatch, rows):
     """Make every program fail on more than so many rows, once it has been checked."""
     run = Program.__call__
 
-    def limited(self, batch):
+    def limited(self, batch, softness=0.0):
         if len(batch) > rows:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return run(self, batch)
+        return run(self, batch, softness)
 
     monkeypatch.setattr(Program, "__call__", limited)
 

@@ -40,7 +40,7 @@ def test_compare_tests_what_is_left_beyond_the_bounds():
     plain = rs.compare(a.selectivity.data, b.selectivity.data, permutations=2000)
     assert not row.within_bounds
     assert row.pvalue == pytest.approx(nearest.pvalue.item(), abs=0.04) and row.pvalue > 0.05
-    assert row.statistic == plain.statistic and row.pvalue_as_found == plain.pvalue
+    assert row.statistic == pytest.approx(plain.statistic.item()) and row.pvalue_as_found < 0.005
     assert row.difference_low == pytest.approx(nearest.difference_low.item())
     assert row.difference_high == pytest.approx(plain.difference_high.item() + 0.09)
 

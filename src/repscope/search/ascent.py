@@ -18,6 +18,7 @@ SHORTEST = 8  # steps: a shorter run would only delay the next
 # Invariance needs its rings climbed as high as their peak, and an inversion a close match. A small
 # field can afford this many times the steps for that.
 LONGER = 3
+LEAST_FOR_A_SET = 12  # steps: fewer leave its members at random, and capacity at its highest
 
 
 class Plan(NamedTuple):
@@ -54,7 +55,8 @@ class Ascent:
         share *= (
             LONGER if is_small and (around_peak or task in (Task.HIGH_PATH, Task.INVERSION)) else 1
         )
-        plan = Plan(self.effort.steps * share * reach, stride / reach, softness * reach)
+        least = LEAST_FOR_A_SET if task is Task.HIGH_SAMPLE else 1
+        plan = Plan(max(self.effort.steps * share * reach, least), stride / reach, softness * reach)
         tolerance, at_centre = self.effort.tolerance, _at_centre(problem, sphere, starts, targets)
 
         def part(rows: slice) -> Climbed:
@@ -64,7 +66,12 @@ class Ascent:
             return climb.off_plateaus(rivals) if around_peak else climb(rivals)
 
         parts = problem.in_batches(part, len(starts))
-        return Climbed(*map(torch.cat, zip(*parts, strict=True)))
+        climbed = Climbed(*map(torch.cat, zip(*parts, strict=True)))
+        # A smooth peak's height is found long before its place.
+        if task is Task.OPTIMUM and (rows := ~climbed.capped).any():
+            own = (climbed.points[rows, None], targets[rows], Task.POLISH)
+            climbed.found.put(rows, self.climb(problem, sphere, *own).found)
+        return climbed
 
 
 def _lengths(longest: float) -> list[int]:

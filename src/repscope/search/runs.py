@@ -12,7 +12,6 @@ from repscope.search.problem import Problem
 from repscope.search.sphere import Sphere, dot, length
 
 MOMENTUM, DECAY = 0.45, 1.5
-DEFLECTION = 0.8  # below 1, or a run could not turn straight back
 ROUGH = 0.4  # below this softness, the rough guide's errors would lead a run astray
 FLAT = 1e-5  # a slope below this share of the gradient is lost in rounding
 NEAR = 0.01  # a climb to zero ends this near it
@@ -65,6 +64,8 @@ def run(
 
 
 def _deflected(slope: Tensor, velocity: Tensor) -> Tensor:
-    """The next velocity. Most of what would undo the last is dropped, to stop a zigzag."""
-    undone = (-dot(slope, velocity) / length(velocity).square().clamp_min(1e-12)).clamp_min(0)
-    return slope.addcmul_(velocity, MOMENTUM + DEFLECTION * undone)
+    """The next velocity. What the slope would undo of the last is dropped, to stop a zigzag."""
+    speed = length(velocity).clamp_min(1e-6)
+    against = (-dot(slope, velocity) / speed).clamp_min(0)
+    # But a run that has stepped straight over a peak must turn back.
+    return slope.addcmul_(velocity, MOMENTUM + against * (1 - against**32) / speed)
