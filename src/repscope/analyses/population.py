@@ -18,7 +18,7 @@ from repscope.progress import Progress
 from repscope.search.paths import ANGLES, INVARIANT, SELECTIVE, SET_SIZE, Around, checked_angles
 from repscope.search.problem import Task
 from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
-from repscope.synthesis.bounds import Reading, with_bounds
+from repscope.synthesis.bounds import with_bounds
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.populations import PopulationSynthesis, ReferenceResponses
 
@@ -87,20 +87,19 @@ class Population(PopulationSynthesis):
         signs = {"invariant": INVARIANT, "selective": SELECTIVE}
         paths = {kind: around.path(sign, angles) for kind, sign in signs.items()}
         sets = {kind: around.solutions(sign) for kind, sign in signs.items()}
-
-        def measured(read: Reading) -> dict[str, np.ndarray]:
-            high, low = (read(path).values.exp().cpu().numpy() for path in paths.values())
-            alike, unlike = (read(each).points for each in sets.values())
-            likeness = references.likeness(read(inversions).points).mean(1)
-            return {
-                "invertibility": np.where(variables["status"][1] == "ok", likeness, np.nan),
-                "invariance": measures.mean_fitness(high, angles),
-                "selectivity": 1 - measures.mean_fitness(low, angles),
-                "capacity": capacity(alike.cpu().numpy()),
-                "invariance_alignment": self._alignment(batch, centres, alike),
-                "selectivity_alignment": self._alignment(batch, centres, unlike),
-            }
-
+        high, low = (path.stages.values.exp().cpu().numpy() for path in paths.values())
+        alike, unlike = (each.stages.points for each in sets.values())
+        likeness = [
+            references.likeness(each).mean(1) for each in inversions.stages.points.unbind(1)
+        ]
+        measured = {
+            "invertibility": np.where(variables["status"][1] == "ok", likeness, np.nan).T,
+            "invariance": measures.mean_fitness(high, angles),
+            "selectivity": 1 - measures.mean_fitness(low, angles),
+            "capacity": capacity(alike.cpu().numpy()),
+            "invariance_alignment": self._alignment(batch, centres, alike),
+            "selectivity_alignment": self._alignment(batch, centres, unlike),
+        }
         variables |= with_bounds(self.analysis, measured) | {
             "invariance_curve": (("angle",), paths["invariant"].values.exp()),
             "selectivity_curve": (("angle",), paths["selective"].values.exp()),
@@ -113,8 +112,8 @@ class Population(PopulationSynthesis):
 
     def _alignment(self, batch: Batch, centres: Tensor, points: Tensor) -> np.ndarray:
         if not self.settings.images:
-            return np.full(len(centres), np.nan)
-        both = (batch.presentation.stimuli(each) for each in (points, centres))
+            return np.full(points.shape[:2], np.nan)
+        both = (batch.presentation.stimuli(each) for each in (points, centres[:, None]))
         stimuli, references = (each.flatten(-len(IMAGE)).cpu().numpy() for each in both)
         return measures.alignment(stimuli, references, self._components)
 

@@ -18,7 +18,7 @@ from repscope.search.paths import ANGLES, SELECTIVE, SET_SIZE, Around, checked_a
 from repscope.search.peaks import Peaks
 from repscope.search.sphere import unit
 from repscope.synthesis.base import Batch, Variables, Workload
-from repscope.synthesis.bounds import Reading, with_bounds
+from repscope.synthesis.bounds import with_bounds
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.transformed import COORDINATES, Transformed
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
@@ -87,17 +87,15 @@ class Tuning(UnitSynthesis):
         peaks.polish(targets[driven & ~optima.capped])
         peaks.settle(targets[driven])
         gain, selective = peaks.values - baseline, Climbed.at(Found.nothing(points, len(angles)))
-        walk, half = selective.values.clone(), Climbed.at(Found(points, torch.nan * gain))
+        walk, half = selective.values.clone(), gain.new_full((len(gain), 2), torch.nan)
         if (rows := peaks.stands).any():
             standing = around.of(rows)
             path = standing.path(SELECTIVE, angles, hints=peaks.guesses.of(rows))
             selective.put(rows, path)
-            levels = (baseline + gain / 2)[rows]
-            half.values[rows], before = standing.crossing(levels, path.found, angles)
-            # A peak that was still rising was also narrowing.
-            risen = (peaks.values - optima.earlier_values) / gain
-            half.earlier_values[rows] = before * (1 + risen[rows].clamp(0, 1))
+            half[rows] = standing.crossing((baseline + gain / 2)[rows], path.found, angles)
             walk[rows] = standing.random_walk(angles).nanmean(-1)
+        # A peak that was still rising was also narrowing.
+        half[:, 1] *= 1 + ((peaks.values - optima.earlier_values) / gain).clamp(0, 1)
 
         def normalised(responses: Tensor) -> np.ndarray:
             shares = (responses.movedim(0, -1) - baseline) / gain.where(peaks.stands, torch.nan)
@@ -114,22 +112,18 @@ class Tuning(UnitSynthesis):
             "transformation_response": (("transformation", "level"), normalised(kept)),
             "contrast_response": (("gain",), normalised(transformed.scaled())),
         }
-
-        def measured(read: Reading) -> dict[str, np.ndarray]:
-            stimuli = batch.presentation.stimuli(read(optima).points)
-            high, low = (normalised(read(path).values) for path in (peaks.path, selective))
-            solutions = read(peaks.solutions).points.nan_to_num(0)
-            return {
-                "complexity": measures.complexity(stimuli.cpu().numpy()),
-                "invariance": measures.invariance(high, angles),
-                "selectivity": measures.selectivity(low, angles),
-                "half_angle": read(half).values.cpu().numpy(),
-                "capacity": measures.capacity(solutions.cpu().numpy()),
-                "explanation_power": self._explanation_power(batch, stimuli),
-            }
-
-        numbers = with_bounds(self.analysis, measured)
-        numbers |= transformed.explain(peaks.solutions.points.nan_to_num(0))
+        stimuli = batch.presentation.stimuli(optima.stages.points)
+        high, low = (normalised(path.stages.values) for path in (peaks.path, selective))
+        sets = peaks.solutions.stages.points.nan_to_num_(0)
+        measured = {
+            "complexity": measures.complexity(stimuli.cpu().numpy()),
+            "invariance": measures.invariance(high, angles),
+            "selectivity": measures.selectivity(low, angles),
+            "half_angle": half.cpu().numpy(),
+            "capacity": measures.capacity(sets.cpu().numpy()),
+            "explanation_power": self._explanation_power(batch, stimuli),
+        }
+        numbers = with_bounds(self.analysis, measured) | transformed.explain(sets[:, 0])
         units.give_up(driven & ~peaks.stands, "beaten")
         units.give_up(driven & (landscape.margin(points, targets) > NOISIEST * gain), "noise")
         variables = units.variables(points, peaks.values)
@@ -141,17 +135,17 @@ class Tuning(UnitSynthesis):
         return variables | numbers | curves
 
     def _explanation_power(self, batch: Batch, stimuli: Tensor) -> np.ndarray:
-        """From natural patches as each unit is shown them, behind any mask."""
+        """Of stimuli (unit, k, ...), from natural patches as each unit sees them behind a mask."""
         if not self.settings.images:
-            return np.full(len(stimuli), np.nan)
+            return np.full(stimuli.shape[:2], np.nan)
         masked, stimuli = batch.presentation.space.masked, stimuli.cpu()
         # A mask is its own transpose, so it can be applied to the optima and not to each patch.
-        directions = masked(unit(stimuli.flatten(1)).view_as(stimuli)).flatten(1).T
-        squares = masked(torch.ones_like(stimuli[:1])).flatten(1).square().T
+        directions = masked(unit(stimuli.flatten(2)).view_as(stimuli)).flatten(0, 1).flatten(1).T
+        squares = masked(torch.ones_like(stimuli)).flatten(0, 1).flatten(1).square().T
 
         def cosines(patches: Tensor) -> Tensor:
             rows = patches.flatten(1)
             return rows @ directions / (rows.square() @ squares).sqrt().clamp_min(1e-30)
 
         found = self.settings.images.map(cosines, batch.presentation.windows[0], measures.PATCHES)
-        return measures.explanation_power(found.T.numpy())
+        return measures.explanation_power(found.T.numpy()).reshape(stimuli.shape[:2])

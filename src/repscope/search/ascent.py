@@ -43,20 +43,14 @@ class Ascent:
     effort: Effort
 
     def evaluations(self, task: Task) -> float:
-        return sum(_lengths(self.effort.steps * PLANS[task].steps))
+        return sum(_lengths(self._plan(task, Sphere(), 1).steps))
 
     def climb(
         self, problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, task: Task
     ) -> Climbed:
-        (share, stride, softness), is_small = PLANS[task], starts.shape[2] <= LARGE
         around_peak = task in (Task.HIGH_PATH, Task.HIGH_SAMPLE) and not problem.peaks_at_zero
-        # Near its centre a path has less far to go, but a turn of its direction also moves it less.
-        reach = math.sqrt(sphere.radius) if task is Task.HIGH_PATH else 1.0
-        share *= (
-            LONGER if is_small and (around_peak or task in (Task.HIGH_PATH, Task.INVERSION)) else 1
-        )
-        least = LEAST_FOR_A_SET if task is Task.HIGH_SAMPLE else 1
-        plan = Plan(max(self.effort.steps * share * reach, least), stride / reach, softness * reach)
+        is_longer = around_peak or task in (Task.HIGH_PATH, Task.INVERSION)
+        plan = self._plan(task, sphere, LONGER if is_longer and starts.shape[2] <= LARGE else 1)
         tolerance, at_centre = self.effort.tolerance, _at_centre(problem, sphere, starts, targets)
 
         def part(rows: slice) -> Climbed:
@@ -72,6 +66,14 @@ class Ascent:
             own = (climbed.points[rows, None], targets[rows], Task.POLISH)
             climbed.found.put(rows, self.climb(problem, sphere, *own).found)
         return climbed
+
+    def _plan(self, task: Task, sphere: Sphere, times: float) -> Plan:
+        share, stride, softness = PLANS[task]
+        # Near its centre a path has less far to go, but a turn of its direction also moves it less.
+        reach = math.sqrt(sphere.radius) if task is Task.HIGH_PATH else 1.0
+        least = LEAST_FOR_A_SET if task is Task.HIGH_SAMPLE else 1
+        steps = max(self.effort.steps * share * times * reach, least)
+        return Plan(steps, stride / reach, softness * reach)
 
 
 def _lengths(longest: float) -> list[int]:

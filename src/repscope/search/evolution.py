@@ -63,7 +63,7 @@ class Evolution:
     def _improve(
         self,
         problem: Problem,
-        whole: Sphere,
+        shared: Sphere,
         starts: Found,
         targets: Tensor,
         share: float,
@@ -71,10 +71,9 @@ class Evolution:
         until: float,
     ) -> Climbed:
         """The best of each target's runs. All advance together, for one call of the model."""
-        shape, owners = starts.points.shape, torch.arange(len(targets))
-        ring, own = whole, targets
-        owners = owners.repeat_interleave(shape[1])
-        whole, targets = whole[owners], targets[owners]
+        shape, own = starts.points.shape, targets
+        owners = torch.arange(len(own)).repeat_interleave(shape[1])
+        whole, targets = shared[owners], own[owners]
         sphere = problem.allowed(whole, targets)
         runs = [_Run(start, spread, self.is_noisy) for start in starts.points.flatten(0, 1)]
         size = runs[0].strategy.popsize
@@ -102,11 +101,11 @@ class Evolution:
         capped = torch.tensor([not run.is_done(until) for run in runs])
         earlier = answers[0].where(capped[:, None], ends) if answers else ends
         both = (
-            entered(problem, ring, sphere.direction(p).view(shape), own) for p in (ends, earlier)
+            entered(problem, shared, sphere.direction(p).view(shape), own) for p in (ends, earlier)
         )
         last, before = (best(*better_of(found, starts)) for found in both)
         # Afresh: under noise, the best run's own value is partly luck.
-        values = entered(problem, ring, last.points[:, None], own).values[:, 0]
+        values = entered(problem, shared, last.points[:, None], own).values[:, 0]
         return Climbed(last.points, values, *before, values, capped.view(shape[:2]).all(1))
 
 

@@ -47,8 +47,10 @@ class Climbed(NamedTuple):
         return Found(self.points, self.values)
 
     @property
-    def earlier(self) -> Found:
-        return Found(self.earlier_points, self.earlier_values)
+    def stages(self) -> Found:
+        """The ends and the earlier points, along a new second axis."""
+        points, values = (self.points, self.earlier_points), (self.values, self.earlier_values)
+        return Found(torch.stack(points, 1), torch.stack(values, 1))
 
     def signed(self, sign: int) -> "Climbed":
         names = (name for name in self._fields if name.endswith("values"))

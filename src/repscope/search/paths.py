@@ -78,10 +78,8 @@ class Around:
                 rows, starts = rows[~passed], starts[~passed]
         return path
 
-    def crossing(
-        self, levels: Tensor, path: Found, angles: Sequence[float]
-    ) -> tuple[Tensor, Tensor]:
-        """The least angle at which each value falls to its level, and that before the last search.
+    def crossing(self, levels: Tensor, path: Found, angles: Sequence[float]) -> Tensor:
+        """The least angle at which each value falls to its level, beside that one search earlier.
 
         It starts from a selective `path`, and is a right angle where nothing nearer gets there.
         """
@@ -93,7 +91,7 @@ class Around:
             ring, starts = Ring(self.centres, found[-1][:, None]), directions[:, None]
             directions = self._climb(SELECTIVE, ring, starts, self.targets, Task.LOW_PATH).points
             found.append(self._fall(levels, directions, found[-1]))
-        return found[-1], found[-2]
+        return torch.stack(found[:-3:-1], 1)
 
     def _climb(self, sign: int, ring: Ring, starts: Tensor, targets: Tensor, task: Task) -> Climbed:
         signed = self.problem if sign == INVARIANT else self.problem.negated()
