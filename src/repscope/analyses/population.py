@@ -100,7 +100,7 @@ class Population(PopulationSynthesis):
             "invariance_alignment": self._alignment(batch, centres, alike),
             "selectivity_alignment": self._alignment(batch, centres, unlike),
         }
-        variables |= with_bounds(self.analysis, measured) | {
+        variables |= with_bounds(batch, measured) | {
             "invariance_curve": (("angle",), paths["invariant"].values.exp()),
             "selectivity_curve": (("angle",), paths["selective"].values.exp()),
             "random_curve": (("angle",), around.random_walk(angles).exp().mean(-1)),

@@ -16,6 +16,7 @@ from repscope.progress import Progress
 from repscope.search.found import Climbed, Found
 from repscope.search.paths import ANGLES, SELECTIVE, SET_SIZE, Around, checked_angles
 from repscope.search.peaks import Peaks
+from repscope.search.problem import Task
 from repscope.search.sphere import unit
 from repscope.synthesis.base import Batch, Variables, Workload
 from repscope.synthesis.bounds import with_bounds
@@ -84,7 +85,7 @@ class Tuning(UnitSynthesis):
         peaks = Peaks(around, responses, baseline, angles, changes, count)
         driven = units.exceeds(peaks.values - baseline, points)
         # Both move the optima. One that reached the cap has already taken its finest steps.
-        peaks.polish(targets[driven & ~optima.capped])
+        peaks.climb(targets[driven & ~optima.capped], Task.POLISH)
         peaks.settle(targets[driven])
         gain, selective = peaks.values - baseline, Climbed.at(Found.nothing(points, len(angles)))
         walk, half = selective.values.clone(), gain.new_full((len(gain), 2), torch.nan)
@@ -123,7 +124,7 @@ class Tuning(UnitSynthesis):
             "capacity": measures.capacity(sets.cpu().numpy()),
             "explanation_power": self._explanation_power(batch, stimuli),
         }
-        numbers = with_bounds(self.analysis, measured) | transformed.explain(sets[:, 0])
+        numbers = with_bounds(batch, measured) | transformed.explain(sets[:, 0])
         units.give_up(driven & ~peaks.stands, "beaten")
         units.give_up(driven & (landscape.margin(points, targets) > NOISIEST * gain), "noise")
         variables = units.variables(points, peaks.values)

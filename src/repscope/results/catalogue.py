@@ -16,7 +16,8 @@ class Measure:
     limits: tuple[float, float] = (0, 1)
     # How far a much longer search may move it down and up, as multiples of what the last runs
     # changed. benchmarks/convergence.py checks these.
-    drift: tuple[float, float] = (-1, 1)
+    drift: tuple[float, float] = (-0.75, 0.75)
+    slack: float = 0.002  # how much further, each way
 
 
 @dataclass(frozen=True)
@@ -60,23 +61,23 @@ _OF_UNITS = {
         "0 for a linear unit, 1 if it loses no response.",
         {"linear unit": 0, "no loss": 1},
         (-3, 1),
-        (-0.2, 0.5),
+        (-0.1, 0.5),
     ),
     "selectivity": Measure(
         "How far the worst path falls below the cosine: "
         "0 for a linear unit, about 1 if the response is lost at once.",
         {"linear unit": 0, "lost at once": 1},
         (-1, 3),
-        (-0.3, 0.5),
+        (-0.1, 0.55),
     ),
     "half_angle": Measure(
         "How far the stimulus must turn to lose half the response, in radians: "
         "1.05 for a linear unit, near 0 if it is lost at once.",
         {"linear unit": math.pi / 3, "lost at once": 0},
         (0, math.pi / 2),
-        (-1.5, 1),
+        (-0.6, 0.25),
     ),
-    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS),
+    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, drift=(-0.9, 0.3)),
     "explanation_power": Measure(
         "How closely the nearest 1% of natural patches match the optimal stimulus: "
         "a cosine, from 0 to 1.",
@@ -121,13 +122,14 @@ _OF_POPULATIONS = {
         {"no change": 0, "at once": 1},
         drift=(-0.1, 0.5),
     ),
-    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS),
+    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, drift=(-0.9, 0.3), slack=0.015),
     **{
         f"{name}_alignment": Measure(
             f"How unlike natural changes the {kind} directions are: "
             "0 if as natural as the reference, higher for noise.",
             {"as natural": 0},
             (-1, 1),
+            slack=0.008,
         )
         for name, kind in (("invariance", "invariant"), ("selectivity", "selective"))
     },

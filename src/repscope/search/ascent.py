@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import NamedTuple
 
 import torch
@@ -14,26 +15,34 @@ from repscope.search.runs import NEAR, run
 from repscope.search.sphere import Ring, Sphere
 
 GROWTH = 4  # from one run's steps to the next's
-SHORTEST = 8  # steps: a shorter run would only delay the next
 # Invariance needs its rings climbed as high as their peak, and an inversion a close match. A small
 # field can afford this many times the steps for that.
 LONGER = 3
-LEAST_FOR_A_SET = 12  # steps: fewer leave its members at random, and capacity at its highest
+LEAST_FOR_A_SET = 11  # steps: fewer leave its members at random, and capacity at its highest
 
 
 class Plan(NamedTuple):
     steps: float  # of the longest run: in PLANS, as a share of the effort's
     stride: float  # of a first step, in radians
     softness: float
+    shortest: float = 8  # steps: a shorter run would only delay the next
+
+    @property
+    def lengths(self) -> list[int]:
+        """The steps of each run."""
+        earlier = math.floor(math.log(max(self.steps / self.shortest, 1), GROWTH) + 1e-9)
+        return [math.ceil(self.steps / GROWTH**power) for power in range(earlier, -1, -1)]
 
 
 PLANS = {
     Task.OPTIMUM: Plan(1, 0.45, 3),
     Task.POLISH: Plan(1 / 4, 0.02, 0.1),
+    # In one run, longer than a path's. Shorter ones gain too little, and would end the climb.
+    Task.RIDGE: Plan(1 / 2, 0.08, 0.3, shortest=math.inf),
     Task.INVERSION: Plan(1 / 8, 0.45, 3),
     Task.HIGH_PATH: Plan(1 / 6, 0.2, 1),
     Task.LOW_PATH: Plan(1 / 20, 0.8, 1),
-    Task.HIGH_SAMPLE: Plan(1 / 20, 0.55, 1),
+    Task.HIGH_SAMPLE: Plan(1 / 22, 0.55, 1),
     Task.LOW_SAMPLE: Plan(1 / 40, 0.8, 1),
 }
 
@@ -43,7 +52,7 @@ class Ascent:
     effort: Effort
 
     def evaluations(self, task: Task) -> float:
-        return sum(_lengths(self._plan(task, Sphere(), 1).steps))
+        return sum(self._plan(task, Sphere(), 1).lengths)
 
     def climb(
         self, problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, task: Task
@@ -57,7 +66,7 @@ class Ascent:
             rivals = entered(problem, sphere[rows], starts[rows], targets[rows])
             rivals = rivals if task is Task.OPTIMUM else leading(rivals, 1)
             climb = _Climb(problem, sphere[rows], targets[rows], at_centre[rows], plan, tolerance)
-            return climb.off_plateaus(rivals) if around_peak else climb(rivals)
+            return climb.with_retries(rivals) if around_peak else climb(rivals)
 
         parts = problem.in_batches(part, len(starts))
         climbed = Climbed(*map(torch.cat, zip(*parts, strict=True)))
@@ -68,18 +77,12 @@ class Ascent:
         return climbed
 
     def _plan(self, task: Task, sphere: Sphere, times: float) -> Plan:
-        share, stride, softness = PLANS[task]
+        share, stride, softness, shortest = PLANS[task]
         # Near its centre a path has less far to go, but a turn of its direction also moves it less.
         reach = math.sqrt(sphere.radius) if task is Task.HIGH_PATH else 1.0
         least = LEAST_FOR_A_SET if task is Task.HIGH_SAMPLE else 1
         steps = max(self.effort.steps * share * times * reach, least)
-        return Plan(steps, stride / reach, softness * reach)
-
-
-def _lengths(longest: float) -> list[int]:
-    """The steps of each run."""
-    earlier = max(math.floor(math.log(longest / SHORTEST, GROWTH) + 1e-9), 0)
-    return [math.ceil(longest / GROWTH**power) for power in range(earlier, -1, -1)]
+        return Plan(steps, stride / reach, softness * reach, shortest)
 
 
 def _at_centre(problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor) -> Tensor:
@@ -103,11 +106,13 @@ class _Climb:
         problem, climbed = self.problem, Climbed.at(best(*rivals))
         rows = torch.arange(len(self.targets), device=self.targets.device)
         culling = 2 if rivals.points.shape[2] <= LARGE else GROWTH
-        for index, steps in enumerate(_lengths(self.plan.steps)):
+        for index, steps in enumerate(self.plan.lengths):
             each = rows.repeat_interleave(rivals.values.shape[1])
             targets, points = self.targets[each], rivals.points.flatten(0, 1)
             sphere = problem.allowed(self.sphere[each], targets)
-            points = run(problem, sphere, points, targets, steps, *self.plan[1:])
+            points = run(
+                problem, sphere, points, targets, steps, self.plan.stride, self.plan.softness
+            )
             values = problem.value(sphere.point(points), targets).view_as(rivals.values)
             ends, earlier = Found(points.view_as(rivals.points), values), best(*rivals)
             rivals = leading(better_of(ends, rivals), math.ceil(values.shape[1] / culling))
@@ -127,23 +132,30 @@ class _Climb:
                 break
         return climbed
 
-    def off_plateaus(self, starts: Found) -> Climbed:
-        """The same on a ring, where a climb that gains nothing tries once more.
+    def with_retries(self, starts: Found) -> Climbed:
+        """The same on a ring around a peak, where a climb that gains nothing tries twice more.
 
-        A unit that is linear only near its optimum shows the way up at a right angle to it.
+        A narrow peak needs a longer run. And a unit that is linear only near its optimum shows the
+        way up at a right angle to it.
         """
         climbed = self(starts)
-        at_start = climbed.start_values
+        at_start = climbed.start_values.clone()
         real = at_start + NEGLIGIBLE * (self.at_centre - at_start)
-        flat = climbed.values < real
-        if not flat.any():
-            return climbed
-        ring, targets, ways = self.sphere[flat], self.targets[flat], climbed.points[flat, None]
-        ways = torch.cat([ways, -ways], 1)
-        for sphere in (Ring(ring.centre(ways), math.pi / 2), ring):
-            own = replace(self, sphere=sphere, targets=targets, at_centre=self.at_centre[flat])
-            again = own(entered(self.problem, sphere, ways, targets))
-            ways = again.points[:, None]
-        wins, again = again.values > real[flat], again._replace(start_values=at_start[flat])
-        climbed.put(flat.nonzero()[wins, 0], again.apply(lambda each: each[wins]))
-        return climbed
+        for retry in (_Climb._longer, _Climb._from_a_right_angle):
+            if len(rows := (climbed.values < real).nonzero()[:, 0]):
+                own = (self.sphere[rows], self.targets[rows], self.at_centre[rows])
+                climb = _Climb(self.problem, *own, self.plan, self.tolerance)
+                again = retry(climb, climbed.found.of((rows, None)))
+                wins = again.values > real[rows]
+                climbed.put(rows[wins], again.apply(itemgetter(wins)))
+        return climbed._replace(start_values=at_start)
+
+    def _longer(self, starts: Found) -> Climbed:
+        plan = self.plan._replace(steps=GROWTH * self.plan.lengths[0], shortest=math.inf)
+        return replace(self, plan=plan)(starts)
+
+    def _from_a_right_angle(self, starts: Found) -> Climbed:
+        wide, ways = Ring(self.sphere.centre(starts.points), math.pi / 2), starts.points
+        both = entered(self.problem, wide, torch.cat([ways, -ways], 1), self.targets)
+        ways = replace(self, sphere=wide)(both).points[:, None]
+        return self(entered(self.problem, self.sphere, ways, self.targets))

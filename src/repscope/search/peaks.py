@@ -39,19 +39,19 @@ class Peaks:
             Climbed.at(Found.nothing(around.centres, count)) for count in (len(angles), SET_SIZE)
         )
 
-    def polish(self, rows: Tensor) -> None:
-        """Move these centres to the very top of their peaks, as acos is steep there."""
+    def climb(self, rows: Tensor, task: Task) -> None:
+        """Move these centres higher."""
         around = self._around
         if len(rows):
-            own = (Sphere(), around.centres[rows, None], around.targets[rows], Task.POLISH)
-            polished = around.optimiser.climb(around.problem, *own).found
-            Found(around.centres, self.values).put(rows, polished)
+            own = (Sphere(), around.centres[rows, None], around.targets[rows], task)
+            higher = around.optimiser.climb(around.problem, *own).found
+            Found(around.centres, self.values).put(rows, higher)
 
     def settle(self, rows: Tensor) -> None:
-        """Search around these optima. One that is beaten moves there, and is polished."""
+        """Search around these optima. One that is beaten moves there, and climbs on."""
         for _ in range(MOVES + 1):
             if len(rows):
-                self.polish(rows := self._challenge(rows))
+                self.climb(rows := self._challenge(rows), Task.RIDGE)
         for found in (self.guesses, self.path, self.solutions):
             for each in found:
                 each[rows] = torch.nan if each.is_floating_point() else False

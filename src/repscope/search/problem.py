@@ -68,6 +68,7 @@ class Task(Enum):
 
     OPTIMUM = auto()
     POLISH = auto()  # the top of the peak that it starts on
+    RIDGE = auto()  # onwards from a point that has beaten an optimum
     INVERSION = auto()  # one of the many of a population
     HIGH_PATH = auto()  # at one angle from a peak, starting from the angle before
     LOW_PATH = auto()  # or from a trough

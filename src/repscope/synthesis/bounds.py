@@ -5,18 +5,21 @@ from collections.abc import Mapping
 import numpy as np
 
 from repscope.results.catalogue import ANALYSES, ENDS
-from repscope.synthesis.base import Variables
+from repscope.search.ascent import LONGER
+from repscope.search.problem import LARGE
+from repscope.synthesis.base import Batch, Variables
 
-LEAST = 0.002  # each way: what a search that has stopped gaining may still lack
 
-
-def with_bounds(analysis: str, measured: Mapping[str, np.ndarray]) -> Variables:
+def with_bounds(batch: Batch, measured: Mapping[str, np.ndarray]) -> Variables:
     """Each measure and its bounds, from its values (item, 2) at the searches' two `stages`."""
     variables: Variables = {}
-    for name, measure in ANALYSES[analysis].measures.items():
+    wider = LONGER if batch.presentation.space.size > LARGE else 1  # as its runs are shorter
+    for name, measure in ANALYSES[batch.work.analysis].measures.items():
         values, earlier = measured[name].T
         variables[name] = ((), values.copy())
         for end, times in zip(ENDS, measure.drift, strict=True):
-            bound = values + times * np.abs(values - earlier) + np.copysign(LEAST, times)
+            bound = (
+                values + wider * times * np.abs(values - earlier) + np.sign(times) * measure.slack
+            )
             variables[f"{name}_{end}"] = ((), bound.clip(*measure.limits))
     return variables
