@@ -18,7 +18,7 @@ GROWTH = 4  # from one run's steps to the next's
 # Invariance needs its rings climbed as high as their peak, and an inversion a close match. A small
 # field can afford this many times the steps for that.
 LONGER = 3
-LEAST_FOR_A_SET = 11  # steps: fewer leave its members at random, and capacity at its highest
+LEAST_FOR_A_SET = 10  # steps: fewer leave its members at random, and capacity at its highest
 
 
 class Plan(NamedTuple):
@@ -42,7 +42,7 @@ PLANS = {
     Task.INVERSION: Plan(1 / 8, 0.45, 3),
     Task.HIGH_PATH: Plan(1 / 6, 0.2, 1),
     Task.LOW_PATH: Plan(1 / 20, 0.8, 1),
-    Task.HIGH_SAMPLE: Plan(1 / 22, 0.55, 1),
+    Task.HIGH_SAMPLE: Plan(1 / 24, 0.55, 1),
     Task.LOW_SAMPLE: Plan(1 / 40, 0.8, 1),
 }
 

@@ -21,7 +21,7 @@ SET_SIZE, SET_ANGLE = 20, 0.1 * math.pi
 NUDGE = 0.05  # the angle at which the slope at a centre is measured
 WALKS, WALKS_IF_LARGE = 8, 2
 # Searches at the half angle found so far, and halvings of the way to it after each.
-REFINEMENTS, HALVINGS = 2, 4
+REFINEMENTS, HALVINGS = 2, 6
 INVARIANT, SELECTIVE = 1, -1
 
 
