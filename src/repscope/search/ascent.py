@@ -66,7 +66,7 @@ class Ascent:
             rivals = entered(problem, sphere[rows], starts[rows], targets[rows])
             rivals = rivals if task is Task.OPTIMUM else leading(rivals, 1)
             climb = _Climb(problem, sphere[rows], targets[rows], at_centre[rows], plan, tolerance)
-            return climb.with_retries(rivals) if around_peak else climb(rivals)
+            return climb.with_retries(rivals, task) if around_peak else climb(rivals)
 
         parts = problem.in_batches(part, len(starts))
         climbed = Climbed(*map(torch.cat, zip(*parts, strict=True)))
@@ -132,16 +132,17 @@ class _Climb:
                 break
         return climbed
 
-    def with_retries(self, starts: Found) -> Climbed:
-        """The same on a ring around a peak, where a climb that gains nothing tries twice more.
+    def with_retries(self, starts: Found, task: Task) -> Climbed:
+        """The same on a ring around a peak, where a climb that gains nothing tries again.
 
-        A narrow peak needs a longer run. And a unit that is linear only near its optimum shows the
-        way up at a right angle to it.
+        A set's short runs can be too short for a narrow peak. And a unit that is linear only near
+        its optimum shows the way up at a right angle to it.
         """
         climbed = self(starts)
         at_start = climbed.start_values.clone()
         real = at_start + NEGLIGIBLE * (self.at_centre - at_start)
-        for retry in (_Climb._longer, _Climb._from_a_right_angle):
+        longer = [_Climb._longer] if task is Task.HIGH_SAMPLE else []
+        for retry in (*longer, _Climb._from_a_right_angle):
             if len(rows := (climbed.values < real).nonzero()[:, 0]):
                 own = (self.sphere[rows], self.targets[rows], self.at_centre[rows])
                 climb = _Climb(self.problem, *own, self.plan, self.tolerance)
