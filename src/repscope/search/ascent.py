@@ -42,7 +42,7 @@ PLANS = {
     Task.INVERSION: Plan(1 / 8, 0.45, 3),
     Task.HIGH_PATH: Plan(1 / 6, 0.2, 1),
     Task.LOW_PATH: Plan(1 / 20, 0.8, 1),
-    Task.HIGH_SAMPLE: Plan(1 / 24, 0.55, 1),
+    Task.HIGH_SAMPLE: Plan(1 / 24, 0.55, 1, shortest=7),
     Task.LOW_SAMPLE: Plan(1 / 40, 0.8, 1),
 }
 
