@@ -35,11 +35,11 @@ def gains_from_bytes(device: torch.device) -> bool:
     return device.type == "cpu" and bool(offered.get("avx512_vnni") or offered.get("avx_vnni"))
 
 
-def batch_size(device: torch.device, bytes_each: float, weight_bytes: float = 0) -> int:
+def batch_size(device: torch.device, bytes_each: float, packed_bytes: float = 0) -> int:
     """How many inputs to run at once, when each keeps `bytes_each` of activations."""
     if device.type == "cpu":
-        # Each call repacks the weights, which a batch has to be large enough to hide.
-        budget = max(CPU_BATCH_BYTES, 4 * weight_bytes)
+        # Each pass, forward or back, repacks the weights, which a batch must be large to hide.
+        budget = max(CPU_BATCH_BYTES, 2 * packed_bytes)
     elif device.type == "cuda":
         budget = torch.cuda.mem_get_info(device)[0] / 4
     else:

@@ -15,10 +15,12 @@ from repscope.models import devices
 from repscope.models.fast.activations import bypassed
 from repscope.models.fast.batching import Batching
 from repscope.models.fast.computations import Computation, fast_computations
+from repscope.models.fast.softening import is_kinked
 from repscope.models.fast.streams import end_if_stopped, in_streams
 from repscope.models.fast.thinning import worth_thinning
 from repscope.models.graph.fields import is_noisy, probed_windows, structural_window
 from repscope.models.graph.layers import Position, site
+from repscope.models.graph.nodes import ancestors
 from repscope.models.inputs import Window
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model, checked_model
@@ -114,6 +116,12 @@ class Evaluator:
     def precisions(self) -> list[str]:
         """From the exact to the fastest. The others may only guide a search."""
         return list(self._by_precision)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether, as in a transformer, nothing before the last activations has a kink."""
+        nodes = ancestors([bypassed(self.site.layer.node, self.site).node])
+        return self.model.trace.faithful and not any(map(is_kinked, nodes))
 
     @cached_property
     def activations(self) -> frozenset[str]:

@@ -60,6 +60,10 @@ class Landscape:
     def peaks_at_zero(self) -> bool:
         return self.objective.peaks_at_zero
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.evaluator.is_smooth
+
     @cached_property
     def guides(self) -> tuple["Landscape", "Landscape"]:
         precisions = self.evaluator.precisions if self.objective.allows_rounding else [EXACT]
@@ -108,12 +112,12 @@ class Landscape:
         batched, drive = self.evaluator.batching.map, self.evaluator.activations
         passes = bool(drive) and drive <= self.objective.passes
         climb = partial(self._slope, self.objective, drive=passes, softness=softness)
-        values, gradient, silent = batched(climb, points, targets)
-        if not (wake and silent.any() and (waking := self.objective.waking())):
-            return Slope(values, gradient, woken=False)
+        values, gradient, scale = batched(climb, points, targets)
+        if not (wake and (silent := scale == 0).any() and (waking := self.objective.waking())):
+            return Slope(values, gradient, scale, woken=False)
         climb = partial(self._slope, waking, leaky=True)
-        gradient[silent] = batched(climb, points[silent], targets[silent])[1]
-        return Slope(values, gradient, woken=True)
+        _, gradient[silent], scale[silent] = batched(climb, points[silent], targets[silent])
+        return Slope(values, gradient, scale, woken=True)
 
     def lacks_gradient(self, points: Tensor, targets: Tensor) -> Tensor:
         """Where a model that should have a gradient has none, even with its rectifiers open."""
@@ -124,7 +128,7 @@ class Landscape:
     def _slope(
         self, score: Score, points: Tensor, targets: Tensor, **backwards: Any
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The values, the way up, and which rows have none."""
+        """The first three parts of a `Slope`."""
         with torch.enable_grad():
             points = points.detach().requires_grad_()
             frames = self.presentation(points, targets)
@@ -133,7 +137,5 @@ class Landscape:
             responses = self.evaluator(frames, self.presentation.frame, self.precision, **backwards)
             values = score(responses, frames, targets)
             values, gradient = values.detach(), backward(values, points)
-        size = torch.maximum(gradient.amax(1), -gradient.amin(1))
-        # Where only the direction counts, a tiny or huge gradient's square must fit a float.
-        divisor = (-values).clamp_min(1e-20) if self.peaks_at_zero else size.clamp_min(1e-37)
-        return values, gradient.div_(divisor[:, None]), size == 0
+        scale = torch.maximum(gradient.amax(1), -gradient.amin(1))
+        return values, gradient.div_(scale.clamp_min(1e-37)[:, None]), scale

@@ -141,7 +141,7 @@ _OF_INVERSIONS = {
         {"matched": 0, "failed": 0.5},
     )
 }
-_SEARCH, _SHOWING = 6, 2  # algorithms that several analyses share
+_SEARCH, _SHOWING = 7, 2  # algorithms that several analyses share
 _UNIT, _REFERENCE = ("unit",), ("reference",)
 
 # In the page's order.

@@ -18,6 +18,8 @@ GROWTH = 4  # from one run's steps to the next's
 # Invariance needs its rings climbed as high as their peak, and an inversion a close match. A small
 # field can afford this many times the steps for that.
 LONGER = 3
+# On a smooth function, the first run finds the peak. Later ones take steps this many times shorter.
+SHORTER = 4
 LEAST_FOR_A_SET = 10  # steps: fewer leave its members at random, and capacity at its highest
 
 
@@ -57,7 +59,7 @@ class Ascent:
     def climb(
         self, problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor, task: Task
     ) -> Climbed:
-        around_peak = task in (Task.HIGH_PATH, Task.HIGH_SAMPLE) and not problem.peaks_at_zero
+        around_peak = _is_around_peak(problem, task)
         is_longer = around_peak or task in (Task.HIGH_PATH, Task.INVERSION)
         plan = self._plan(task, sphere, LONGER if is_longer and starts.shape[2] <= LARGE else 1)
         tolerance, at_centre = self.effort.tolerance, _at_centre(problem, sphere, starts, targets)
@@ -65,8 +67,9 @@ class Ascent:
         def part(rows: slice) -> Climbed:
             rivals = entered(problem, sphere[rows], starts[rows], targets[rows])
             rivals = rivals if task is Task.OPTIMUM else leading(rivals, 1)
-            climb = _Climb(problem, sphere[rows], targets[rows], at_centre[rows], plan, tolerance)
-            return climb.with_retries(rivals, task) if around_peak else climb(rivals)
+            own = (sphere[rows], targets[rows], at_centre[rows])
+            climb = _Climb(problem, *own, plan, tolerance, task)
+            return climb.with_retries(rivals) if around_peak else climb(rivals)
 
         parts = problem.in_batches(part, len(starts))
         climbed = Climbed(*map(torch.cat, zip(*parts, strict=True)))
@@ -85,6 +88,11 @@ class Ascent:
         return Plan(steps, stride / reach, softness * reach, shortest)
 
 
+def _is_around_peak(problem: Problem, task: Task) -> bool:
+    """Whether a climb is on a ring, up to a height that its centre sets and that it may pass."""
+    return task in (Task.HIGH_PATH, Task.HIGH_SAMPLE) and not problem.peaks_at_zero
+
+
 def _at_centre(problem: Problem, sphere: Sphere, starts: Tensor, targets: Tensor) -> Tensor:
     """The value of the blank, or of each ring's axis. Neighbouring rows of one target share it."""
     _, which, counts = targets.unique_consecutive(return_inverse=True, return_counts=True)
@@ -100,25 +108,22 @@ class _Climb:
     at_centre: Tensor  # the values from which heights are measured
     plan: Plan
     tolerance: float
+    task: Task
 
     def __call__(self, rivals: Found) -> Climbed:
         """From the `rivals` (target, start, size), of which the worse drop out after each run."""
         problem, climbed = self.problem, Climbed.at(best(*rivals))
         rows = torch.arange(len(self.targets), device=self.targets.device)
         culling = 2 if rivals.points.shape[2] <= LARGE else GROWTH
-        for index, steps in enumerate(self.plan.lengths):
+        for index in range(len(self.plan.lengths)):
             each = rows.repeat_interleave(rivals.values.shape[1])
-            targets, points = self.targets[each], rivals.points.flatten(0, 1)
-            sphere = problem.allowed(self.sphere[each], targets)
-            points = run(
-                problem, sphere, points, targets, steps, self.plan.stride, self.plan.softness
-            )
-            values = problem.value(sphere.point(points), targets).view_as(rivals.values)
+            points, values = self._run(index, rivals.points.flatten(0, 1), each)
+            values = values.view_as(rivals.values)
             ends, earlier = Found(points.view_as(rivals.points), values), best(*rivals)
             rivals = leading(better_of(ends, rivals), math.ceil(values.shape[1] / culling))
             leaders, change = best(*rivals), best(*ends).values - earlier.values
             if problem.peaks_at_zero:  # a distance, which is already a share of its range
-                margin, done = self.tolerance + 0 * change, leaders.values > -NEAR
+                margin, done = torch.full_like(change, self.tolerance), leaders.values > -NEAR
                 earlier.put(done, leaders.of(done))
             else:
                 margin = self.tolerance * (leaders.values - self.at_centre[rows]).abs()
@@ -132,7 +137,22 @@ class _Climb:
                 break
         return climbed
 
-    def with_retries(self, starts: Found, task: Task) -> Climbed:
+    def _run(self, index: int, starts: Tensor, rows: Tensor) -> Found:
+        """The ends of the plan's run of that number."""
+        problem, plan, targets = self.problem, self.plan, self.targets[rows]
+        sphere, stride, peaks = problem.allowed(self.sphere[rows], targets), plan.stride, None
+        if problem.is_smooth:
+            if self.task is Task.OPTIMUM and index:
+                stride /= SHORTER
+            # A path has far to go in its early runs. A set's members would drift together.
+            is_early = self.task is Task.HIGH_PATH and index < len(plan.lengths) - 1
+            if _is_around_peak(problem, self.task) and not is_early:
+                peaks = self.at_centre[rows]
+        own = (plan.lengths[index], stride, plan.softness, peaks)
+        ends = run(problem, sphere, starts, targets, *own)
+        return Found(ends, problem.value(sphere.point(ends), targets))
+
+    def with_retries(self, starts: Found) -> Climbed:
         """The same on a ring around a peak, where a climb that gains nothing tries again.
 
         A set's short runs can be too short for a narrow peak. And a unit that is linear only near
@@ -141,11 +161,11 @@ class _Climb:
         climbed = self(starts)
         at_start = climbed.start_values.clone()
         real = at_start + NEGLIGIBLE * (self.at_centre - at_start)
-        longer = [_Climb._longer] if task is Task.HIGH_SAMPLE else []
+        longer = [_Climb._longer] if self.task is Task.HIGH_SAMPLE else []
         for retry in (*longer, _Climb._from_a_right_angle):
             if len(rows := (climbed.values < real).nonzero()[:, 0]):
                 own = (self.sphere[rows], self.targets[rows], self.at_centre[rows])
-                climb = _Climb(self.problem, *own, self.plan, self.tolerance)
+                climb = _Climb(self.problem, *own, self.plan, self.tolerance, self.task)
                 again = retry(climb, climbed.found.of((rows, None)))
                 wins = again.values > real[rows]
                 climbed.put(rows[wins], again.apply(itemgetter(wins)))

@@ -66,9 +66,7 @@ class Climbed(NamedTuple):
 
 def best(candidates: Tensor, values: Tensor) -> Found:
     """The best of each row's candidates (row, candidate, size) and its value. NaN never wins."""
-    winners = values.nan_to_num(-torch.inf).argmax(1)
-    rows = torch.arange(len(values), device=values.device)
-    return Found(candidates[rows, winners], values[rows, winners])
+    return leading(Found(candidates, values), 1).of((slice(None), 0))
 
 
 def leading(found: Found, count: int) -> Found:

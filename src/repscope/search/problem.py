@@ -21,7 +21,8 @@ Result = TypeVar("Result")
 
 class Slope(NamedTuple):
     values: Tensor
-    gradient: Tensor
+    gradient: Tensor  # divided by `scale`, so that a tiny or huge one's square fits a float
+    scale: Tensor
     woken: bool  # whether any row had no slope, and got a stand-in's gradient
 
 
@@ -31,6 +32,10 @@ class Problem(Protocol):
     @property
     def peaks_at_zero(self) -> bool:
         """Whether values are minus a distance, so that each says how far there is to climb."""
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it has no kinks, which long steps would have to cross to find a higher peak."""
 
     @property
     def guides(self) -> tuple["Problem", "Problem"]:
@@ -53,9 +58,8 @@ class Problem(Protocol):
     def slope(
         self, points: Tensor, targets: Tensor, softness: float = 0.0, wake: bool = True
     ) -> Slope:
-        """The values, and the way up at any length, of a function smoothed by `softness`.
+        """The values, and the gradient of a function smoothed by `softness`.
 
-        A climb to zero gets the gradient of -log(-value), which is longer as the top nears.
         Without `wake`, nothing is read back from the device, and a flat row's gradient is zero.
         """
 

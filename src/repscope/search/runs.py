@@ -14,6 +14,7 @@ from repscope.search.sphere import Sphere, dot, length
 MOMENTUM, DECAY = 0.45, 1.5
 ROUGH = 0.4  # below this softness, the rough guide's errors would lead a run astray
 FLAT = 1e-5  # a slope below this share of the gradient is lost in rounding
+LEAST = 1 / 16  # the most that a peak can shorten a step
 NEAR = 0.01  # a climb to zero ends this near it
 # Only a review reads from the device. On a CPU nothing is gained by waiting.
 STEPS_A_REVIEW = {"cpu": 1, "accelerator": 8}
@@ -21,9 +22,12 @@ STEPS_A_REVIEW = {"cpu": 1, "accelerator": 8}
 
 def run(
     problem: Problem, whole: Sphere, starts: Tensor, targets: Tensor, steps: int, first: float,
-    softness: float,
+    softness: float, peaks: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
-    """Where each row ends. The `first` step is that many radians long, and has the `softness`."""
+    """Where each row ends. The `first` step is that many radians long, and has the `softness`.
+
+    With the values of nearby `peaks`, steps are shorter where the slope says that those are near.
+    """
     period, due = STEPS_A_REVIEW["cpu" if starts.is_cpu else "accelerator"], 0
     ends, rows = starts.clone(), torch.arange(len(starts), device=starts.device)
     sphere, here, velocity = whole, starts, torch.zeros_like(starts)
@@ -37,10 +41,13 @@ def run(
         steepness, values = length(uphill), slope.values[:, None]
         velocity = sphere.tangent(here, _deflected(uphill.div_(steepness + 1e-30), velocity))
         arrived, stride = steepness <= FLAT * size, torch.full_like(size, first * share)
+        # Polyak's step: no further than the slope says that the top is.
+        rise = sphere.radius * steepness * slope.scale[:, None] * length(velocity).square() + 1e-37
         if problem.peaks_at_zero:
             arrived |= values > -NEAR
-            # Polyak's step: no further than the slope says that the top is.
-            stride = stride.minimum(1 / (sphere.radius * steepness * length(velocity).square()))
+            stride = stride.minimum(-values / rise)
+        elif peaks is not None:  # which may yet be passed
+            stride = (share * (peaks[rows, None] - values) / rise).clamp(LEAST * stride, stride)
         moved = sphere.step(here, stride.masked_fill(arrived, 0), velocity)
         if step < due:
             here = moved

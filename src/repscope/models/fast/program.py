@@ -99,9 +99,10 @@ class Program:
     def batch_size(self, device: torch.device, backward: bool) -> int:
         """A backward pass keeps every activation, and a forward pass only a few at a time."""
         kept = sum(self._activations) if backward else 3 * max(self._activations)
+        packed = (1 + backward) * self._weight_bytes
         if self.precision == "int8":
-            return devices.batch_size(device, kept / 2, self._weight_bytes / 4)
-        return devices.batch_size(device, kept, self._weight_bytes)
+            return devices.batch_size(device, kept / 2, packed / 4)
+        return devices.batch_size(device, kept, packed)
 
     def __call__(self, batch: Tensor, softness: float = 0.0) -> list[Tensor]:
         """The targets' values. A `softness` smooths the gradient, as in `softened`."""

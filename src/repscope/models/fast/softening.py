@@ -11,14 +11,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from repscope.models.fast.activations import RECTIFIERS
 from repscope.models.graph.nodes import Node
 
 SOFTENED = {"gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "relu", "relu6", "silu"}
+KINKED = RECTIFIERS | {"abs", "amax", "amin", "leaky_relu", "max", "max_pool2d", "min", "prelu"}
 
 
 def is_softened(node: Node) -> bool:
     """Only in feature maps: a transformer's tokens gain nothing."""
     return node.name in SOFTENED and len(node.shape) >= 4 and node.varies
+
+
+def is_kinked(node: Node) -> bool:
+    """Whether its slope jumps, or turns so sharply that it is softened."""
+    return (node.name in KINKED and node.varies) or is_softened(node)
 
 
 def softened(node: Node, softness: float, /, **arguments: Any) -> Tensor:
