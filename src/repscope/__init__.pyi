@@ -13,6 +13,7 @@ from .analyses.neighbors import neighbors as neighbors
 from .analyses.optimal import optimal as optimal
 from .analyses.population import population as population
 from .analyses.tuning import tuning as tuning
+from .analyses.visualize import visualize as visualize
 from .errors import RepscopeError as RepscopeError
 from .models.loading.load import load as load
 from .models.loading.random_networks import Family as Family

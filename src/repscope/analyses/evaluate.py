@@ -11,7 +11,7 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures
-from repscope.models.graph.layers import Layer, Position, site
+from repscope.models.graph.layers import Layer, Position, first_name, site
 from repscope.models.inputs import InputMapping
 from repscope.models.model import Model, checked_model
 from repscope.presentation.natural import NaturalImages
@@ -49,13 +49,13 @@ def evaluate(
     Parameters
     ----------
     result
-        Of `optimal`, `tuning`, `diverse`, `population` or `invert`.
+        Of `optimal`, `visualize`, `tuning`, `diverse`, `population` or `invert`.
     layer, position
         By default the result's. In another layer, or with another size of input, the position
         is by default the centre.
     units
         This model's unit for each of the result's, in order. By default the one with the same id,
-        or without ids the same number. For a population, the channels to read.
+        or else class name, or else number. For a population, the channels to read.
 
     Returns
     -------
@@ -95,8 +95,11 @@ def evaluate(
     if is_population:
         measured = _of_population(result, found)
     else:
-        baseline = found["optimal"].copy(data=view(source.blank[None])[0].numpy())
-        measured = _of_units(result, found, baseline).assign(matched_unit=("unit", numbers))
+        response = found.pop(ANALYSES[result.attrs["analysis"]].centre)
+        baseline = response.copy(data=view(source.blank[None])[0].numpy())
+        measured = _of_units(result, response, found, baseline).assign(
+            matched_unit=("unit", numbers)
+        )
     before = {f"source_{name}": result[name] for name in measured if name in result}
     labels = {"model": model.name, "layer": target.name, "depth": target.depth}
     labels |= {"source_model": made["model"]["name"], "source_layer": made["layer"]}
@@ -126,6 +129,11 @@ def converted(inputs: Tensor, source: InputMapping, target: InputMapping) -> Ten
 def _matched(result: xr.Dataset, units: Units, layer: Layer) -> list[int]:
     if units is None and "unit_id" in result.coords and layer.ids:
         units = Ids(result["unit_id"].to_numpy().tolist())
+    elif units is None and "unit_name" in result.coords and layer.names:
+        # A number whose class has the same name is kept, as two classes can share one.
+        pairs = zip(result["unit"].data.tolist(), result["unit_name"].data, strict=True)
+        names = dict(enumerate(map(first_name, layer.names)))
+        units = [number if names.get(number) == name else name for number, name in pairs]
     numbers = choose_units(Numbers(result["unit"].data) if units is None else units, layer)
     if len(numbers) != result.sizes["unit"]:
         raise RepscopeError(
@@ -136,9 +144,11 @@ def _matched(result: xr.Dataset, units: Units, layer: Layer) -> list[int]:
 
 
 def _of_units(
-    result: xr.Dataset, found: dict[Any, xr.DataArray], baseline: xr.DataArray
+    result: xr.Dataset,
+    response: xr.DataArray,
+    found: dict[Any, xr.DataArray],
+    baseline: xr.DataArray,
 ) -> xr.Dataset:
-    response = found.pop("optimal")
     gain = response - baseline
     own_gain = result["response"] - result["baseline"]
     # Only the highest response is meant to drive a unit.

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from repscope.cli.groups import Group
 from repscope.errors import RepscopeError
-from repscope.presentation.settings import OPTIONS
+from repscope.presentation.settings import OF_PICTURES, OPTIONS
 
 ModelName = Annotated[
     str,
@@ -59,8 +59,9 @@ Units = Annotated[
     str | None,
     Option(
         metavar="UNITS",
-        help="Such as 3,17 or 0:16 or all; id:a7,b2 for the model's own ids; or active:16 for the "
-        "most active on --images. By default up to 32, evenly spaced.",
+        help="Such as 3,17 or 0:16 or all; zebra,goldfish for classes; id:a7,b2 for the model's "
+        "own ids; or active:16 for the most active on --images. By default up to 32, evenly "
+        "spaced.",
     ),
 ]
 Position = Annotated[
@@ -85,6 +86,7 @@ def _setting(name: str) -> tuple[Any, Any]:
 # --energy, --mask, --effort and the rest, from the fields of presentation.settings.Settings.
 SETTINGS = Group({name: _setting(name) for name in OPTIONS})
 Settings = Annotated[dict[str, Any], SETTINGS]
+PictureSettings = Annotated[dict[str, Any], Group({name: SETTINGS[name] for name in OF_PICTURES})]
 Effort = Annotated[str, Option(help=OPTIONS["effort"].help)]
 
 
@@ -92,8 +94,8 @@ def parse_settings(given: dict[str, Any]) -> dict[str, Any]:
     """The keywords for a search in Python."""
     from repscope import results
 
-    like = given["like"] and results.open(given["like"])
-    return given | {"position": parse_position(given["position"]), "like": like}
+    like = {"like": results.open(given["like"])} if given.get("like") else {}
+    return given | {"position": parse_position(given["position"])} | like
 
 
 def parse_references(text: str) -> int | str:
@@ -137,7 +139,14 @@ def parse_units(text: str | None) -> Any:
         return Ids(name.strip() for name in rest.split(","))
     if way == "active" and rest.isdecimal():
         return MostActive(int(rest))
-    return Numbers(_numbers(rest)) if way == "number" else _numbers(text)
+    if way == "number":
+        return Numbers(_numbers(rest))
+    # A class's name has a letter in it.
+    parts = [
+        [part.strip()] if re.fullmatch(r"[^:]*[^\W\d][^:]*", part) else _numbers(part)
+        for part in text.split(",")
+    ]
+    return [unit for part in parts for unit in part]
 
 
 def _numbers(text: str) -> list[int]:

@@ -1,6 +1,6 @@
 """The commands that search for stimuli, and the one that lists what they can measure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from inspect import Parameter
 from pathlib import Path
@@ -73,6 +73,16 @@ def optimal(
 
 @commands.command()
 @with_groups
+def visualize(where: Where, settings: o.PictureSettings, units: o.Units = None) -> None:
+    """Draw what each unit looks for, as PNG files and a sheet."""
+    from repscope.analyses.visualize import Visualize
+    from repscope.studies.picture_files import write_pictures
+
+    _search(Visualize, {"units": o.parse_units(units)}, settings, write=write_pictures, **where)
+
+
+@commands.command()
+@with_groups
 def tuning(where: Where, settings: o.Settings, units: o.Units = None) -> None:
     """Measure how invariant and how selective each unit is."""
     from repscope.analyses.tuning import Tuning
@@ -139,6 +149,7 @@ def _search(
     settings: dict[str, Any],
     suffix: Sequence[str] = (),
     *,
+    write: Callable[[Any, Path], None] | None = None,
     model: str,
     output: Path,
     layer: list[str] | None,
@@ -146,7 +157,10 @@ def _search(
     overwrite: bool,
     **loading: Any,
 ) -> None:
-    """Run a search on each layer, store it, and print its means."""
+    """Run a search on each layer, store it, and print its means.
+
+    `write` puts more files of a result into a folder of its own.
+    """
     from repscope.report.summaries import layer_means
     from repscope.studies.folder import Folder, result_name
     from repscope.studies.jobs import ChunkedJob, run_jobs
@@ -164,7 +178,12 @@ def _search(
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             run_jobs(jobs, folder, bar=bar).check()
-        means = layer_means([folder.read(job.name) for job in jobs])
+        found = {folder.path / job.name: folder.read(job.name) for job in jobs}
+        if write:
+            for path, result in found.items():
+                write(result, path)
+                messages.print(f"Pictures: {path}")
+        means = layer_means(found.values())
         print(means.to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
 
 

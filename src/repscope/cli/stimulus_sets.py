@@ -17,7 +17,7 @@ Result = Annotated[
     Path,
     typer.Argument(
         metavar="RESULT.nc",
-        help="Of optimal, tuning, diverse, population or invert.",
+        help="Of optimal, visualize, tuning, diverse, population or invert.",
         show_default=False,
     ),
 ]

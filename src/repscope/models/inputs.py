@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from repscope.errors import RepscopeError
+from repscope.models.ranges import displayable
 
 LUMINANCE = (0.299, 0.587, 0.114)  # ITU-R 601, as Pillow uses
 
@@ -118,10 +119,7 @@ class InputMapping:
     @property
     def displayable(self) -> NDArray[np.float32]:
         """The input values of black and of white, (2, channel)."""
-        if self.mean is not None and self.std is not None:
-            return (np.array([[0], [1]], np.float32) - self.mean) / self.std
-        limits = np.array(self.value_range or (0, 1), np.float32)
-        return np.repeat(limits[:, None], self.frame[0], axis=1)
+        return displayable(self.mean, self.std, self.value_range) + np.zeros(self.frame[0], "f4")
 
     @property
     def limits(self) -> Tensor:

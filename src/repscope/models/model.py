@@ -56,6 +56,8 @@ class Model:
         The only batch size that the model takes, if it has one that repscope does not find.
     unit_ids
         Your own id for each unit of the output, or `{layer: ids}`: whole numbers, or text.
+    class_names
+        The name of each unit of the output, by which it can be chosen. Synonyms follow commas.
     preprocess
         The model's own way from a PIL image to one input.
     readouts
@@ -78,6 +80,7 @@ class Model:
         channel_axes: Mapping[str, int] | None = None,
         batch_size: int | None = None,
         unit_ids: Iterable[Any] | Mapping[str, Iterable[Any]] | None = None,
+        class_names: Iterable[str] | None = None,
         preprocess: Callable[[Any], Tensor] | None = None,
         readouts: Mapping[str, tuple[str, FeatureMap]] | None = None,
     ) -> None:
@@ -99,6 +102,8 @@ class Model:
             self.trace, self._probed = first_pass(self.network, self.mapping, self.name, batch_size)
         self._channel_axes = dict(channel_axes or {})
         self._layers = find_layers(self.trace, self.mapping.frame[1:], self._channel_axes)
+        if class_names is not None:
+            self._name_classes(class_names)
         for readout, (source, features) in (readouts or {}).items():
             self._add_readout(readout, source, features)
         self._name_units(unit_ids if isinstance(unit_ids, Mapping) else {"output": unit_ids})
@@ -184,6 +189,17 @@ class Model:
         for name, ids in unit_ids.items():
             if ids is not None:
                 self._layers[name] = self.layer(name).with_ids(ids)
+
+    def _name_classes(self, given: Iterable[str]) -> None:
+        """In the output, and in each layer that returns the very same values."""
+        output, is_list = self.layer(), not isinstance(given, str | set | Mapping)
+        if not is_list or len(names := tuple(map(str, given))) != output.shape[0]:
+            raise RepscopeError(
+                f"class_names must list the output's {output.shape[0]} units, in order."
+            )
+        for name, layer in self._layers.items():
+            if layer.node is output.node:
+                self._layers[name] = replace(layer, names=names)
 
     def _readouts(self) -> list[tuple[str, str, Any]]:
         """Each read-out's name, the layer that it reads, and its operation."""
@@ -273,6 +289,7 @@ class Model:
             "channel_axes": self._channel_axes,
             "batch_size": self.network.batch_size,
             "unit_ids": self._unit_ids(),
+            "class_names": next((x.names for x in self._layers.values() if x.names), None),
             "preprocess": self.preprocess,
             "readouts": {
                 # On the CPU, which every worker has.

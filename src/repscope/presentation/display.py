@@ -98,7 +98,7 @@ class Displayed:
         """A few lines of the table at a time, with their 8-bit images (line, channel, y, x)."""
         result, read, display = self._result, self._site, self.display
         dimension = str(result["window"].dims[0])
-        labels = [name for name in (dimension, "unit_id", "source") if name in result]
+        labels = [name for name in (dimension, "unit_id", "unit_name", "source") if name in result]
         baseline = read(display.shown(self.blank[None]))[0]
 
         def respond(inputs: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from repscope.presentation.landscape import Presentation
 from repscope.presentation.settings import Settings
 from repscope.presentation.spaces import MaskedSpace, make_space
 from repscope.search.bounds import Bounded
+from repscope.search.limits import Limited
 from repscope.search.sphere import Sphere, unit
 
 
@@ -65,7 +66,10 @@ class FixedEnergy(Presentation):
             self.space = MaskedSpace(self.space, self.masks)
         self._energies = torch.tensor(self.energies, device=device)
         self._range = mapping.limits.to(device) if in_range else None
-        self._bounds = self._find_bounds()
+        # In pixel space the range bounds each value of a point. In another, only its stimulus.
+        is_pixel = space["name"] == "pixel"
+        self._bounds = self._find_bounds(self._room(self._range if is_pixel else None))
+        self._limits = self._room(self._range) if in_range and not is_pixel else None
 
     def __call__(self, points: Tensor, targets: Tensor) -> Tensor:
         return self.placed(self.stimuli(points, targets), targets)
@@ -109,7 +113,11 @@ class FixedEnergy(Presentation):
         return self.stimuli(self.nearest(patterns, targets), targets)
 
     def allowed(self, sphere: Sphere, targets: Tensor) -> Sphere:
-        return sphere if self._bounds is None else Bounded(sphere, *self._bounds[:, targets])
+        if self._bounds is not None:
+            sphere = Bounded(sphere, *self._bounds[:, targets])
+        if self._limits is not None:
+            sphere = Limited(sphere, self.stimuli, targets, *self._limits[:, targets].flatten(2))
+        return sphere
 
     @cached_property
     def rounded(self) -> "FixedEnergy":
@@ -123,15 +131,21 @@ class FixedEnergy(Presentation):
         places = torch.arange(self.frame.area, device=self.targets.device).view(self.frame.size)
         return torch.stack([each.inside(self.frame).of(places).flatten() for each in self.windows])
 
-    def _find_bounds(self) -> Tensor | None:
-        """The lowest and the highest (2, target, size) of each value of a point, if it has any."""
-        gains = self.space.masked(_beside(self._energies, self.blanks).expand_as(self.blanks))
-        if self._range is None and gains.all():
-            return None
-        ends = (-torch.inf, torch.inf) if self._range is None else self._range
-        low, high = (((end - self.blanks) / gains).where(gains > 0, 0).flatten(1) for end in ends)
-        if (low > 0).any() or (high < 0).any():
+    def _room(self, limits: Tensor | None) -> Tensor:
+        """The lowest and the highest (2, target, ...) of each value of a stimulus."""
+        ends = (-torch.inf, torch.inf) if limits is None else limits
+        low, high = room = torch.stack([end - self.blanks for end in ends])
+        is_open = self.space.masked(torch.ones_like(low)) > 0
+        if ((low > 0) | (high < 0))[is_open].any():
             raise RepscopeError("The model's blank lies outside its value range: set blank=.")
+        return room.where(is_open, 0)
+
+    def _find_bounds(self, around: Tensor) -> Tensor | None:
+        """The same (2, target, size) of each value of a point, if it has any."""
+        gains = self.space.masked(_beside(self._energies, self.blanks).expand_as(self.blanks))
+        if around.isinf().all():
+            return None
+        low, high = (around / gains).where(gains > 0, 0).flatten(2)
         room = torch.maximum(-low, high).norm(dim=1).cpu().numpy()
         if room.min() <= 1:
             energy = self.energies[np.argmin(room)]

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import ParamSpec, TypeVar
 
 from repscope.errors import RepscopeError, unknown
@@ -17,11 +17,13 @@ class UnknownKeyword(RepscopeError, TypeError):
     """Also the error that Python itself gives for one."""
 
 
-def with_options(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_options(
+    function: Callable[Arguments, Result], names: Collection[str] = OPTIONS
+) -> Callable[Arguments, Result]:
     """Put the options that a function does not name itself in the place of its `**options`."""
     signature = inspect.signature(function)
     *own, _ = signature.parameters.values()
-    added = {name: option for name, option in OPTIONS.items() if name not in signature.parameters}
+    added = {name: OPTIONS[name] for name in names if name not in signature.parameters}
     keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
     signature = signature.replace(
         parameters=own + [keyword(name, default=option.default) for name, option in added.items()]

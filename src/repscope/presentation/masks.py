@@ -15,7 +15,7 @@ from torch import Tensor
 from repscope.errors import RepscopeError, first_line
 from repscope.models.graph.layers import Layer
 from repscope.models.inputs import InputMapping, Window
-from repscope.presentation.selection import Ids, Numbers, choose_units
+from repscope.presentation.selection import Ids, choose_units
 from repscope.stimuli.images import read_image
 
 Mask: TypeAlias = str | os.PathLike[str] | ArrayLike | Tensor | Mapping[Any, Any] | None
@@ -31,7 +31,9 @@ class Masks:
         self._each: dict[int | None, np.ndarray]
         if isinstance(given, Mapping):
             # Keys are ids where there are any, so that no key has two readings.
-            numbers = choose_units((Ids if layer.ids else Numbers)(given), layer)
+            numbers = choose_units((Ids if layer.ids else list)(given), layer)
+            if len(numbers) < len(given):
+                raise RepscopeError("Two of the masks are for the same unit.")
             self._each = dict(zip(numbers, map(self._checked, given.values()), strict=True))
             return
         array = _array(given)

@@ -34,7 +34,7 @@ def resolve(
     )
     model, layer, like = evaluator.model, evaluator.site.layer, given.pop("like")
     _check(given, model)
-    space, energy = SPACES[given["space"] or default_space(model, given)], given["energy"]
+    space, energy = SPACES[given["space"] or default_space(model)], given["energy"]
     if like is not None:
         if given["space"] is not None or energy is not None:
             raise RepscopeError("like= sets the space and the energy: leave those two out.")
@@ -43,8 +43,6 @@ def resolve(
         energy = Energy.stored(earlier or {}, "default") or UNRESOLVED
     elif not isinstance(energy, Energy):
         energy = Energy(float(energy))
-    if given["in_range"] and space["name"] != "pixel":
-        raise RepscopeError('in_range limits each pixel, so it needs space="pixel".')
     given |= {
         "position": evaluator.site.position,
         "space": space,
@@ -58,10 +56,9 @@ def resolve(
     return Settings(**given)
 
 
-def default_space(model: Model, options: Mapping[str, Any]) -> str:
+def default_space(model: Model) -> str:
     is_normalised = model.mapping.mean is not None and model.mapping.takes_pictures
-    is_free = model.gradients and not options.get("in_range")
-    return "natural" if is_normalised and is_free else "pixel"
+    return "natural" if is_normalised and model.gradients else "pixel"
 
 
 def _check(given: Mapping[str, Any], model: Model) -> None:

@@ -1,4 +1,4 @@
-"""Which units to measure: by number, by the user's own ids, or as the most active."""
+"""Which units to measure: by number, by name, by the user's own ids, or as the most active."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -50,8 +50,17 @@ def choose_units(units: Any, layer: Layer) -> list[int]:
     if not chosen:
         raise RepscopeError("No units were chosen.")
     said = isinstance(units, Ids | Numbers)
-    by_id = isinstance(units, Ids) if said else _are_ids(chosen, layer)
-    return list(dict.fromkeys(_by_id(chosen, layer) if by_id else _by_number(chosen, layer)))
+    ids = set(map(str, layer.ids or ()))
+    are_names = [
+        not said and bool(layer.names) and isinstance(one, str) and one not in ids for one in chosen
+    ]
+    others = [one for one, is_name in zip(chosen, are_names, strict=True) if not is_name]
+    by_id = isinstance(units, Ids) if said else _are_ids(others, layer)
+    numbers = iter(_by_id(others, layer) if by_id else _by_number(others, layer))
+    pairs = zip(chosen, are_names, strict=True)
+    return list(
+        dict.fromkeys(_by_name(one, layer) if is_name else next(numbers) for one, is_name in pairs)
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -89,6 +98,23 @@ def _by_id(chosen: list[Any], layer: Layer) -> list[int]:
         if str(name) not in numbers:
             raise unknown("unit with the id", name, numbers)
     return [numbers[str(name)] for name in chosen]
+
+
+def _by_name(name: str, layer: Layer) -> int:
+    """A whole label wins over a synonym, and a first synonym over the others."""
+    labels, wanted = layer.names or (), name.strip().casefold()
+    synonyms = [[part.strip() for part in label.casefold().split(",")] for label in labels]
+    for found in (
+        [n for n, label in enumerate(labels) if label == name],
+        [n for n, each in enumerate(synonyms) if each[0] == wanted],
+        [n for n, each in enumerate(synonyms) if wanted in each],
+    ):
+        if len(found) > 1:
+            listed = ", ".join(f"{n} ({labels[n]})" for n in found)
+            raise RepscopeError(f"Several units are called {name!r}: {listed}. Give the number.")
+        if found:
+            return found[0]
+    raise unknown("unit called", name, dict.fromkeys(part for each in synonyms for part in each))
 
 
 def _by_number(chosen: list[Any], layer: Layer) -> list[int]:

@@ -61,7 +61,7 @@ class Settings:
         written_as=Path,
     )
     in_range: bool = _option(
-        "Hold every stimulus between the model's black and white. This searches pixel space.",
+        "Hold every stimulus between the model's black and white.",
         default=False,
         written_as=bool,
         comparison="refuse",
@@ -104,3 +104,4 @@ class Settings:
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)} | {
     "like": Option("A result whose space and energy to reuse, to compare the two.", written_as=Path)
 }
+OF_PICTURES = ("position", "images", "effort", "seed")  # all that `visualize` takes

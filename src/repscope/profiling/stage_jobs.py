@@ -56,7 +56,7 @@ class StageJobs:
             # The space that these models were searched in, or else the one that they should share.
             own = [stage for stage in stored if stage.model in self._jobs]
             spaces = (stage.made["space"]["name"] for stage in own + stored)
-            self._options["space"] = next(spaces, default_space(subjects[0].model, options))
+            self._options["space"] = next(spaces, default_space(subjects[0].model))
         stored = [s for s in stored if s.made["space"]["name"] == self._options.get("space")]
         count = counter(progress, len(counts) * len(subjects))
         for analysis, items in counts.items():

@@ -14,6 +14,8 @@ from .factors import retrieval as retrieval
 from .factors import shares as shares
 from .factors import unit_shares as unit_shares
 from .findings import summary as summary
+from .galleries import gallery as gallery
+from .galleries import unit_pictures as unit_pictures
 from .main_figure import figure as figure
 from .page import write_report as write_report
 from .plots import curves as curves
@@ -28,6 +30,5 @@ from .stimulus_sets import diverse_sets as diverse_sets
 from .stimulus_sets import transfer as transfer
 from .thumbnails import embeddings as embeddings
 from .thumbnails import nearest as nearest
-from .units import gallery as gallery
 from .units import paths as paths
 from .units import subspace as subspace

@@ -14,7 +14,8 @@ from repscope.results.catalogue import ANALYSES, ENDS
 
 # Besides the measures, where a result holds them.
 ARRAYS = (
-    *("unit_id", "status", "cause", "stopped", "source", "window", "energy", "evaluations"),
+    *("unit_id", "unit_name", "source"),
+    *("status", "cause", "stopped", "window", "energy", "evaluations"),
     *("angle", "invariance_curve", "selectivity_curve", "random_curve", "invariant_set_response"),
     *("transformation", "transformation_amount", "transformation_angle", "transformation_response"),
     *("explained", "explained_chance", "gain", "contrast_response"),

@@ -1,6 +1,8 @@
 """One function that shows any result."""
 
+import base64
 import io
+import logging
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -14,13 +16,14 @@ from repscope import report
 from repscope.errors import RepscopeError
 from repscope.report.notebook import Plot
 from repscope.report.style import Results, by_depth
+from repscope.report.units import chosen_units
 from repscope.results.catalogue import ANALYSES, MEASURED
 
 DPI = 150
 MOST_STACKED = 12
 
 
-def figure(results: Results, units: Sequence[int] | int | None = None) -> Figure:
+def figure(results: Results, units: Sequence[int | str] | int | str | None = None) -> Figure:
     """The main figure of a result, or of a list of them.
 
     One layer's search shows its stimuli, for `units` or the first few. Several layers or models of
@@ -36,7 +39,7 @@ def figure(results: Results, units: Sequence[int] | int | None = None) -> Figure
     # A concatenation of searches holds several layers or models.
     parts = [part for r in listed for part in (by_depth(r) if "window" in r else [r])]
     if units is not None:
-        chosen = np.atleast_1d(units).tolist()
+        chosen = np.atleast_1d(np.array(units, object)).tolist()
         return _stacked([_of_one(part, chosen) for part in parts])
     figures: list[Figure | None] = []
     if len(parts) > 1:
@@ -51,15 +54,27 @@ def figure(results: Results, units: Sequence[int] | int | None = None) -> Figure
     return _stacked([*filter(None, figures), *map(_of_one, parts)])
 
 
-def _of_one(result: xr.Dataset, units: list[int] | None = None) -> Figure:
+def as_html(result: xr.Dataset) -> str:
+    """A result's figure for a notebook, or nothing for a part of a result that has none."""
+    try:
+        png = figure(result)._repr_png_()  # type: ignore[attr-defined]
+    except Exception:  # a user's selection may lack any variable or dimension
+        logging.getLogger(__name__).debug("This dataset has no figure.", exc_info=True)
+        return ""
+    return f'<img alt="Figure" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+
+
+def _of_one(result: xr.Dataset, units: list[int | str] | None = None) -> Figure:
     if (analysis := ANALYSES.get(result.attrs["analysis"])) is None:
         raise RepscopeError(f"There is no figure for a result of {result.attrs['analysis']}.")
     draw = attrgetter(analysis.figure)(report)
     if analysis.centre == "optimal":
-        is_ok = (result["status"] == "ok") & (units is None or result["unit"].isin(units))
-        return (draw if is_ok.any() else report.gallery)(result, units)
+        chosen = chosen_units(result, units, result.sizes["unit"], only_ok=False)
+        return (draw if (chosen["status"] == "ok").any() else report.gallery)(result, units)
+    if analysis.centre == "picture":
+        return draw(result, units)
     if units is not None:
-        raise RepscopeError("units= is for results of optimal, tuning and diverse.")
+        raise RepscopeError("units= is for results of optimal, visualize, tuning and diverse.")
     drawn = draw(result)
     return _stacked(drawn) if isinstance(drawn, list) else drawn
 

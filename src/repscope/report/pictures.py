@@ -3,19 +3,23 @@
 import base64
 import io
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from PIL import Image
 
 from repscope.results import settings
-from repscope.results.stimuli import KINDS
+from repscope.results.stimuli import KINDS, departures
 
 SET_ANGLE = float(KINDS["invariant_set"])
 DIRECTIONS = 7
 # The share of the detail that a close-up holds, along each axis, and its least side.
 FOCUS, LEAST_SIDE = 0.9, 28
 LOSSLESS_SIDE = 32
+EMPTY = 243  # the grey of a place with no photograph
+VISIBLE = 0.4  # of the opacity
 
 
 def contrast_of(stimulus: np.ndarray) -> float:
@@ -33,7 +37,7 @@ def channel_gains(result: xr.Dataset) -> np.ndarray:
 
 def rgb(departure: np.ndarray, gains: np.ndarray, contrast: float) -> np.ndarray:
     """A (channel, y, x) difference from the blank as bytes (y, x, 3), with the blank mid-grey."""
-    return _as_bytes(departure * (gains / (2 * contrast)) + 0.5)
+    return as_bytes(departure * (gains / (2 * contrast)) + 0.5)
 
 
 def photograph(departure: np.ndarray, result: xr.Dataset) -> np.ndarray:
@@ -42,10 +46,32 @@ def photograph(departure: np.ndarray, result: xr.Dataset) -> np.ndarray:
     if model["mean"] is None or np.ndim(model["blank"]) != 1:
         return rgb(departure, channel_gains(result), contrast_of(departure))
     blank, mean, std = (np.reshape(model[name], (-1, 1, 1)) for name in ("blank", "mean", "std"))
-    return _as_bytes((departure + blank) * std + mean)
+    return as_bytes((departure + blank) * std + mean)
 
 
-def _as_bytes(values: np.ndarray) -> np.ndarray:
+def top_photographs(own: xr.Dataset, box: tuple[slice, slice]) -> np.ndarray | None:
+    """That box of one unit's best natural images, two by two. None that fails to drive it."""
+    if "natural_top" not in own:
+        return None
+    driving = (own["natural_response"] > own["baseline"]).data[0]
+    patches = next(departures(own, "natural_top"))[driving][:4]
+    if not (tiles := [photograph(patch[:, *box], own) for patch in patches]):
+        return None
+    tiles += [np.full_like(tiles[0], EMPTY)] * (4 - len(tiles))
+    gap = max(len(tiles[0]) // 60, 1)
+    tiles = [np.pad(x, ((0, gap), (0, gap), (0, 0)), constant_values=255) for x in tiles]
+    return np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])[:-gap, :-gap]
+
+
+def unit_label(own: xr.Dataset, longest: int = 40) -> str:
+    """One unit's number, with its id or its class's name."""
+    names = [str(own[kind].item()) for kind in ("unit_id", "unit_name") if kind in own.coords]
+    label = f"unit {own['unit'].item()}" + (f" ({', '.join(names)})" if names else "")
+    return label if len(label) <= longest else f"{label[: longest - 2]}…)"
+
+
+def as_bytes(values: np.ndarray) -> np.ndarray:
+    """(channel, y, x) from 0 to 1, as RGB."""
     levels = (255 * values + 0.5).clip(0, 255).astype(np.uint8)
     if len(levels) == 3:
         return np.stack(list(levels), axis=-1)
@@ -69,13 +95,28 @@ def focus(stimulus: np.ndarray) -> tuple[slice, slice]:
         first, last = np.searchsorted(along, np.array([1 - FOCUS, 1 + FOCUS]) / 2 * along[-1])
         spans.append((int(first), int(last) + 1))
     side = max(round(1.25 * max(stop - start for start, stop in spans)), LEAST_SIDE)
-    if side > 0.85 * min(shape):
-        return whole
-    top, left = (
-        min(max((start + stop - side) // 2, 0), size - side)
-        for (start, stop), size in zip(spans, shape, strict=True)
+    return whole if side > 0.85 * min(shape) else _square(spans, side, shape)
+
+
+def visible_part(opacity: np.ndarray) -> tuple[slice, slice]:
+    """The square around where a picture is opaque enough to see. It holds none of the padding."""
+    if not opacity.any():
+        return slice(None), slice(None)
+    lines = [opacity.max(1), opacity.max(0)]
+    sizes = [int(np.flatnonzero(line)[-1]) + 1 for line in lines]
+    spans = [np.flatnonzero(line >= VISIBLE * line.max())[[0, -1]] + [0, 1] for line in lines]
+    return _square(spans, max(stop - start for start, stop in spans), sizes)
+
+
+def _square(spans: Sequence[Any], side: int, sizes: Sequence[int]) -> tuple[slice, slice]:
+    """A square around the middle of two spans, as far as it fits in the sizes."""
+    down, across = (
+        slice(
+            first := max(min((start + stop - side) // 2, size - side), 0), min(first + side, size)
+        )
+        for (start, stop), size in zip(spans, sizes, strict=True)
     )
-    return slice(top, top + side), slice(left, left + side)
+    return down, across
 
 
 def change_from(centre: np.ndarray, stimulus: np.ndarray, angle: float = SET_ANGLE) -> np.ndarray:

@@ -16,8 +16,6 @@ from repscope.report.style import CONTROL, TRANSFORMATION_STYLES, new_figure, st
 from repscope.report.units import chosen_units
 from repscope.results.stimuli import departures
 
-PATCHES = 4
-
 
 @styled
 def portraits(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
@@ -49,22 +47,13 @@ def portraits(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
 
 def _stimuli(panels: dict[str, Axes], own: xr.Dataset) -> None:
     (optimum,) = departures(own, "optimal")
-    box = (..., *pictures.focus(optimum))
-    name = f" ({own['unit_id'].item()})" if "unit_id" in own.coords else ""
-    size, whole = (
-        " \N{MULTIPLICATION SIGN} ".join(map(str, x.shape[1:])) for x in (optimum[box], optimum)
-    )
-    views = {"optimal": (picture(optimum[box], own), f"unit {own['unit'].item()}{name}")}
-    if "natural_top" in panels:
-        patches = next(departures(own, "natural_top"))[:PATCHES]
-        tiles = [pictures.photograph(x[box], own) for x in patches if np.isfinite(x).all()]
-        if tiles:
-            tiles += [np.full_like(tiles[0], 255)] * (PATCHES - len(tiles))
-            tiles = [np.pad(x, ((1, 1), (1, 1), (0, 0)), constant_values=255) for x in tiles]
-            sheet = np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
-            views["natural_top"] = (sheet, "best natural patches")
-        else:
-            panels["natural_top"].set_axis_off()
+    part = optimum[:, *(box := pictures.focus(optimum))]
+    size, whole = (" \N{MULTIPLICATION SIGN} ".join(map(str, x.shape[1:])) for x in (part, optimum))
+    views = {"optimal": (picture(part, own), pictures.unit_label(own, 28))}
+    if (photographs := pictures.top_photographs(own, box)) is not None:
+        views["natural_top"] = (photographs, "best natural patches")
+    elif "natural_top" in panels:
+        panels["natural_top"].set_axis_off()
     for variable, (image, title) in views.items():
         panels[variable].imshow(image, aspect="auto")
         shape = float(np.clip(image.shape[0] / image.shape[1], 0.2, 5))

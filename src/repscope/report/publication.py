@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 from matplotlib.figure import Figure
 
-from repscope.report import factors, plots, populations, portrait, thumbnails, units
+from repscope.report import factors, galleries, plots, populations, portrait, thumbnails, units
 
 Named = Iterator[tuple[Figure, str]]
 
@@ -17,7 +17,7 @@ def of_layer(result: xr.Dataset) -> Named:
         if "invariant_set" in result:
             yield populations.directions(result), f"Directions of {name}"
         return
-    yield units.gallery(result), f"Optimal stimuli of {name}, {analysis}"
+    yield galleries.gallery(result), f"Optimal stimuli of {name}, {analysis}"
     if analysis == "tuning" and (result["status"] == "ok").any():
         yield portrait.portraits(result), f"Units of {name}"
         if "invariant_path" in result:

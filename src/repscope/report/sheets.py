@@ -34,7 +34,7 @@ class Sheet:
         cell: float = CELL,
     ) -> None:
         """`left` and `top` are margins for labels, in cells of `cell` inches."""
-        self._pitch = 1.2 if captions else 1.0
+        self._pitch = 1 + 0.19 / cell if captions else 1.0
         self._size = (columns + left, rows * self._pitch + top)
         self.figure: Figure = Plot(figsize=(cell * self._size[0], cell * self._size[1]))
         self._axes = self.figure.add_axes((0, 0, 1, 1))
@@ -59,7 +59,10 @@ class Sheet:
             colour = RESPONSE_COLOURS.to_rgba(np.array(response))
             self._axes.add_patch(Rectangle((left, top), width, height, fill=False, ec=colour, lw=3))
         if caption:
-            self.text(row * self._pitch + 1.05, column + 0.5, caption, size=7.5)
+            self.caption(row, column + 0.5, caption)
+
+    def caption(self, row: int, x: float, text: str) -> None:
+        self.text((row + 0.5) * self._pitch + 0.43, x, text, size=7.5)
 
     def label_row(self, row: int, text: str) -> None:
         self.text(row * self._pitch + 0.5, -0.06, text, ha="right")

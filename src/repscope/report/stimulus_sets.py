@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import CONTROL, INVARIANT, SELECTIVE, by_depth, new_figure, styled
-from repscope.report.units import chosen_units
+from repscope.report.units import chosen_units, row_label
 from repscope.results.stimuli import departures
 
 MOST_MEMBERS = 12
@@ -34,12 +34,10 @@ def diverse_sets(result: xr.Dataset, units: Sequence[int] | None = None) -> Figu
     result = chosen_units(result, units, 8, "diverse_set").isel(sample=slice(MOST_MEMBERS))
     sheet = Sheet(result.sizes["unit"], result.sizes["sample"] + 1.2, 1, 0.25, captions=True)
     sheet.label_columns(["optimal"])
-    is_named = "unit_id" in result.coords
     rows = zip(departures(result, "optimal"), departures(result, "diverse_set"), strict=True)
     for row, (optimum, members) in enumerate(rows):
         own, contrast = result.isel(unit=row), contrast_of(optimum)
-        label = str(own["unit_id"].item())[-14:] if is_named else f"unit {own['unit'].item()}"
-        sheet.label_row(row, label)
+        sheet.label_row(row, row_label(result, row))
         sheet.show(row, 0, picture(optimum, result))
         for index, member in enumerate(members):
             kept, angle = (own[f"diverse_set_{name}"].data[index] for name in ("response", "angle"))

@@ -13,7 +13,7 @@ def layer_means(results: Results) -> pd.DataFrame:
     for result in by_depth(results):
         items = table(result)
         names = [*ANALYSES[result.attrs["analysis"]].measures] or ["response", "natural_max"]
-        names = [name for name in (*names, "mismatch", "diversity") if name in items]
+        names = [name for name in (*names, "mismatch", "diversity", "steadiness") if name in items]
         counts = items["status"].value_counts().to_dict()
         means = items.loc[items["status"] == "ok", names].mean().to_dict()
         goal = settings(result).get("goal", "max")

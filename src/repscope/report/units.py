@@ -1,6 +1,7 @@
 """Pictures of units' stimuli."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
-from repscope.report.pictures import DIRECTIONS, main_directions
+from repscope.report.pictures import DIRECTIONS, main_directions, unit_label
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
 from repscope.results.stimuli import departures
@@ -16,7 +17,7 @@ from repscope.results.stimuli import departures
 
 def chosen_units(
     result: xr.Dataset,
-    units: Sequence[int] | None,
+    units: Sequence[int | str] | None,
     most: int,
     *variables: str,
     only_ok: bool = True,
@@ -24,8 +25,11 @@ def chosen_units(
     """The named units, or the first few."""
     (result,) = by_depth(result, *variables)
     if units is not None:
+        if "unit_name" in result.coords:
+            named = dict(zip(result["unit_name"].data, result["unit"].data.tolist(), strict=True))
+            units = [named.get(unit, unit) for unit in units]
         if missing := set(units) - set(result["unit"].to_numpy().tolist()):
-            raise RepscopeError(f"This result has no unit {min(missing)}.")
+            raise RepscopeError(f"This result has no unit {min(missing, key=str)}.")
         result = result.sel(unit=list(units))
     rows = np.flatnonzero((result["status"] == "ok") | (not only_ok))
     if not len(rows):
@@ -33,28 +37,13 @@ def chosen_units(
     return result.isel(unit=rows[:most] if units is None else rows)
 
 
+def row_label(result: xr.Dataset, row: int) -> str:
+    """In lines short enough for a sheet's margin."""
+    return textwrap.fill(unit_label(result.isel(unit=row)), 10)
+
+
 def angle_labels(angles: np.ndarray) -> list[str]:
     return [f"{angle / math.pi:.3g}π" for angle in angles]
-
-
-@styled
-def gallery(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
-    """The optimal stimuli of `units`, by default the first 64, each at full contrast."""
-    result = chosen_units(result, units, 64, "optimal", only_ok=False)
-    count = result.sizes["unit"]
-    # A large field needs room, or what it shows cannot be made out.
-    across, cell = (4, 2.2) if result.sizes["x"] > 128 else (8, 1.1)
-    sheet = Sheet(math.ceil(count / across), min(count, across), captions=True, cell=cell)
-    rows = zip(
-        departures(result, "optimal"), result["unit"].data, result["status"].data, strict=True
-    )
-    for index, (stimulus, unit, status) in enumerate(rows):
-        # What a silent unit's search ended on means nothing.
-        image = picture(stimulus * (status != "silent"), result)
-        sheet.show(
-            *divmod(index, across), image, f"{unit}" if status == "ok" else f"{unit} {status}"
-        )
-    return sheet.figure
 
 
 @styled
@@ -62,13 +51,13 @@ def paths(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
     """Both paths of `units`, by default the first 8, leaving the optimum in the middle."""
     result = chosen_units(result, units, 8, "invariant_path")
     count, middle = result.sizes["unit"], result.sizes["angle"]
-    sheet = Sheet(count, 2 * middle + 1.9, left=0.65, top=0.5)
+    sheet = Sheet(count, 2 * middle + 1.9, left=0.8, top=0.5)
     labels = angle_labels(result["angle"].data)
     sheet.label_columns([*labels[::-1], "optimal", *labels])
     contrasts = []
     for row, optimum in enumerate(departures(result, "optimal")):
         contrasts.append(contrast_of(optimum))
-        sheet.label_row(row, f"unit {result['unit'].data[row]}")
+        sheet.label_row(row, row_label(result, row))
         sheet.show(row, middle, picture(optimum, result), response=1)
     sides = (
         ("invariant_path", "invariance_curve", 1, "invariant path →", INVARIANT),
@@ -95,11 +84,11 @@ def subspace(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
     Each is captioned with its share of the squared distance from the optimum's line.
     """
     result = chosen_units(result, units, 8, "invariant_set")
-    sheet = Sheet(result.sizes["unit"], DIRECTIONS + 1, left=0.65, top=0.25, captions=True)
+    sheet = Sheet(result.sizes["unit"], DIRECTIONS + 1, left=0.8, top=0.25, captions=True)
     sheet.label_columns(["optimal", *(f"direction {n + 1}" for n in range(DIRECTIONS))])
     rows = zip(departures(result, "optimal"), departures(result, "invariant_set"), strict=True)
     for row, (optimum, stimuli) in enumerate(rows):
-        sheet.label_row(row, f"unit {result['unit'].data[row]}")
+        sheet.label_row(row, row_label(result, row))
         sheet.show(row, 0, picture(optimum, result))
         for rank, (direction, share) in enumerate(main_directions(optimum, stimuli), 1):
             sheet.show(row, rank, picture(direction, result), f"{share:.0%}")

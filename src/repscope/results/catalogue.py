@@ -55,13 +55,15 @@ _OF_UNITS = {
         "How many spatial frequencies the optimal stimulus needs: "
         "near 0 for a grating, 0.89 for white noise.",
         {"white noise": 0.89, "grating": 0},
+        drift=(-0.4, 0.4),
+        slack=0.026,  # another peak has another
     ),
     "invariance": Measure(
         "How far the best path stays above the cosine: "
         "0 for a linear unit, 1 if it loses no response.",
         {"linear unit": 0, "no loss": 1},
         (-3, 1),
-        (-0.1, 0.5),
+        (-0.05, 0.3),
     ),
     "selectivity": Measure(
         "How far the worst path falls below the cosine: "
@@ -76,12 +78,15 @@ _OF_UNITS = {
         {"linear unit": math.pi / 3, "lost at once": 0},
         (0, math.pi / 2),
         (-0.6, 0.25),
+        0.007,
     ),
-    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, drift=(-0.9, 0.3)),
+    "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, drift=(-0.65, 0.3), slack=0.006),
     "explanation_power": Measure(
         "How closely the nearest 1% of natural patches match the optimal stimulus: "
         "a cosine, from 0 to 1.",
         {"no match": 0, "same": 1},
+        drift=(-0.5, 0.5),
+        slack=0.05,
     ),
 }
 _UNEXPLAINED = Measure(
@@ -110,6 +115,7 @@ _OF_POPULATIONS = {
         "SSIM, 1 for a perfect copy.",
         {"perfect copy": 1, "unlike": 0},
         (-1, 1),
+        slack=0.012,
     ),
     "invariance": Measure(
         "How little the responses need change as the image does: 1 if they need not change at all.",
@@ -155,6 +161,7 @@ ANALYSES = {
         headline=("selectivity", "invariance"),
     ),
     "optimal": Analysis("Optimal stimuli", "gallery", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
+    "visualize": Analysis("Pictures", "unit_pictures", _UNIT, _SEARCH, "picture"),
     "diverse": Analysis("Diverse sets", "diverse_sets", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
     "population": Analysis(
         "Populations", "inversions", _REFERENCE, _SEARCH, "stimulus", _OF_POPULATIONS,

@@ -9,6 +9,7 @@ from pathlib import Path
 import xarray as xr
 
 from repscope.errors import RepscopeError, first_line
+from repscope.results.dataset import as_result
 from repscope.results.provenance import FORMAT_VERSION, settings
 
 
@@ -79,7 +80,7 @@ def _read(path: str | os.PathLike[str], unread: list[str]) -> xr.Dataset:
     for name, variable in list(result.variables.items()):
         if variable.dtype.kind == "U":
             result[name] = variable.to_base_variable().astype(object)
-    return result.drop_encoding()
+    return as_result(result.drop_encoding())
 
 
 def _check_format(result: xr.Dataset, path: str | os.PathLike[str]) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import xarray as xr
 
 from repscope.errors import RepscopeError
+from repscope.results.dataset import as_result
 
 FORMAT_VERSION = 1
 LIBRARIES = ("repscope", "torch", "timm", "numpy", "scipy", "xarray")
@@ -30,7 +31,7 @@ def as_json(settings: Mapping[str, Any]) -> str:
 
 def stamp(dataset: xr.Dataset, analysis: str, settings: Mapping[str, Any]) -> xr.Dataset:
     """Mark a dataset as a result of `analysis`, made with `settings`."""
-    return dataset.assign_attrs(
+    return as_result(dataset).assign_attrs(
         analysis=analysis,
         format_version=FORMAT_VERSION,
         # One JSON string, as netCDF attributes cannot hold None, booleans or nesting.

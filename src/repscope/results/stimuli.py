@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from repscope.errors import RepscopeError, unknown
+from repscope.models.ranges import displayable
 from repscope.results.catalogue import SEARCHES
 from repscope.results.provenance import settings
 
@@ -15,6 +16,7 @@ from repscope.results.provenance import settings
 KINDS: dict[str, float | str] = {
     "optimal": 0.0,
     "stimulus": 0.0,
+    "picture": math.nan,
     "invariant_path": "angle",
     "selective_path": "angle",
     "invariant_set": 0.1 * math.pi,
@@ -25,10 +27,19 @@ KINDS: dict[str, float | str] = {
 }
 
 
+def input_values(result: xr.Dataset, variable: str) -> np.ndarray:
+    """Stimuli as the model takes them. Only a `picture` is stored otherwise, from 0 to 1."""
+    if variable != "picture":
+        return result[variable].to_numpy()
+    model = settings(result)["model"]
+    black, white = displayable(model["mean"], model["std"], model["value_range"])[..., None, None]
+    return black + (white - black) * result[variable].to_numpy()
+
+
 def departures(result: xr.Dataset, variable: str) -> Iterator[np.ndarray]:
     """Each unit's or reference's stimuli, cut to its window, as differences from the blank."""
     blank = np.asarray(settings(result)["model"]["blank"], np.float32)
-    rows = zip(result[variable].to_numpy(), result["window"].to_numpy().astype(int), strict=True)
+    rows = zip(input_values(result, variable), result["window"].to_numpy().astype(int), strict=True)
     for stimuli, (top, left, height, width) in rows:
         behind = (
             blank[:, None, None]
@@ -71,7 +82,7 @@ def listing(result: xr.Dataset, kinds: Iterable[str] | str | None = None) -> pd.
 def frames(result: xr.Dataset, lines: pd.DataFrame, blank: np.ndarray) -> np.ndarray:
     """Some lines of a `listing`, each at its window in a `blank` input (channel, y, x)."""
     inputs, windows = np.repeat(blank[None], len(lines), 0), result["window"].to_numpy().astype(int)
-    arrays = {kind: result[kind].to_numpy() for kind in set(lines["kind"])}
+    arrays = {kind: input_values(result, kind) for kind in set(lines["kind"])}
     for frame, row, kind, index in zip(
         inputs, lines["row"], lines["kind"], lines["index"], strict=True
     ):

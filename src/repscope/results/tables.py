@@ -28,7 +28,8 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     order = [name for name in (*labels, *rows) if name in result.dims]
     narrow = result.drop_dims(set(result.dims) - set(order))
     frame = narrow.to_dataframe(dim_order=order).reset_index()
-    return frame[[*labels, *rows, *frame.columns.drop([*labels, *rows])]]
+    first = [*labels, *rows, *(["unit_name"] if "unit_name" in frame else [])]
+    return frame[[*first, *frame.columns.drop(first)]]
 
 
 def layers_of(result: xr.Dataset) -> Iterator[xr.Dataset]:
@@ -36,7 +37,7 @@ def layers_of(result: xr.Dataset) -> Iterator[xr.Dataset]:
     if axes := [axis for axis in ("model", "layer") if axis in result.dims]:
         for index in range(result.sizes[axes[0]]):
             yield from layers_of(result.isel({axes[0]: index}))
-    elif "energy" not in result or (held := result["energy"].notnull()).all():
+    elif "window" not in result or (held := result["window"].notnull().all("edge")).all():
         yield result
     elif held.any():  # only then, as it copies all the others
         yield result.isel({held.dims[0]: held.to_numpy()})

@@ -11,7 +11,7 @@ from torch import Tensor
 from repscope.search.effort import Effort
 from repscope.search.found import Climbed, Found, best, better_of, leading
 from repscope.search.problem import LARGE, NEGLIGIBLE, Problem, Task, entered
-from repscope.search.runs import NEAR, run
+from repscope.search.runs import NEAR, Schedule, run
 from repscope.search.sphere import Ring, Sphere
 
 GROWTH = 4  # from one run's steps to the next's
@@ -148,8 +148,8 @@ class _Climb:
             is_early = self.task is Task.HIGH_PATH and index < len(plan.lengths) - 1
             if _is_around_peak(problem, self.task) and not is_early:
                 peaks = self.at_centre[rows]
-        own = (plan.lengths[index], stride, plan.softness, peaks)
-        ends = run(problem, sphere, starts, targets, *own)
+        schedule = Schedule(plan.lengths[index], stride, plan.softness)
+        ends = run(problem, sphere, starts, targets, schedule, peaks)
         return Found(ends, problem.value(sphere.point(ends), targets))
 
     def with_retries(self, starts: Found) -> Climbed:

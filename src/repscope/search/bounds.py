@@ -21,6 +21,15 @@ class NoRoom(RepscopeError):
     """No point of a sphere or ring lies inside the box."""
 
 
+def no_room(whole: Sphere) -> NoRoom:
+    angle = isinstance(whole, Ring) and float(torch.as_tensor(whole.angle).max())
+    where = f" at {angle / math.pi:.3g} pi from the optimum" if angle else ""
+    return NoRoom(
+        f"No stimulus of this energy was found inside the value range{where}. Lower the "
+        "energy, or give the model a blank nearer the middle of its range."
+    )
+
+
 @dataclass(frozen=True)
 class Bounded(Sphere):
     """The part of `whole` between `low` and `high`, which are (row, size) and hold zero."""
@@ -48,13 +57,7 @@ class Bounded(Sphere):
             other, other_fits = self._nearest(unit(vector) + lean * unit(corner))
             direction, fits = torch.where(fits, direction, other), fits | other_fits
         if not fits.all():
-            ring = self.whole if isinstance(self.whole, Ring) else None
-            angle = ring and float(torch.as_tensor(ring.angle).max())
-            where = f" at {angle / math.pi:.3g} pi from the optimum" if angle else ""
-            raise NoRoom(
-                f"No stimulus of this energy was found inside the value range{where}. Lower the "
-                "energy, or give the model a blank nearer the middle of its range."
-            )
+            raise no_room(self.whole)
         return direction
 
     def enter(self, direction: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ to leave a poor peak, and the last settle on a ridge, where a line search would 
 of the gradient falls with them.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -20,14 +22,22 @@ NEAR = 0.01  # a climb to zero ends this near it
 STEPS_A_REVIEW = {"cpu": 1, "accelerator": 8}
 
 
+class Schedule(NamedTuple):
+    steps: int
+    stride: float  # of the first step, in radians
+    softness: float
+    last_softness: float = 0.0
+
+
 def run(
-    problem: Problem, whole: Sphere, starts: Tensor, targets: Tensor, steps: int, first: float,
-    softness: float, peaks: Tensor | None = None,
+    problem: Problem, whole: Sphere, starts: Tensor, targets: Tensor, schedule: Schedule,
+    peaks: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
-    """Where each row ends. The `first` step is that many radians long, and has the `softness`.
+    """Where each row ends.
 
     With the values of nearby `peaks`, steps are shorter where the slope says that those are near.
     """
+    steps, first, softest, hardest = schedule
     period, due = STEPS_A_REVIEW["cpu" if starts.is_cpu else "accelerator"], 0
     ends, rows = starts.clone(), torch.arange(len(starts), device=starts.device)
     sphere, here, velocity = whole, starts, torch.zeros_like(starts)
@@ -35,8 +45,9 @@ def run(
     for step in range(steps):
         left = 1 - step / steps
         share = left**DECAY * min(10 * left, 1)  # the last tenth falls faster, to settle
-        guide = problem.guides[softness * share < ROUGH]
-        slope = guide.slope(sphere.point(here), targets, softness * share, wake=step == due)
+        softness = hardest + share * (softest - hardest)
+        guide = problem.guides[softness < ROUGH]
+        slope = guide.slope(sphere.point(here), targets, softness, wake=step == due)
         size, uphill = length(slope.gradient), sphere.tangent(here, slope.gradient)
         steepness, values = length(uphill), slope.values[:, None]
         velocity = sphere.tangent(here, _deflected(uphill.div_(steepness + 1e-30), velocity))

@@ -15,7 +15,7 @@ from repscope.models.model import Model
 from repscope.presentation.display import Displayed
 from repscope.progress import Progress
 from repscope.results.provenance import as_json
-from repscope.studies.folder import Folder, result_name
+from repscope.studies.folder import Folder, unit_file_name
 
 TABLE, SCALE, BLANK, IMAGES = "stimuli.csv", "display.json", "blank.png", "stimuli"
 
@@ -88,13 +88,8 @@ def export(
 
 
 def _name(line: dict) -> str:
-    """Led by the number, as two ids can give one file name."""
-    dimension = "unit" if "unit" in line else "reference"
-    parts = [f"{dimension}{line[dimension]:04d}"]
-    parts += [f"id{line['unit_id']}"[:50]] if "unit_id" in line else []
-    parts += [line["kind"]]
-    parts += [] if line["kind"] in ("optimal", "stimulus") else [f"{line['index']:02d}"]
-    return f"{IMAGES}/{result_name(*parts)}.png"
+    index = [] if line["kind"] in ("optimal", "picture", "stimulus") else [f"{line['index']:02d}"]
+    return f"{IMAGES}/{unit_file_name(line, line['kind'], *index)}.png"
 
 
 def _save(levels: Tensor, file: Path) -> None:

@@ -36,6 +36,15 @@ def result_name(*parts: str) -> str:
     return name.decode(errors="ignore")
 
 
+def unit_file_name(row: Mapping[Any, Any], *parts: str) -> str:
+    """The same for a table's unit or reference. Its number leads, as two ids can give one name."""
+    dimension = "unit" if "unit" in row else "reference"
+    labels = [f"{dimension}{row[dimension]:04d}"]
+    labels += [f"id{row['unit_id']}"[:50]] if "unit_id" in row else []
+    labels += [row["unit_name"][:50]] if "unit_name" in row else []
+    return result_name(*labels, *parts)
+
+
 class Folder:
     """Holds each result as NAME.nc, with its table as NAME.csv."""
 

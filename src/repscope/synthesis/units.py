@@ -42,10 +42,8 @@ class UnitSynthesis(Synthesis):
         return Workload(1)
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
-        if not (ids := self.evaluator.site.layer.ids):
-            return {}
-        kind = object if isinstance(ids[0], str) else np.int64
-        return {"unit_id": ("unit", np.array([ids[item] for item in items], kind))}
+        labels = self.evaluator.site.layer.labels(items)
+        return {name: ("unit", values) for name, values in labels.items()}
 
 
 class UnitResponses:
@@ -98,7 +96,12 @@ class UnitResponses:
     def variables(
         self, points: Tensor, responses: Tensor, awake: Tensor | None = None
     ) -> Variables:
-        """Those that describe each unit's optimum. By default a unit is `awake` if it is driven."""
+        """Those that describe each unit's optimum."""
+        optima: Variables = {"optimal": (IMAGE, self._batch.presentation.inputs(points))}
+        return optima | self.summary(points, responses, awake) | {"stopped": ((), self._stopped)}
+
+    def summary(self, points: Tensor, responses: Tensor, awake: Tensor | None = None) -> Variables:
+        """Responses beside natural images'. By default a unit is `awake` if it is driven."""
         natural, baseline = self.natural, self.baseline
         driven = self.exceeds(responses - baseline, points)
         natural_max = natural.responses[:, 0] if natural else responses * torch.nan
@@ -107,14 +110,12 @@ class UnitResponses:
         ratio = ((responses - baseline) / (natural_max - baseline)).where(compares, torch.nan)
         status = statuses(driven if awake is None else awake, "silent")
         variables: Variables = {
-            "optimal": (IMAGE, self._batch.presentation.inputs(points)),
             "response": ((), responses),
             "baseline": ((), baseline),
             "natural_max": ((), natural_max),
             "natural_ratio": ((), ratio),
             "status": ((), np.where(self._causes == "", status, "unconverged")),
             "cause": ((), self._causes),
-            "stopped": ((), self._stopped),
         }
         if natural:
             variables["natural_response"] = (("rank",), natural.responses)

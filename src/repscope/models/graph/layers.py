@@ -33,6 +33,7 @@ class Layer:
     axes: tuple[int, ...]  # of the returned tensor: batch, channel, then the rest
     node: Node = field(repr=False)
     ids: tuple[int, ...] | tuple[str, ...] | None = field(default=None, repr=False)  # the user's
+    names: tuple[str, ...] | None = field(default=None, repr=False)  # of classes, which may repeat
     source: "Layer | None" = field(default=None, repr=False)  # the layer that a read-out reads
 
     @property
@@ -45,6 +46,17 @@ class Layer:
         if len(self.shape) == 1:
             return returned.movedim(self.axes[0], 0).reshape(-1, self.shape[0])
         return returned.permute(self.axes)
+
+    def labels(self, units: Sequence[int]) -> dict[str, np.ndarray]:
+        """The `unit_id` and the `unit_name` of some units, where they have them."""
+        both = {"unit_id": self.ids, "unit_name": self.names and [*map(first_name, self.names)]}
+        return {
+            kind: np.array(
+                [each[n] for n in units], object if isinstance(each[0], str) else np.int64
+            )
+            for kind, each in both.items()
+            if each
+        }
 
     def with_ids(self, ids: Any) -> "Layer":
         """The layer with the user's own name for each unit: all whole numbers, or all text."""
@@ -66,6 +78,11 @@ class Layer:
         if count > 1:
             raise RepscopeError(f"unit_ids must differ, and {commonest!r} comes {count} times.")
         return replace(self, ids=tuple(named))
+
+
+def first_name(names: str) -> str:
+    """ImageNet's labels list a class's synonyms, with commas between them."""
+    return names.partition(",")[0].strip()
 
 
 @dataclass(frozen=True)

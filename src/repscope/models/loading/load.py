@@ -93,9 +93,10 @@ def _from_timm(name: str, published: bool, shape: tuple[int, ...] | None) -> Bui
     repository = (config.hf_hub_id or "").partition("@")[0] if config and published else None
     module = fetched(name, lambda: timm.create_model(name, published, **size), repository)
     data = timm.data.resolve_model_data_config(module)
-    return module, _takes(
-        preprocessing.of_timm(data), data["mean"], data["std"], data["input_size"][0]
-    )
+    takes = _takes(preprocessing.of_timm(data), data["mean"], data["std"], data["input_size"][0])
+    if published and (subset := timm.data.infer_imagenet_subset(module)):
+        takes["class_names"] = timm.data.ImageNetInfo(subset).label_descriptions()
+    return module, takes
 
 
 def _from_torchvision(name: str, published: bool, shape: tuple[int, ...] | None) -> Built:
@@ -114,7 +115,10 @@ def _from_torchvision(name: str, published: bool, shape: tuple[int, ...] | None)
     transforms = weights.transforms()
     if not hasattr(transforms, "mean"):
         raise RepscopeError(f"torchvision's {name} does not take a batch of images.")
-    return module, _takes(preprocessing.of_torchvision(transforms), transforms.mean, transforms.std)
+    takes = _takes(preprocessing.of_torchvision(transforms), transforms.mean, transforms.std)
+    if published and name in models.list_models(models):
+        takes["class_names"] = weights.meta["categories"]
+    return module, takes
 
 
 def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None) -> Built:
@@ -137,6 +141,8 @@ def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None
     normalises = getattr(processor, "do_normalize", False)
     mean, std = (processor.image_mean, processor.image_std) if normalises else (0.0, 1.0)
     takes = _takes(preprocessing.of_hugging_face(processor), mean, std)
+    if published and "ForImageClassification" in type(module).__name__:
+        takes["class_names"] = [name for _, name in sorted(module.config.id2label.items())]
     return getattr(module, "vision_model", module), takes
 
 

@@ -55,7 +55,7 @@ function explorer(root) {
   const model = menu("Model", pickModel), stage = menu("Layer", pickLayer, true);
   const key = menu("Sort by", () => { direction.index = key.index ? 0 : 1; sort(); }), direction = menu("Order", sort);
   const find = html("input", { type: "search", size: 8, input: () => {
-    const wanted = find.value.trim(), names = layer.arrays.unit_id ?? layer.arrays.source;
+    const wanted = find.value.trim(), names = labelsOf(layer);
     const row = order.find((one) => String(layer.numbers[one]) === wanted) ?? order.find((one) => String(names?.[one]) === wanted);
     find.setAttribute("aria-invalid", wanted !== "" && !known(row));
     if (known(row)) choose(row);

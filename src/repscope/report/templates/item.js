@@ -10,8 +10,10 @@ const STATUS = {
   unmatched: "Its inversions did not match its responses, so they say nothing of the layer. Summaries leave it out: try more effort.",
 };
 
+const labelsOf = ({ arrays }) => arrays.unit_id ?? arrays.unit_name ?? arrays.source;
+
 function itemName(layer, row) {
-  const label = layer.arrays.unit_id?.[row] ?? layer.arrays.source?.[row];
+  const label = labelsOf(layer)?.[row];
   return `${layer.numbers[row]}${known(label) ? ` (${label})` : ""}`;
 }
 
