@@ -1,6 +1,6 @@
 """Run the benchmarks one after another, and print their tables. All of them take about three hours.
 
-    pip install laminr ipython plenoptic
+    pip install laminr ipython plenoptic horama
     python benchmarks/run.py [NAME ...]
 
 Each script's first lines give its method and its own options. Leave the machine idle.
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "search": [],
     "optima": [],
     "convergence": [],
+    "pictures": [],
     "nouns": [],
     "factors": [],
     "factors-float32": ["--float32"],

@@ -99,6 +99,16 @@ def inversions(folder):
         folder.write(f"optimal-{goal}", found)
 
 
+def pictures(folder):
+    module, arguments = network().arguments()
+    model = rs.Model(module, **arguments | {"class_names": ["cat", "dog, hound", "eel"]})
+    search = SEARCH | {"images": inputs()}
+    folder.write("visualize", drawn := rs.visualize(model, units=["hound", 0], **search))
+    folder.write("evaluate", rs.evaluate(drawn, model))
+    folder.write("tuning", rs.tuning(model, units="eel", in_range=True, keep="optimal", **search))
+    folder.write("factors", rs.factors(model, design(), ["2", "output"]))
+
+
 def checkpoints(folder):
     small = {"units": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
     scenes = {"design": design(), "identity": "style", "normalize": True}
@@ -129,7 +139,10 @@ def aubry_russell(folder):
     write_summary(folder)
 
 
-MAKERS = (units, scenes, neurons, inversions, checkpoints, performance, tsai_cox, aubry_russell)
+MAKERS = (
+    *(units, scenes, neurons, inversions, pictures),
+    *(checkpoints, performance, tsai_cox, aubry_russell),
+)
 KINDS = {make.__name__: make for make in MAKERS}
 
 

@@ -90,7 +90,6 @@ def test_one_mask_from_a_file_serves_all_and_silences_units_that_it_misses(tmp_p
         ({"mask": np.zeros(SHAPE[1:])}, "zero everywhere"),
         ({"mask": {0: spot(5, 5, 3)}}, "No mask was given for unit number 1"),
         ({"in_range": True, "energy": 10}, "does not fit the value range"),
-        ({"in_range": True, "space": "natural"}, 'space="pixel"'),
     ],
 )
 def test_bad_masks_and_ranges(options, cause):

@@ -14,6 +14,7 @@ from repscope.models.inputs import Window
 from repscope.models.model import Model
 from repscope.presentation.energy import Energy
 from repscope.presentation.keywords import with_options
+from repscope.presentation.landscape import Landscape
 from repscope.presentation.selection import Units
 from repscope.presentation.settings import OF_PICTURES
 from repscope.presentation.spaces import SPACES
@@ -28,6 +29,9 @@ from repscope.synthesis.units import UnitResponses, UnitSynthesis
 STEPS = 2 / 3  # of the effort's
 # The gradient stays soft to the end. An exact one adds detail that only this network can see.
 STRIDE, SOFTNESS = 0.5, 1.2
+# Views can average a fine pattern away. So a picture that gains less than this share of what the
+# best photograph does is drawn again, in views that move it less.
+WEAK, REACHES = 0.5, (1, 0.3, 0.05)
 PROBES = 4  # gradients that show where in its field a unit looks
 
 
@@ -94,20 +98,35 @@ class Visualize(UnitSynthesis):
             landscape.guides[0].slope(starts, targets, SOFTNESS)
         views.recentre()
 
-        def climb(rows: slice) -> Tensor:
-            return run(landscape, Sphere(), starts[rows], targets[rows], self._schedule)
+        def gains_of(points: Tensor) -> tuple[Tensor, Tensor]:
+            """Over the blank: of each picture as it is, and of new views of it."""
+            frames = shown.placed(views.stimuli(views.pictures(points, targets)), targets)
+            both = (landscape.score(frames, targets), landscape.value(points, targets))
+            return both[0] - units.baseline, both[1] - units.baseline
 
-        points = torch.cat(landscape.in_batches(climb, len(starts)))
-        pictures = views.pictures(points, targets)
-        responses = landscape.score(shown.placed(views.stimuli(pictures), targets), targets)
-        gains, kept = (
-            each - units.baseline for each in (responses, landscape.value(points, targets))
-        )
+        points, todo = starts.clone(), targets
+        best = (units.natural.responses[:, 0] - units.baseline).clamp_min(0) if units.natural else 0
+        for reach in REACHES:
+            views.reach[todo] = reach
+            points[todo] = self._climb(landscape, starts[todo], todo)
+            gains, kept = gains_of(points)
+            if not len(todo := todo[(gains.minimum(kept) <= WEAK * best)[todo]]):
+                break
+        if reach < 1:  # steadiness is in the same views for every unit
+            views.reach.fill_(1)
+            gains, kept = gains_of(points)
+        pictures, responses = views.pictures(points, targets), units.baseline + gains
         return units.summary(points, responses) | {
             "picture": (IMAGE, pictures),
             "opacity": (IMAGE[1:], views.opacity()),
             "steadiness": ((), kept / gains.where(units.exceeds(gains, points), torch.nan)),
         }
+
+    def _climb(self, landscape: Landscape, starts: Tensor, targets: Tensor) -> Tensor:
+        def part(rows: slice) -> Tensor:
+            return run(landscape, Sphere(), starts[rows], targets[rows], self._schedule)
+
+        return torch.cat(landscape.in_batches(part, len(starts)))
 
     def _result(self, batch: Batch, variables: Variables) -> xr.Dataset:
         return super()._result(batch, variables).drop_vars("energy")

@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 import xarray as xr
 
-from repscope.models.graph.layers import Site
+from repscope.models.graph.layers import Site, first_name
 from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
 from repscope.stimuli.images import thumbnail
@@ -109,6 +109,9 @@ def as_dataset(
         "level_factor": ("level", _text(np.repeat(design.names, design.shape))),
         "level_label": ("level", _text([text for row in design.labels.values() for text in row])),
     }
+    if any(site.layer.names for site in sites):
+        names = [list(map(first_name, site.layer.names or ())) for site in sites]
+        coords["unit_name"] = (by_unit[:2], _text([n + [""] * (units - len(n)) for n in names]))
     if layout.sampled:
         variables |= interval("share", share, stacked("sample_margin"))
     if terms[0].effect_margin is not None:

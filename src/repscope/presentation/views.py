@@ -53,6 +53,7 @@ class RandomViews(Presentation):
             (torch.arange(n, device=device) + 0.5) / n - 0.5 for n in shown.windows[0].size
         ]
         self._centres = self._blanks.new_zeros(len(keys), 2, 1)
+        self.reach = self._blanks.new_ones(len(keys), 1)  # the share of its spans and shifts
         self._slopes = torch.zeros_like(self._blanks[:, 0])
 
     def __call__(self, points: Tensor, targets: Tensor) -> Tensor:
@@ -64,8 +65,9 @@ class RandomViews(Presentation):
         normal = points.new_tensor(np.array([each.normal(size=4) for each in generators]))
         noise = [self._noise[each.integers(NOISE_FIELDS) :][:size] for each in generators]
         narrowest, widest = self._spans
-        spans = narrowest * (widest / narrowest) ** uniform[:, :1]
-        shifts, centres = SHIFT * (2 * uniform[:, 1:, None] - 1), self._centres[targets]
+        reach, centres = self.reach[targets], self._centres[targets]
+        spans = (narrowest * (widest / narrowest) ** uniform[:, :1]) ** reach
+        shifts = (SHIFT * reach * (2 * uniform[:, 1:] - 1))[..., None]
         down, across = (
             _resampling(places, centre + shift + spans * (places - centre), spans).to(self._dtype)
             for places, centre, shift in zip(

@@ -57,7 +57,9 @@ def figure(results: Results, units: Sequence[int | str] | int | str | None = Non
 def as_html(result: xr.Dataset) -> str:
     """A result's figure for a notebook, or nothing for a part of a result that has none."""
     try:
-        png = figure(result)._repr_png_()  # type: ignore[attr-defined]
+        # One unit or reference, chosen by itself, has lost its dimension.
+        lone = [name for name in ("unit", "reference") if name in result and not result[name].ndim]
+        png = figure(result.expand_dims(lone) if lone else result)._repr_png_()  # type: ignore[attr-defined]
     except Exception:  # a user's selection may lack any variable or dimension
         logging.getLogger(__name__).debug("This dataset has no figure.", exc_info=True)
         return ""

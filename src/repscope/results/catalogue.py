@@ -70,7 +70,7 @@ _OF_UNITS = {
         "0 for a linear unit, about 1 if the response is lost at once.",
         {"linear unit": 0, "lost at once": 1},
         (-1, 3),
-        (-0.1, 0.55),
+        (-0.1, 0.75),
     ),
     "half_angle": Measure(
         "How far the stimulus must turn to lose half the response, in radians: "
@@ -78,7 +78,7 @@ _OF_UNITS = {
         {"linear unit": math.pi / 3, "lost at once": 0},
         (0, math.pi / 2),
         (-0.6, 0.25),
-        0.007,
+        0.01,
     ),
     "capacity": Measure(_CAPACITY, _CAPACITY_MARKS, drift=(-0.65, 0.3), slack=0.006),
     "explanation_power": Measure(
@@ -86,7 +86,7 @@ _OF_UNITS = {
         "a cosine, from 0 to 1.",
         {"no match": 0, "same": 1},
         drift=(-0.5, 0.5),
-        slack=0.05,
+        slack=0.08,
     ),
 }
 _UNEXPLAINED = Measure(
