@@ -30,7 +30,7 @@ import repscope as rs
 
 JUDGES = {"resnet18": "vit_tiny_patch16_224", "vit_tiny_patch16_224": "resnet50"}
 TIMES = 4
-HORAMA = {"image_size": 256, "box_size": (0.4, 0.7), "crops_per_iteration": 1, "decay_power": 1.0}
+HORAMA = {"image_size": 256, "box_size": (0.4, 0.7), "crops_per_iteration": 2, "decay_power": 1.5}
 REACH = 2.5  # horama's images run from minus this to this
 
 

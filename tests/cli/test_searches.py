@@ -114,6 +114,6 @@ def test_every_figure_is_a_function_that_copes_with_silent_units(tmp_path):
     for figure in figures:
         assert isinstance(figure, Figure)
         figure.savefig(tmp_path / "figure.svg")
-    assert "1 silent" in [text.get_text() for text in figures[0].axes[0].texts]
+    assert "unit 1 silent" in [text.get_text() for text in figures[0].axes[0].texts]
     rs.save(result.isel(unit=[1]), tmp_path / "silent.nc")
     assert "silent" in draw.write_report(tmp_path).read_text(encoding="utf-8")

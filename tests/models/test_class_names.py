@@ -11,6 +11,7 @@ from neurons import BRIEF
 from torch import nn
 
 import repscope as rs
+from repscope.cli.options import parse_units
 from repscope.presentation.selection import choose_units
 
 NAMES = ["Cardigan, corgi", "cardigan", "crane", "crane", "tabby, tabby cat", "cat, tabby"]
@@ -39,6 +40,13 @@ def test_a_doubtful_name_is_refused(model, units, message):
         choose_units(units, model.layer())
 
 
+def test_a_number_that_is_another_unit_s_name_is_refused():
+    layer = rs.Model(nn.Linear(2, 4), 2, class_names=["0", "1", "10", "2"]).layer()
+    assert choose_units([1, "2"], layer) == choose_units(parse_units("name:1,2"), layer) == [1, 3]
+    with pytest.raises(rs.RepscopeError, match="name:2 or number:2"):
+        choose_units(parse_units("2"), layer)
+
+
 @pytest.mark.parametrize("names", [NAMES[:5], "abcdef", set("abcdef")])
 def test_names_must_list_every_unit(names):
     with pytest.raises(rs.RepscopeError, match="6 units"):
@@ -55,7 +63,7 @@ def test_tables_and_figures_name_their_units(model, noun, tmp_path):
     rs.save(noun(model, units=["corgi", 2], effort=BRIEF), tmp_path / "r.nc")
     result = rs.open(tmp_path / "r.nc")
     assert rs.table(result)["unit_name"].tolist() == ["Cardigan", "crane"]
-    figure = rs.report.figure(result, units="crane")
+    figure = rs.report.figure(result, units="Crane")
     texts = " ".join(text.get_text() for text in figure.findobj(lambda x: hasattr(x, "get_text")))
     assert "crane" in texts and "Cardigan" not in texts
 
@@ -85,3 +93,11 @@ def test_a_hugging_face_classifier_brings_its_labels(tmp_path):
     transformers.ViTForImageClassification(config).save_pretrained(tmp_path)
     transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(tmp_path)
     assert rs.load(f"hf:{tmp_path}").layer().names == ("well", "sick")
+
+
+def test_an_image_tower_that_is_measured_without_its_classifier_has_no_names(tmp_path):
+    sizes = {"hidden_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1, "image_size": 32}
+    config = transformers.SiglipConfig(vision_config=sizes | {"intermediate_size": 8})
+    transformers.SiglipForImageClassification(config).save_pretrained(tmp_path)
+    transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(tmp_path)
+    assert rs.load(f"hf:{tmp_path}").layer().names is None

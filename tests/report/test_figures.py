@@ -24,8 +24,8 @@ def test_one_function_shows_any_result_or_list(stored):
     both = xr.concat(layers, "layer", "all", "different", "equals", join="outer")
     cases = [
         (stored["late"], "best natural patches"),
-        (stored["late"].sel(unit=[2]), "2 silent"),
-        (stored["optimal"], "2 silent"),
+        (stored["late"].sel(unit=[2]), "unit 2 silent"),
+        (stored["optimal"], "unit 2 silent"),
         (stored["population"], "inversion"),
         (stored["factors"], "residual"),
         (layers, "linear unit"),

@@ -1,6 +1,7 @@
 """What a notebook shows for a result."""
 
 import base64
+import html
 import io
 import pickle
 import re
@@ -47,3 +48,9 @@ def test_an_optimum_stands_beside_the_photographs_that_drive_its_unit(result):
     assert np.asarray(photographs[:side, :side]) / 255 == pytest.approx(best, abs=0.003)
     undriven = result.assign(natural_response=result.baseline + 0 * result.natural_response)
     assert (len(images(result)), len(images(undriven))) == (4, 2)
+
+
+def test_a_profile_shows_its_figure_and_its_findings():
+    model = rs.Model(small_cnn(), (3, 12, 12), 0.5, 0.25, name="<i>")
+    found = rs.profile(model, layers=["0", "4"], units=2, parts="tuning", effort=BRIEF)
+    assert shown(found) is not None and html.escape(repr(found)) in found._repr_html_()

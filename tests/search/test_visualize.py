@@ -76,10 +76,36 @@ def test_steadiness_is_high_for_a_broad_unit_and_low_for_a_fine_one():
     assert broad == pytest.approx(1, abs=0.2) and fine < 0.5
 
 
+@pytest.mark.parametrize("blank", [0, 1])
+def test_a_spot_is_found_on_a_black_or_a_white_blank(blank):
+    spot = (blob(16.5, 16.5, 1) - 0.31)[None, None]
+    result = rs.visualize(linear((1 - 2 * blank) * spot, mean=None, std=None, blank=blank))
+    assert (result.response - result.baseline).item() > 0.5 * spot.clamp_min(0).sum()
+
+
+def test_a_field_of_one_value_is_made_light_or_dark_as_its_unit_prefers():
+    signs = torch.tensor([1.0, -1, 1, -1, 1, -1])[:, None, None, None]
+    result = rs.visualize(rs.Model(lambda x: F.conv2d(x, signs), (1, 5, 5), 0.5, 0.25))
+    assert (result.picture.data > 0.5).ravel().tolist() == 3 * [True, False]
+
+
+def test_layers_with_other_fields_can_be_drawn_together():
+    model = rs.Model(small_cnn(), (3, 12, 12), 0.5, 0.25)
+    parts = [rs.visualize(model, layer, [0, 1], effort="quick") for layer in ("0", "4")]
+    together = rs.report.figure(
+        xr.concat(
+            parts, "layer", data_vars="all", coords="different", compat="equals", join="outer"
+        )
+    )
+    assert len(together.axes) == 2
+
+
 def test_a_picture_depends_on_the_seed_and_not_on_the_other_units(colours):
     model, _, result = colours
     alone, other = (rs.visualize(model, units=[1], seed=seed).picture.data for seed in (0, 1))
     assert alone[0] == pytest.approx(result.picture.data[1], abs=1e-3)
+    steadiness = rs.visualize(model, units=[1]).steadiness.item()
+    assert steadiness == pytest.approx(result.steadiness.data[1], abs=1e-3)
     assert abs(other - alone).max() > 0.01
 
 
@@ -115,7 +141,8 @@ def test_a_digit_network_s_pictures_look_like_its_digits():
     ("model", "options", "message"),
     [
         (lambda: rs.Model(lambda x: x, 6), {}, "not a grey or colour image"),
-        (lambda: linear(X[None, None], gradients=True), {"energy": 3}, "keyword 'energy'"),
+        (lambda: linear(X[None, None], blank=128), {}, "outside its value range"),
+        (lambda: linear(X[None, None]), {"energy": 3}, "keyword 'energy'"),
         (lambda: rs.Model(lambda x: x.sum(2), (1, 4, 4), gradients=False), {}, "needs gradients"),
         (
             lambda: rs.Model(lambda x: x.sum(2).detach() + 0 * x.sum(2), (1, 4, 4)),
@@ -166,9 +193,12 @@ def test_the_command_writes_each_picture_and_a_sheet(tmp_path, monkeypatch, comm
     pixels = np.asarray(Image.open(folder / "unit0001-big_dog-transparent.png")) / 255
     stored = xr.concat([result.picture[0], result.opacity[0]], "channel").transpose(..., "channel")
     assert pixels == pytest.approx(stored.data, abs=0.51 / 255)
-    assert (folder / "sheet.png").exists() and len(list(folder.iterdir())) == 5
+    assert (folder / "sheet.png").exists() and len(list(folder.glob("*.png"))) == 5
 
-    (folder / "notes.png").touch()
+    (folder / "unit0001-my-own-picture.png").touch()
     assert command(*line, "eel", "--overwrite")[0] == 0
-    names = ["notes", "sheet", "unit0002-eel-picture", "unit0002-eel-transparent"]
-    assert sorted(file.stem for file in folder.iterdir()) == names
+    names = ["sheet", "unit0001-my-own-picture", "unit0002-eel-picture", "unit0002-eel-transparent"]
+    assert sorted(file.stem for file in folder.glob("*.png")) == names
+
+    (tmp_path / "net.py").write_text((tmp_path / "net.py").read_text().replace("eel", "ray"))
+    assert "differs in class_names" in command(*line, "0")[1]

@@ -11,7 +11,8 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures
-from repscope.models.graph.layers import Layer, Position, first_name, site
+from repscope.models.class_names import first_name, named
+from repscope.models.graph.layers import Layer, Position, site
 from repscope.models.inputs import InputMapping
 from repscope.models.model import Model, checked_model
 from repscope.presentation.natural import NaturalImages
@@ -133,7 +134,14 @@ def _matched(result: xr.Dataset, units: Units, layer: Layer) -> list[int]:
         # A number whose class has the same name is kept, as two classes can share one.
         pairs = zip(result["unit"].data.tolist(), result["unit_name"].data, strict=True)
         names = dict(enumerate(map(first_name, layer.names)))
-        units = [number if names.get(number) == name else name for number, name in pairs]
+        try:
+            units = Numbers(
+                n if names.get(n) == name else named(name, layer.names) for n, name in pairs
+            )
+        except RepscopeError as error:
+            raise RepscopeError(
+                f"The classes do not match by name, so give units=. {error}"
+            ) from None
     numbers = choose_units(Numbers(result["unit"].data) if units is None else units, layer)
     if len(numbers) != result.sizes["unit"]:
         raise RepscopeError(

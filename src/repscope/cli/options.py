@@ -129,7 +129,7 @@ def parse_position(text: str | None) -> tuple[int, ...] | str | None:
 
 
 def parse_units(text: str | None) -> Any:
-    """Numbers and ranges as Python writes them, 3,17,32:48, or id:, number: or active: and more."""
+    """Numbers and ranges as Python writes them, 3,17,32:48, or names, or a prefix and more."""
     from repscope.presentation.selection import Ids, MostActive, Numbers
 
     if text is None or text == "all":
@@ -139,6 +139,8 @@ def parse_units(text: str | None) -> Any:
         return Ids(name.strip() for name in rest.split(","))
     if way == "active" and rest.isdecimal():
         return MostActive(int(rest))
+    if way == "name":
+        return [name.strip() for name in rest.split(",")]
     if way == "number":
         return Numbers(_numbers(rest))
     # A class's name has a letter in it.

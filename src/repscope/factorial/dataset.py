@@ -8,7 +8,8 @@ from typing import IO, Any
 import numpy as np
 import xarray as xr
 
-from repscope.models.graph.layers import Site, first_name
+from repscope.models.class_names import first_name
+from repscope.models.graph.layers import Site
 from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
 from repscope.stimuli.images import thumbnail

@@ -126,6 +126,14 @@ class InputMapping:
         """The same, to broadcast against inputs."""
         return torch.from_numpy(self.displayable)[:, :, None, None]
 
+    def check_blank(self) -> None:
+        """Refuse a blank that is beyond black or white by more than rounding."""
+        black, white = self.limits
+        if ((self.blank - black) / (white - black) - 0.5).abs().max() > 0.5 + 1e-5:
+            raise RepscopeError(
+                "The model's blank lies outside its value range: set blank= or value_range=."
+            )
+
     def from_pictures(self, pictures: ArrayLike, resize: bool = True) -> Tensor:
         """Inputs (n, channel, y, x) from (n, y, x, 3) pictures, uint8 or 0 to 1."""
         if not self.takes_pictures:

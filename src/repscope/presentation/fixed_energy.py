@@ -134,11 +134,9 @@ class FixedEnergy(Presentation):
     def _room(self, limits: Tensor | None) -> Tensor:
         """The lowest and the highest (2, target, ...) of each value of a stimulus."""
         ends = (-torch.inf, torch.inf) if limits is None else limits
-        low, high = room = torch.stack([end - self.blanks for end in ends])
-        is_open = self.space.masked(torch.ones_like(low)) > 0
-        if ((low > 0) | (high < 0))[is_open].any():
-            raise RepscopeError("The model's blank lies outside its value range: set blank=.")
-        return room.where(is_open, 0)
+        low, high = (end - self.blanks for end in ends)
+        room = torch.stack([low.clamp_max(0), high.clamp_min(0)])
+        return room.where(self.space.masked(torch.ones_like(low)) > 0, 0)
 
     def _find_bounds(self, around: Tensor) -> Tensor | None:
         """The same (2, target, size) of each value of a point, if it has any."""

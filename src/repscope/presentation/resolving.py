@@ -77,3 +77,5 @@ def _check(given: Mapping[str, Any], model: Model) -> None:
         raise RepscopeError(f"budget must be {LEAST_BUDGET} evaluations or more, not {budget}.")
     if given["in_range"] and model.mapping.mean is None and model.mapping.value_range is None:
         raise RepscopeError("in_range needs a model with a value_range, or a mean and std.")
+    if given["in_range"]:
+        model.mapping.check_blank()

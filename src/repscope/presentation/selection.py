@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from repscope.errors import RepscopeError, check_count, unknown
+from repscope.models.class_names import named
 from repscope.models.graph.layers import Layer
 
 DEFAULT_UNITS = 32
@@ -55,12 +56,27 @@ def choose_units(units: Any, layer: Layer) -> list[int]:
         not said and bool(layer.names) and isinstance(one, str) and one not in ids for one in chosen
     ]
     others = [one for one, is_name in zip(chosen, are_names, strict=True) if not is_name]
+    if not said:
+        _check_not_names(others, layer)
     by_id = isinstance(units, Ids) if said else _are_ids(others, layer)
     numbers = iter(_by_id(others, layer) if by_id else _by_number(others, layer))
     pairs = zip(chosen, are_names, strict=True)
     return list(
-        dict.fromkeys(_by_name(one, layer) if is_name else next(numbers) for one, is_name in pairs)
+        dict.fromkeys(
+            named(one, layer.names or ()) if is_name else next(numbers) for one, is_name in pairs
+        )
     )
+
+
+def _check_not_names(chosen: list[Any], layer: Layer) -> None:
+    """Classes from folders called 1, 10 and 2 have names that look like other units' numbers."""
+    names = layer.names or ()
+    for one in chosen:
+        if isinstance(one, int) and str(one) in names and names.index(str(one)) != one:
+            raise RepscopeError(
+                f'Unit {one} could be a class or a place in the layer. Say which, with "{one}" or '
+                f"rs.Numbers([{one}]), or in a command with name:{one} or number:{one}."
+            )
 
 
 def _plain(value: Any) -> Any:
@@ -100,26 +116,14 @@ def _by_id(chosen: list[Any], layer: Layer) -> list[int]:
     return [numbers[str(name)] for name in chosen]
 
 
-def _by_name(name: str, layer: Layer) -> int:
-    """A whole label wins over a synonym, and a first synonym over the others."""
-    labels, wanted = layer.names or (), name.strip().casefold()
-    synonyms = [[part.strip() for part in label.casefold().split(",")] for label in labels]
-    for found in (
-        [n for n, label in enumerate(labels) if label == name],
-        [n for n, each in enumerate(synonyms) if each[0] == wanted],
-        [n for n, each in enumerate(synonyms) if wanted in each],
-    ):
-        if len(found) > 1:
-            listed = ", ".join(f"{n} ({labels[n]})" for n in found)
-            raise RepscopeError(f"Several units are called {name!r}: {listed}. Give the number.")
-        if found:
-            return found[0]
-    raise unknown("unit called", name, dict.fromkeys(part for each in synonyms for part in each))
-
-
 def _by_number(chosen: list[Any], layer: Layer) -> list[int]:
     count = layer.shape[0]
     for number in chosen:
+        if isinstance(number, str):
+            raise RepscopeError(
+                f"There is no unit {number!r}: layer {layer.name!r} has no class names, "
+                f"only units 0 to {count - 1}."
+            )
         if isinstance(number, bool) or not isinstance(number, int) or not 0 <= number < count:
             raise RepscopeError(f"There is no unit {number!r}: this layer has 0 to {count - 1}.")
     return chosen

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from repscope.presentation.landscape import Presentation
 
 CONTRAST = 1.7  # before the sigmoid, where the picture has its detail
 FADE = 0.5  # of the contrast, with the squared distance from the picture's centre
-DARKEST = 0.1  # of a background, as a sigmoid has no slope at black or white
+DARKEST = 0.1  # the nearest that a background comes to an end of the sigmoid
 # A view spans this much of the picture. Wide ones favour one large subject over many small ones.
 SPANS = (0.75, 1.7)
 SIDE = 224  # Networks for smaller inputs have seen their subjects at fewer sizes.
@@ -41,7 +42,10 @@ class RandomViews(Presentation):
         self._black, white = mapping.limits.to(device := shown.targets.device)
         self._range, self._dtype = white - self._black, torch.float32
         self._blanks = (shown.blanks - self._black) / self._range
-        self._backgrounds = self._blanks.logit(DARKEST)
+        # A sigmoid has no slope at its ends. So for a blank near black or white, it spans more.
+        self._below = (DARKEST - self._blanks).clamp_min(0) / (1 - DARKEST)
+        self._whole = 1 + self._below + (self._blanks + DARKEST - 1).clamp_min(0) / (1 - DARKEST)
+        self._backgrounds = ((self._blanks + self._below) / self._whole).logit()
         # From a dark background it is further to the other end of the range.
         self._contrasts = CONTRAST + self._backgrounds.mean((1, 2, 3), keepdim=True).abs()
         self._spans = np.power(SPANS, min(max(mapping.frame[1:]) / SIDE, 1)).tolist()
@@ -93,11 +97,13 @@ class RandomViews(Presentation):
             self._contrasts[targets]
             * (power.sum((2, 3)) / power.square().sum((2, 3))).sqrt()[..., None, None]
         )
-        return self._backgrounds[targets].addcmul(patterns, gains).sigmoid()
+        shares = self._backgrounds[targets].addcmul(patterns, gains).sigmoid()
+        return _Clipped.apply(shares * self._whole[targets] - self._below[targets])
 
-    def stimuli(self, pictures: Tensor) -> Tensor:
-        """Every target's picture just as it is, as a difference from the blank."""
-        return (pictures - self._blanks) * self._range
+    def unchanged(self, points: Tensor, targets: Tensor) -> Tensor:
+        """The frames that show each picture just as it is."""
+        stimuli = (self.pictures(points, targets) - self._blanks[targets]) * self._range
+        return self._shown.placed(stimuli, targets)
 
     def recentre(self) -> None:
         """Centre each picture and its views where its gradient has been, and forget that."""
@@ -126,6 +132,19 @@ class RandomViews(Presentation):
         self._slopes.index_add_(
             0, targets, sizes / sizes.sum((1, 2), keepdim=True).clamp_min(1e-37)
         )
+
+
+class _Clipped(torch.autograd.Function):
+    """Between 0 and 1. A value beyond them keeps the gradient that would lead it back."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        ctx.excess = values - (clipped := values.clamp(0, 1))
+        return clipped
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return gradient.masked_fill(gradient * ctx.excess > 0, 0)
 
 
 def _resampling(places: Tensor, wanted: Tensor, spans: Tensor) -> Tensor:

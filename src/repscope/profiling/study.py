@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +53,13 @@ class Profile(list[xr.Dataset]):
 
     def __repr__(self) -> str:
         return as_text(self.findings)
+
+    def _repr_html_(self) -> str:
+        from repscope.report.main_figure import as_html  # slow to import
+
+        return (
+            f'{as_html(self.results)}<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
+        )
 
 
 @with_options

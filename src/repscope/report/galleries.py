@@ -30,7 +30,7 @@ def unit_pictures(result: xr.Dataset, units: Sequence[int | str] | None = None) 
     """The pictures of `units`, by default the first 64, each cut to the part that matters."""
     result, cells = chosen_units(result, units, MOST, "picture", only_ok=False), []
     for image, opacity in zip(result["picture"].data, result["opacity"].data, strict=True):
-        box = visible_part(opacity)
+        box = visible_part(np.nan_to_num(opacity))  # which pads a concatenation
         cells.append((as_bytes(image[:, *box]), box))
     return _sheet(result, cells)
 

@@ -36,6 +36,11 @@ def figure(results: Results, units: Sequence[int | str] | int | str | None = Non
     listed: list[Any] = list(results) if is_many else [results]
     if not listed or not all(isinstance(r, xr.Dataset) and "analysis" in r.attrs for r in listed):
         raise RepscopeError("figure draws a repscope result, or a list of them.")
+    # A unit or a reference that was selected alone has lost its dimension.
+    items = ("unit", "reference")
+    listed = [
+        r.expand_dims([n for n in items if n in r.coords and n not in r.dims]) for r in listed
+    ]
     # A concatenation of searches holds several layers or models.
     parts = [part for r in listed for part in (by_depth(r) if "window" in r else [r])]
     if units is not None:
@@ -54,12 +59,10 @@ def figure(results: Results, units: Sequence[int | str] | int | str | None = Non
     return _stacked([*filter(None, figures), *map(_of_one, parts)])
 
 
-def as_html(result: xr.Dataset) -> str:
+def as_html(result: Results) -> str:
     """A result's figure for a notebook, or nothing for a part of a result that has none."""
     try:
-        # One unit or reference, chosen by itself, has lost its dimension.
-        lone = [name for name in ("unit", "reference") if name in result and not result[name].ndim]
-        png = figure(result.expand_dims(lone) if lone else result)._repr_png_()  # type: ignore[attr-defined]
+        png = figure(result)._repr_png_()  # type: ignore[attr-defined]
     except Exception:  # a user's selection may lack any variable or dimension
         logging.getLogger(__name__).debug("This dataset has no figure.", exc_info=True)
         return ""

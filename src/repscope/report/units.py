@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
+from repscope.models.class_names import named
 from repscope.report.pictures import DIRECTIONS, main_directions, unit_label
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
@@ -25,9 +26,9 @@ def chosen_units(
     """The named units, or the first few."""
     (result,) = by_depth(result, *variables)
     if units is not None:
-        if "unit_name" in result.coords:
-            named = dict(zip(result["unit_name"].data, result["unit"].data.tolist(), strict=True))
-            units = [named.get(unit, unit) for unit in units]
+        names = result["unit_name"].to_series().to_dict() if "unit_name" in result.coords else None
+        units = [units] if isinstance(units, str) else units
+        units = [named(unit, names) if names and isinstance(unit, str) else unit for unit in units]
         if missing := set(units) - set(result["unit"].to_numpy().tolist()):
             raise RepscopeError(f"This result has no unit {min(missing, key=str)}.")
         result = result.sel(unit=list(units))

@@ -17,4 +17,5 @@ class Dataset(xr.Dataset):
 
 
 def as_result(dataset: xr.Dataset) -> Dataset:
-    return Dataset(dataset.data_vars, dataset.coords, dataset.attrs)
+    # From the variables, whose order is that of a table's columns.
+    return Dataset(dataset.variables, attrs=dataset.attrs).set_coords(list(dataset.coords))

@@ -1,6 +1,7 @@
 """What every search does: resolve its settings, and then measure its items a batch at a time."""
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -105,6 +106,8 @@ class Synthesis(ABC):
         place = {"model": self.model.record(), "layer": layer.name, "depth": layer.depth}
         version = {"algorithm": ANALYSES[self.analysis].algorithm}
         own = {name: getattr(self, name) for name in self.recorded}
+        # Those that label its units, which a search that continues it must have too.
+        own["class_names"] = layer.names and zlib.crc32(ascii(layer.names).encode())
         return place | self.settings.record() | version | own
 
     def chunks(

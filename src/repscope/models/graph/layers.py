@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError, unknown
+from repscope.models.class_names import first_name
 from repscope.models.graph.nodes import Node
 from repscope.models.graph.regions import Region, span
 from repscope.models.graph.trace import Trace
@@ -78,11 +79,6 @@ class Layer:
         if count > 1:
             raise RepscopeError(f"unit_ids must differ, and {commonest!r} comes {count} times.")
         return replace(self, ids=tuple(named))
-
-
-def first_name(names: str) -> str:
-    """ImageNet's labels list a class's synonyms, with commas between them."""
-    return names.partition(",")[0].strip()
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,10 @@ def _from_torchvision(name: str, published: bool, shape: tuple[int, ...] | None)
         raise RepscopeError(f"torchvision's {name} does not take a batch of images.")
     takes = _takes(preprocessing.of_torchvision(transforms), transforms.mean, transforms.std)
     if published and name in models.list_models(models):
-        takes["class_names"] = weights.meta["categories"]
+        from timm.data import ImageNetInfo
+
+        # The same classes, spelt as the other sources spell them, so that they can be matched.
+        takes["class_names"] = ImageNetInfo().label_descriptions()
     return module, takes
 
 
@@ -141,9 +144,10 @@ def _from_hugging_face(name: str, published: bool, shape: tuple[int, ...] | None
     normalises = getattr(processor, "do_normalize", False)
     mean, std = (processor.image_mean, processor.image_std) if normalises else (0.0, 1.0)
     takes = _takes(preprocessing.of_hugging_face(processor), mean, std)
+    module = getattr(module, "vision_model", module)
     if published and "ForImageClassification" in type(module).__name__:
         takes["class_names"] = [name for _, name in sorted(module.config.id2label.items())]
-    return getattr(module, "vision_model", module), takes
+    return module, takes
 
 
 def _takes(
