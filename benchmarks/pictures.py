@@ -77,7 +77,7 @@ def with_horama(network: Classifier, classes: list[int], seconds: float) -> tupl
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--classes", type=int, default=24)
     parser.add_argument("--sheets", type=Path)
     options = parser.parse_args()

@@ -39,12 +39,13 @@ CASES = {
     "resnet18:layer4": (8, 3, 1, 25),
     "vit_tiny_patch16_224:blocks.5": (8, 3, 1, 25),
     "mobilenetv3_small_100:blocks.4": (16, 6, 1, 25),
-    # No constant of the search was chosen on these.
+    # No number in the search was chosen on these.
     "resnet50:layer2": (16, 4, 0, None),
     "vgg16:features.15": (16, 4, 0, None),
     "convnext_atto:stages.1": (16, 4, 0, None),
 }
-EFFORTS = {"16 steps": rs.Effort(steps=16), "quick": "quick", "standard": "standard"}
+EFFORTS = {f"{steps} steps": rs.Effort(steps=steps) for steps in (16, 30, 48)}
+EFFORTS |= {"quick": "quick", "standard": "standard"}
 SHAPE = [3, 224, 224]
 
 

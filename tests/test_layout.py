@@ -20,8 +20,8 @@ LEVELS = [
     ["presentation"],
     ["results"],
     ["search", "measures", "stats", "variance"],
-    ["stimuli"],
     ["models"],
+    ["stimuli"],
     ["errors", "jit", "process", "progress"],
 ]
 KNOW_NO_NETWORKS = {"search", "measures", "stats", "variance", "stimuli"}

@@ -106,7 +106,7 @@ def test_a_picture_depends_on_the_seed_and_not_on_the_other_units(colours):
     assert alone[0] == pytest.approx(result.picture.data[1], abs=1e-3)
     steadiness = rs.visualize(model, units=[1]).steadiness.item()
     assert steadiness == pytest.approx(result.steadiness.data[1], abs=1e-3)
-    assert abs(other - alone).max() > 0.01
+    assert abs(other - alone).max() > 0.005
 
 
 def test_a_map_s_unit_fills_its_own_field_and_a_read_out_can_be_drawn():

@@ -74,7 +74,8 @@ def factors(
         ``style_high``. By default the one named ``style``, or else `identity`, if it has three
         levels or more.
     position
-        Where ``unit_share`` reads each channel: the centre, (row, column), "cls" or "mean".
+        "cls" or "mean" reads each layer as its class token, or its mean over positions. With
+        (row, column), only ``unit_share`` changes: by default it reads the centre.
     precision
         "auto" runs a long job in bfloat16 where that is faster and passes a check on these
         stimuli, unless there is an `identity`. "float32" never does.
@@ -124,7 +125,8 @@ def factors(
         "algorithm": ANALYSES["factors"].algorithm,
     }
     forward = Forward(model, [site.layer for site in sites])
-    show = Pass(forward, preprocessed if preprocess else resized, normalize)
+    show = Pass(forward, preprocessed if preprocess else resized, normalize, sites=sites)
+    sites = [each.as_shown for each in sites]
     outer = _outer_factor(design, sum(show.sizes))
     trials = trials.take(np.argsort(trials.cells[:, outer], kind="stable"))
     layout = Layout(trials.cells, design.shape, outer, samples is not None, trials.replicates)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError, check_count, unknown
 from repscope.models.forward import Forward
+from repscope.models.graph.layers import POOLINGS, site
 from repscope.models.model import Model, checked_model
 from repscope.presentation.passes import Pass, describe, flattened, preprocessed, resized
 from repscope.presentation.trials import Trials
@@ -36,6 +37,7 @@ def neighbors(
     *,
     k: int = 5,
     metric: str = "dot",
+    position: str | None = None,
     preprocess: bool = False,
     samples: int | None = None,
     seed: int = 0,
@@ -53,6 +55,8 @@ def neighbors(
         How many neighbours to keep.
     metric
         "dot", as in the paper, or "cosine", which does not favour views with large responses.
+    position
+        "cls" or "mean" reads the layer as its class token, or its mean over positions.
     preprocess
         Pass photographs and views alike through the model's own resize and crop, instead of
         resizing them whole.
@@ -69,7 +73,10 @@ def neighbors(
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
     check_count("k", k)
+    if position not in (None, *POOLINGS):
+        raise unknown("position", position, POOLINGS)
     target = checked_model(model).layer(layer)
+    sites = [site(target, position if target.grid else None)]
     views, queried = Trials.of(design, samples, seed), as_design(photos)
     names, stimuli = queried.labels["photo"], describe(design, model, preprocess)
     for photo in queried.files:
@@ -78,7 +85,7 @@ def neighbors(
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
     prepare = preprocessed if preprocess else resized
     count = counter(progress, len(names) + len(views))
-    show = Pass(Forward(model, [target]), prepare, metric == "cosine", count)
+    show = Pass(Forward(model, [target]), prepare, metric == "cosine", count, sites)
     (width,) = show.sizes
     block = min(max(_BLOCK_VALUES // width, 1), 2048)
 
@@ -111,6 +118,7 @@ def neighbors(
         "layer": target.name,
         "k": k,
         "metric": metric,
+        "position": position,
         "preprocess": preprocess,
         "samples": samples,
         "seed": seed,

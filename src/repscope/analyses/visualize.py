@@ -19,7 +19,7 @@ from repscope.presentation.views import RandomViews
 from repscope.progress import Progress
 from repscope.synthesis.base import IMAGE, Batch, Variables
 from repscope.synthesis.chunks import collect
-from repscope.synthesis.pictures import PROBES, PictureSearch, schedule
+from repscope.synthesis.pictures import PROBES, PictureSearch, steps
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
 
 
@@ -70,7 +70,7 @@ class Visualize(UnitSynthesis):
         return Energy(float((white - black).mean()) / 8, "default", 1)
 
     def evaluations_each(self, window: Window) -> float:
-        return schedule(self.settings.effort).steps + PROBES + RandomViews.views
+        return steps(self.settings.effort) + PROBES + RandomViews.views
 
     def _measure(self, batch: Batch) -> Variables:
         search = PictureSearch(batch, units := UnitResponses(self, batch))

@@ -73,6 +73,9 @@ def neighbors(
     layer: o.Layers = None,
     k: Annotated[int, Option("-k", min=1, help="How many neighbours to keep.")] = 5,
     metric: Annotated[str, Option(metavar="dot|cosine", help="The similarity.")] = "dot",
+    position: Annotated[
+        str | None, Option(metavar="cls|mean", help="Pool the layer. By default it is read whole.")
+    ] = None,
     preprocess: s.Preprocess = False,
     samples: s.Samples = None,
     seed: o.Seed = 0,
@@ -86,7 +89,7 @@ def neighbors(
 
     names = dict.fromkeys(loaded.layer(name).name for name in layer or ["output"])
     options: dict[str, Any] = {"k": k, "metric": metric, "samples": samples, "seed": seed}
-    options["preprocess"] = preprocess
+    options |= {"preprocess": preprocess, "position": position}
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             found = [

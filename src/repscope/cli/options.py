@@ -14,7 +14,8 @@ ModelName = Annotated[
     str,
     Argument(
         metavar="MODEL",
-        help="A timm name (resnet18), torchvision:NAME, hf:NAME, or FILE.py:FUNCTION.",
+        help="A timm name (resnet18), torchvision:NAME, hf:NAME, or FILE.py:FUNCTION. "
+        "MODEL@shuffled is its control, with permuted weights.",
         show_default=False,
     ),
 ]
@@ -104,14 +105,15 @@ def parse_references(text: str) -> int | str:
 
 def parse_model(text: str) -> tuple[str, Path | None, bool]:
     """MODEL, MODEL@WEIGHTS or MODEL@untrained: its name, its weights, and whether it is trained."""
+    if text.endswith(twin := "@shuffled"):  # which `load` takes as part of the name
+        name, weights, is_trained = parse_model(text.removesuffix(twin))
+        return name + twin, weights, is_trained
     # An @ before the function's name belongs to the path of FILE.py.
     found = re.fullmatch(r"(.*?\.py:\w+|(?!.*\.py:).+?)@(.+)", text)
     if not found:
         return text, None, True
-    name, weights = found.groups()
-    return (
-        (name, None, False) if weights == "untrained" else (name, Path(weights).expanduser(), True)
-    )
+    name, own = found.groups()
+    return (name, None, False) if own == "untrained" else (name, Path(own).expanduser(), True)
 
 
 def parse_shape(text: str | None) -> tuple[int, ...] | None:

@@ -28,7 +28,8 @@ def profile(
         Argument(
             metavar="MODEL...",
             help="A timm name (resnet18), torchvision:NAME, hf:NAME or FILE.py:FUNCTION. "
-            "MODEL@WEIGHTS.pt and MODEL@untrained give one of several its own weights.",
+            "MODEL@WEIGHTS.pt and MODEL@untrained give one of several its own weights. "
+            "MODEL@shuffled is the control that has lost what it learned.",
             show_default=False,
         ),
     ],

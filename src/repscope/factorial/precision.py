@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from repscope.factorial.sums import Floor, LayerSums, units_at
+from repscope.factorial.sums import Floor, LayerSums
 from repscope.models.forward import Forward
 from repscope.models.graph.layers import Site
 from repscope.presentation.passes import Pass
@@ -89,7 +89,7 @@ def _measure(
             for site, layer, kept in zip(sites, responses, values, strict=True):
                 maps = layer.reshape(*layer.shape[:2], -1)
                 others = np.random.default_rng(seed).permutation(maps.shape[2])[:_CHECK_POSITIONS]
-                arrays = (units_at(site, layer)[..., None], maps[:, :, others].float())
+                arrays = (site.within(layer)[..., None], maps[:, :, others].float())
                 kept.append(np.concatenate([array.cpu().numpy() for array in arrays], axis=2))
         return sums.finish()[0], [np.concatenate(layer) for layer in values]
 

@@ -19,12 +19,6 @@ from repscope.variance.sketch import Sketch, columns
 from repscope.variance.sums import LevelSums
 
 
-def units_at(site: Site, responses: Tensor) -> Tensor:
-    """(images, units) from a whole layer's responses."""
-    part = responses[:, :, *(slice(*bounds) for bounds in site.bounds)].float()
-    return part.reshape(*part.shape[:2], -1).mean(2)
-
-
 class Floor(NamedTuple):
     """The variance that each unit, and each channel's map, must exceed to have its own shares."""
 
@@ -84,7 +78,7 @@ class LayerSums(ExitStack):
             self._layers[index].add(batch)
             if self.kept:
                 self.kept[index].add(batch)
-            self._units[index].add(self._on.take(units_at(site, layer)))
+            self._units[index].add(self._on.take(site.within(layer)))
 
     def save(self, file: IO[bytes]) -> None:
         """Write all that has been added, for `load`."""

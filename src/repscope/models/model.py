@@ -1,5 +1,6 @@
 """A network, as repscope measures it."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,16 +11,19 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from repscope.errors import RepscopeError, unknown
-from repscope.models import devices
+from repscope.errors import RepscopeError, check_count, unknown
+from repscope.models import devices, shuffling
 from repscope.models.fingerprint import fingerprint
 from repscope.models.first_pass import first_pass
+from repscope.models.freezing import hand_over
 from repscope.models.graph.fields import receptive_fields
 from repscope.models.graph.layers import Layer, find_layers
 from repscope.models.graph.stages import stages
 from repscope.models.inputs import InputMapping
-from repscope.models.network import Network, module_of
+from repscope.models.network import OUTPUT, Network, module_of
 from repscope.models.readout import FeatureMap, read_out
+
+SHUFFLED = "@shuffled"
 
 
 class Model:
@@ -148,6 +152,29 @@ class Model:
         """The last layer at each resolution, or about five blocks where there is only one."""
         return [layer.name for layer in stages([x for x in self._layers.values() if not x.source])]
 
+    @devices.measuring()
+    def shuffled(self, seed: int = 0, images: str | os.PathLike[str] | None = None) -> "Model":
+        """The control: this architecture, with the entries of each weight tensor permuted.
+
+        Its batch norms are then measured again, on a folder of `images` or on the bundled
+        photographs. So every layer keeps its scale, and loses what was learned.
+        """
+        check_count("seed", seed, 0)
+        function, options = self.arguments()
+        network = Network(function, self.device, self.network.inputs, False)
+        if network.module is None or next(network.module.parameters(), None) is None:
+            raise RepscopeError(f"{self.name} has no weights to shuffle: give Model its module.")
+        shuffling.permute_weights(network.module, int(seed))
+        if norms := shuffling.batch_norms(network.module):
+            inputs = self.as_batch(shuffling.natural_inputs(self.mapping, images))
+            network.batch_size = self.network.batch_size
+            with shuffling.measuring_statistics(norms):
+                for batch in inputs.split(size := network.batch_size or shuffling.BATCH):
+                    network.read_in_groups(batch, {(OUTPUT, 1)}, self.trace.batch_axes, size)
+        hand_over(network.module)
+        options["name"] = f"{self.name}{SHUFFLED}{seed or ''}"
+        return type(self)(network.function, **options)
+
     def with_readout(
         self,
         name: str,
@@ -271,6 +298,10 @@ class Model:
         axes = {name: int(axis) for name, axis in self._channel_axes.items()}
         # The fingerprint misses these two. As None, their absence also counts against reuse.
         record |= {"unit_ids": self._unit_ids() or None, "channel_axes": axes or None}
+        if self.network.module is not None and (
+            count := shuffling.switched_off(self.network.module)
+        ):
+            record["switched_off"] = count
         return record | ({"readouts": readouts} if readouts else {})
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:

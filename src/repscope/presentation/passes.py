@@ -15,6 +15,7 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.models.fingerprint import fingerprint
 from repscope.models.forward import Forward
+from repscope.models.graph.layers import Site
 from repscope.models.model import Model
 from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
@@ -63,11 +64,13 @@ class Pass:
     prepare: Callable[[Model, Sequence[np.ndarray]], Tensor] = resized
     normalize: bool = False  # each image's response to length 1, unless it is all zeros
     count: Callable[[int], None] = lambda images: None  # told the size of each finished batch
+    sites: Sequence[Site] = ()  # if any, one in each layer: "cls" or "mean" pools it
 
     @property
     def sizes(self) -> list[int]:
         """How many values each layer has."""
-        return [math.prod(layer.shape) for layer in self.forward.layers]
+        layers = [site.as_shown.layer for site in self.sites] or self.forward.layers
+        return [math.prod(layer.shape) for layer in layers]
 
     def __call__(self, trials: Trials, group: int = 1) -> Iterator[Shown]:
         """Batches of whole groups of images."""
@@ -82,6 +85,9 @@ class Pass:
                         f"{trials.label(first + int(bad[0, 0]))}. Check the model's weights and "
                         "its input mapping, or measure an earlier layer."
                     )
+            for index, site in enumerate(self.sites):
+                if site.is_pooled:
+                    responses[index] = site.within(responses[index])
             responses = list(map(_unit_length, responses)) if self.normalize else responses
             yield Shown(first, drawn, responses)
             first += len(drawn)
@@ -95,7 +101,8 @@ class Pass:
 
         # The network's own batch, unless the responses would take too much memory.
         values = 2**25 if model.device.type == "cpu" else 2**28
-        size = min(self.forward.batch_size, max(values // sum(self.sizes), 2))
+        whole = sum(math.prod(layer.shape) for layer in self.forward.layers)
+        size = min(self.forward.batch_size, max(values // whole, 2))
         size = group * max(size // group, 1)
         batches = (trials.image, len(trials), size, trials.design.thread_safe)
         if self.prepare is preprocessed or model.device.type == "cuda":

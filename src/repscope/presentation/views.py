@@ -21,8 +21,8 @@ DARKEST = 0.1  # the nearest that a background comes to an end of the sigmoid
 SPANS = (0.75, 1.7)
 SIDE = 224  # Networks for smaller inputs have seen their subjects at fewer sizes.
 SHIFT = 0.06  # the most, as a share of the side
-# Standard deviations: of the log of a view's contrast, of its tint, and of each value's noise.
-GAIN, TINT, NOISE = 0.25, 0.06, 0.1
+# Standard deviations: of the log of a view's contrast, and of its tint.
+GAIN, TINT = 0.25, 0.06
 NOISE_FIELDS = 1 << 16  # overlapping parts of one array, as new noise would slow each step
 BLUR, OPAQUE = 0.02, 0.9  # of the opacity: its share of the side, and the quantile that is 1
 
@@ -30,13 +30,19 @@ BLUR, OPAQUE = 0.02, 0.9  # of the opacity: its share of the side, and the quant
 class RandomViews(Presentation):
     """A picture for each window of `shown`. Each target's views depend on its key and the seed.
 
-    Backward passes add up where in each picture the gradient is large.
+    Each value of a view has `noise`, as a share of the range from black to white. Backward passes
+    add up where in each picture the gradient is large.
     """
 
     views = 8
 
     def __init__(
-        self, shown: FixedEnergy, mapping: InputMapping, seed: int, keys: Sequence[int]
+        self,
+        shown: FixedEnergy,
+        mapping: InputMapping,
+        seed: int,
+        keys: Sequence[int],
+        noise: float,
     ) -> None:
         self._shown, self._space, self.frame = shown, shown.space, shown.frame
         self._black, white = mapping.limits.to(device := shown.targets.device)
@@ -50,8 +56,8 @@ class RandomViews(Presentation):
         self._contrasts = CONTRAST + self._backgrounds.mean((1, 2, 3), keepdim=True).abs()
         self._spans = np.power(SPANS, min(max(mapping.frame[1:]) / SIDE, 1)).tolist()
         self._generators = [np.random.default_rng([seed, key]) for key in keys]
-        noise = np.random.default_rng(seed).normal(0, NOISE, self._space.size + NOISE_FIELDS)
-        self._noise = torch.tensor(noise, dtype=torch.float32, device=device)
+        drawn = np.random.default_rng(seed).normal(0, noise, self._space.size + NOISE_FIELDS)
+        self._noise = torch.tensor(drawn, dtype=torch.float32, device=device)
         # Along each axis, in sides from the middle.
         self._places = [
             (torch.arange(n, device=device) + 0.5) / n - 0.5 for n in shown.windows[0].size

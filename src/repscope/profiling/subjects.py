@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from repscope.errors import RepscopeError
 from repscope.inference.measured import STEP
-from repscope.models.model import Model
+from repscope.models.model import SHUFFLED, Model
 from repscope.stimuli.files import find_files
 from repscope.studies.folder import result_name
 
@@ -60,6 +60,7 @@ def subjects(
         order = sorted(range(len(listed)), key=lambda index: numbers[index] or 0)
         listed, numbers = [listed[index] for index in order], [numbers[index] for index in order]
         run = listed[0].name.partition("@")[0]  # without the name of its weights file
+        run += SHUFFLED if listed[0].name.endswith(SHUFFLED) else ""
         keys = [f"{run}{STEP}{number}" for number in numbers]
     named = _renamed(listed, keys or [model.name for model in listed])
     wanted = [layers] if isinstance(layers, str) else list(dict.fromkeys(layers or ()))

@@ -147,7 +147,7 @@ _OF_INVERSIONS = {
         {"matched": 0, "failed": 0.5},
     )
 }
-_SEARCH, _SHOWING = 7, 2  # algorithms that several analyses share
+_SEARCH = 7  # the algorithm that the searches share
 _UNIT, _REFERENCE = ("unit",), ("reference",)
 
 # In the page's order.
@@ -171,8 +171,8 @@ ANALYSES = {
         "Inversions", "inversion_sets", _REFERENCE, _SEARCH, "stimulus", {}, _OF_INVERSIONS
     ),
     "evaluate": Analysis("On another model", "transfer", _UNIT),  # or its source's references
-    "factors": Analysis("Scene factors", "shares", ("layer", "term"), _SHOWING),
-    "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), _SHOWING),
+    "factors": Analysis("Scene factors", "shares", ("layer", "term"), 3),
+    "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), 2),
     "faces": Analysis("Face pair matching", "matching", ()),
     "compare": Analysis("Comparisons", "distributions", ("measure",)),
     "correlate": Analysis("Correlations", "correlations", ("measure",)),

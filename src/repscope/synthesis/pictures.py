@@ -16,15 +16,16 @@ from repscope.synthesis.units import UnitResponses
 
 STEPS = 2 / 3  # of the effort's
 # The gradient stays soft to the end. An exact one adds detail that only this network can see.
-STRIDE, SOFTNESS = 0.5, 1.2
+STRIDE, SOFTNESS, NOISE = 0.5, 1.2, 0.1
+SMOOTH = 0.5  # of that stride and noise, for a network with no kinks to cross
 # Views can average a fine pattern away. So a picture that gains less than this share of what the
 # best photograph does is drawn again, in views that move it less.
 WEAK, REACHES = 0.5, (1, 0.3, 0.05)
 PROBES = 4  # gradients that show where in its field a unit looks
 
 
-def schedule(effort: Effort) -> Schedule:
-    return Schedule(math.ceil(STEPS * effort.steps), STRIDE, SOFTNESS, SOFTNESS)
+def steps(effort: Effort) -> int:
+    return math.ceil(STEPS * effort.steps)
 
 
 class PictureSearch:
@@ -32,8 +33,10 @@ class PictureSearch:
 
     def __init__(self, batch: Batch, units: UnitResponses) -> None:
         work, self._batch, self._units = batch.work, batch, units
+        share, settings = SMOOTH if work.evaluator.is_smooth else 1, work.settings
+        self._schedule = Schedule(steps(settings.effort), share * STRIDE, SOFTNESS, SOFTNESS)
         self.views = RandomViews(
-            batch.presentation, work.model.mapping, work.settings.seed, batch.items
+            batch.presentation, work.model.mapping, settings.seed, batch.items, share * NOISE
         )
         self._landscape = replace(units.landscape, presentation=self.views)
         assert units.natural is not None  # as the input is an image
@@ -72,10 +75,10 @@ class PictureSearch:
 
     def _climb(self, starts: Tensor, targets: Tensor) -> Found:
         """The ends, with the gain of each picture as it is."""
-        landscape, steps = self._landscape, schedule(self._batch.work.settings.effort)
+        landscape = self._landscape
 
         def part(rows: slice) -> Tensor:
-            return run(landscape, Sphere(), starts[rows], targets[rows], steps)
+            return run(landscape, Sphere(), starts[rows], targets[rows], self._schedule)
 
         ends = torch.cat(landscape.in_batches(part, len(starts)))
         responses = landscape.score(self.views.unchanged(ends, targets), targets)

@@ -14,12 +14,12 @@ from torch import Tensor
 from repscope.models.fast.activations import RECTIFIERS
 from repscope.models.graph.nodes import Node
 
-SOFTENED = {"gelu", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "relu", "relu6", "silu"}
+SOFTENED = {"hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "relu", "relu6", "silu"}
 KINKED = RECTIFIERS | {"abs", "amax", "amin", "leaky_relu", "max", "max_pool2d", "min", "prelu"}
 
 
 def is_softened(node: Node) -> bool:
-    """Only in feature maps: a transformer's tokens gain nothing."""
+    """Only in feature maps: a transformer's tokens gain nothing, and nor does a GELU."""
     return node.name in SOFTENED and len(node.shape) >= 4 and node.varies
 
 

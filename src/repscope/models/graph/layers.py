@@ -19,6 +19,7 @@ from repscope.models.graph.trace import Trace
 from repscope.models.network import OUTPUT, Tap
 
 Position = tuple[int, ...] | str | None
+POOLINGS = ("cls", "mean")  # the positions that stand for a whole layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,21 @@ class Site:
             return slice(None)
         each = math.prod(self.layer.shape[1:]) if self.position == "all" else 1
         return (torch.tensor(channels)[:, None] * each + torch.arange(each)).flatten()
+
+    def within(self, responses: Tensor) -> Tensor:
+        """(input, unit) from the whole layer's responses, with the mean over several positions."""
+        part = responses[:, :, *(slice(*bounds) for bounds in self.bounds)].float()
+        return part.reshape(*part.shape[:2], -1).mean(2)
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.position in POOLINGS
+
+    @property
+    def as_shown(self) -> "Site":
+        """Itself, or if it pools its layer, the same site of the flat layer that results."""
+        flat = replace(self.layer, shape=self.layer.shape[:1], grid=(), first_patch=0)
+        return Site(flat, (), ()) if self.is_pooled else self
 
     def vector(self, part: Tensor) -> Tensor:
         """Responses (input, unit), from that region of the returned tensor."""

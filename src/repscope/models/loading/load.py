@@ -17,7 +17,7 @@ from repscope.models.loading import preprocessing
 from repscope.models.loading.hub import fetched
 from repscope.models.loading.random_networks import named_network
 from repscope.models.loading.weights import load_state, read_torchscript, read_weights
-from repscope.models.model import Model
+from repscope.models.model import SHUFFLED, Model
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
 SAVED = (".pt", ".pth", ".ts", ".jit", ".torchscript")
@@ -37,7 +37,7 @@ def load(
     name
         A timm name (`"resnet18"`), `"torchvision:alexnet"`, `"hf:facebook/dinov2-small"`,
         `"random:deep:7"`, a TorchScript file (`"net.pt"`), or `"net.py:build"` for a function
-        that returns a `Model` or a module.
+        that returns a `Model` or a module. With `"@shuffled"` after it, its `Model.shuffled` twin.
     weights
         A state dict (PyTorch or safetensors) to use instead of the published weights. No pickled
         code is run.
@@ -46,6 +46,9 @@ def load(
     **options
         Arguments of `Model`, such as `input_shape` or `device`. They replace the source's.
     """
+    if name.endswith(SHUFFLED):
+        trained = name.removesuffix(SHUFFLED)
+        return load(trained, weights=weights, pretrained=pretrained, **options).shuffled()
     source, _, rest = name.partition(":")
     state = None if weights is None else read_weights(Path(weights))
     published = pretrained and weights is None

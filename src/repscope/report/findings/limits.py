@@ -12,6 +12,7 @@ from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.inference.contrasts import TESTED, alike_windows, matched_stages, model_pairs
 from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, listing, place
+from repscope.results import settings
 from repscope.results.catalogue import MEASURED
 
 STATUSES = ("ok", "silent", "unconverged")
@@ -21,6 +22,8 @@ SAME_DEPTH = 0.25
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+    if sentences := list(dict.fromkeys(_switched_off(results))):
+        yield Finding("No control", " ".join(sentences))
     found = {analysis: stages_by_model(latest(results), analysis) for analysis in TESTED}
     stages = [stage for models in found.values() for stage in chain(*models.values())]
     if not stages:
@@ -46,6 +49,17 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
             "Each stage has its own energy and window, so a change with depth includes theirs."
         )
     yield Finding("What this rests on", " ".join(sentences), pd.DataFrame(map(_row, stages)))
+
+
+def _switched_off(results: Sequence[xr.Dataset]) -> Iterator[str]:
+    for result in results:
+        is_read = result.attrs.get("analysis") in (*MEASURED, "factors")
+        if is_read and (off := (model := settings(result)["model"]).get("switched_off")):
+            yield (
+                f"{model['name']} has {count(off, 'batch norm')} with no gain, as a new residual "
+                "network does. Those branches add nothing, so its stages are shallower than a "
+                "trained network's. For a control, use the trained model's shuffled twin."
+            )
 
 
 def _row(stage: Stage) -> dict[str, object]:
