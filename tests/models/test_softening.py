@@ -15,7 +15,7 @@ def slopes(evaluator, stimuli, **options):
     return responses.detach(), torch.autograd.grad(responses.sum(), stimuli)[0]
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU, nn.SiLU])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU])
 def test_it_is_the_mean_of_the_true_slopes_around_each_value(activation):
     module = nn.Sequential(activation(), nn.AvgPool2d(6, divisor_override=1), nn.Flatten())
     evaluator = Evaluator(rs.Model(module, (1, 6, 6)))
