@@ -7,6 +7,7 @@ import pytest
 import timm
 import torch
 import transformers
+import xarray as xr
 from neurons import BRIEF
 from torch import nn
 
@@ -66,6 +67,15 @@ def test_tables_and_figures_name_their_units(model, noun, tmp_path):
     figure = rs.report.figure(result, units="Crane")
     texts = " ".join(text.get_text() for text in figure.findobj(lambda x: hasattr(x, "get_text")))
     assert "crane" in texts and "Cardigan" not in texts
+
+
+def test_a_layer_with_names_concatenates_with_one_without(model):
+    parts = [rs.optimal(model, layer, [0, 1], effort=BRIEF) for layer in ("1", "2")]
+    both = xr.concat(parts, "layer", data_vars="all", coords="different", compat="equals")
+    assert rs.table(both)["unit_name"].fillna("").tolist() == ["", "", "Cardigan", "cardigan"]
+    texts = rs.report.gallery(both.sel(layer="1")).axes[0].texts
+    assert [text.get_text() for text in texts] == ["unit 0", "unit 1"]
+    assert rs.evaluate(parts[1], model).unit_name.data.tolist() == ["Cardigan", "cardigan"]
 
 
 def test_masks_populations_and_factors_know_them_too(model):

@@ -23,6 +23,7 @@ from repscope.progress import Progress
 from repscope.results import settings, stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.results.stimuli import listing
+from repscope.results.tables import unit_names
 
 # The variable that holds the responses to each kind of stimulus.
 RESPONSES = {
@@ -102,6 +103,8 @@ def evaluate(
             matched_unit=("unit", numbers)
         )
     before = {f"source_{name}": result[name] for name in measured if name in result}
+    if unit_names(result):
+        measured["unit_name"] = result["unit_name"]
     labels = {"model": model.name, "layer": target.name, "depth": target.depth}
     labels |= {"source_model": made["model"]["name"], "source_layer": made["layer"]}
     record: dict[str, Any] = {
@@ -130,9 +133,9 @@ def converted(inputs: Tensor, source: InputMapping, target: InputMapping) -> Ten
 def _matched(result: xr.Dataset, units: Units, layer: Layer) -> list[int]:
     if units is None and "unit_id" in result.coords and layer.ids:
         units = Ids(result["unit_id"].to_numpy().tolist())
-    elif units is None and "unit_name" in result.coords and layer.names:
+    elif units is None and unit_names(result) and layer.names:
         # A number whose class has the same name is kept, as two classes can share one.
-        pairs = zip(result["unit"].data.tolist(), result["unit_name"].data, strict=True)
+        pairs = unit_names(result).items()
         names = dict(enumerate(map(first_name, layer.names)))
         try:
             units = Numbers(

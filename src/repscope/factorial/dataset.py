@@ -112,7 +112,7 @@ def as_dataset(
     }
     if any(site.layer.names for site in sites):
         names = [list(map(first_name, site.layer.names or ())) for site in sites]
-        coords["unit_name"] = (by_unit[:2], _text([n + [""] * (units - len(n)) for n in names]))
+        variables["unit_name"] = (by_unit[:2], _text([n + [""] * (units - len(n)) for n in names]))
     if layout.sampled:
         variables |= interval("share", share, stacked("sample_margin"))
     if terms[0].effect_margin is not None:

@@ -65,7 +65,8 @@ def top_photographs(own: xr.Dataset, box: tuple[slice, slice]) -> np.ndarray | N
 
 def unit_label(own: xr.Dataset, longest: int = 40) -> str:
     """One unit's number, with its id or its class's name."""
-    names = [str(own[kind].item()) for kind in ("unit_id", "unit_name") if kind in own.coords]
+    kinds = (kind for kind in ("unit_id", "unit_name") if kind in own and own[kind].notnull())
+    names = [str(own[kind].item()) for kind in kinds]
     label = f"unit {own['unit'].item()}" + (f" ({', '.join(names)})" if names else "")
     return label if len(label) <= longest else f"{label[: longest - 2]}…)"
 

@@ -14,6 +14,7 @@ from repscope.report.pictures import DIRECTIONS, main_directions, unit_label
 from repscope.report.sheets import Sheet, contrast_of, picture
 from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
 from repscope.results.stimuli import departures
+from repscope.results.tables import unit_names
 
 
 def chosen_units(
@@ -26,7 +27,7 @@ def chosen_units(
     """The named units, or the first few."""
     (result,) = by_depth(result, *variables)
     if units is not None:
-        names = result["unit_name"].to_series().to_dict() if "unit_name" in result.coords else None
+        names = unit_names(result)
         units = [units] if isinstance(units, str) else units
         units = [named(unit, names) if names and isinstance(unit, str) else unit for unit in units]
         if missing := set(units) - set(result["unit"].to_numpy().tolist()):

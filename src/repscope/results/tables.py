@@ -32,6 +32,11 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     return frame[[*first, *frame.columns.drop(first)]]
 
 
+def unit_names(result: xr.Dataset) -> dict[int, str]:
+    """Of one layer's units, if they are classes. A concatenation gives the others NaN."""
+    return result["unit_name"].to_series().dropna().to_dict() if "unit_name" in result else {}
+
+
 def layers_of(result: xr.Dataset) -> Iterator[xr.Dataset]:
     """Each model's and layer's part of a concatenation, without the items that padded it."""
     if axes := [axis for axis in ("model", "layer") if axis in result.dims]:

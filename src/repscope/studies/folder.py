@@ -41,7 +41,7 @@ def unit_file_name(row: Mapping[Any, Any], *parts: str) -> str:
     dimension = "unit" if "unit" in row else "reference"
     labels = [f"{dimension}{row[dimension]:04d}"]
     labels += [f"id{row['unit_id']}"[:50]] if "unit_id" in row else []
-    labels += [row["unit_name"][:50]] if "unit_name" in row else []
+    labels += [row["unit_name"][:50]] if isinstance(row.get("unit_name"), str) else []
     return result_name(*labels, *parts)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
+from repscope.models.class_names import first_name
 from repscope.presentation.calibration import unit_energy
 from repscope.presentation.energy import Energy
 from repscope.presentation.fixed_energy import Aperture, aperture
@@ -42,8 +43,10 @@ class UnitSynthesis(Synthesis):
         return Workload(1)
 
     def _coordinates(self, items: list[int]) -> dict[str, Any]:
-        labels = self.evaluator.site.layer.labels(items)
-        return {name: ("unit", values) for name, values in labels.items()}
+        if not (ids := self.evaluator.site.layer.ids):
+            return {}
+        kind = object if isinstance(ids[0], str) else np.int64
+        return {"unit_id": ("unit", np.array([ids[item] for item in items], kind))}
 
 
 class UnitResponses:
@@ -117,6 +120,10 @@ class UnitResponses:
             "status": ((), np.where(self._causes == "", status, "unconverged")),
             "cause": ((), self._causes),
         }
+        if names := self.landscape.evaluator.site.layer.names:
+            # No coordinate, which a concatenation would need every other layer to have too.
+            own = [first_name(names[item]) for item in self._batch.items]
+            variables["unit_name"] = ((), np.array(own, object))
         if natural:
             variables["natural_response"] = (("rank",), natural.responses)
             variables["natural_source"] = (("rank",), natural.sources)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError, unknown
-from repscope.models.class_names import first_name
 from repscope.models.graph.nodes import Node
 from repscope.models.graph.regions import Region, span
 from repscope.models.graph.trace import Trace
@@ -48,17 +47,6 @@ class Layer:
         if len(self.shape) == 1:
             return returned.movedim(self.axes[0], 0).reshape(-1, self.shape[0])
         return returned.permute(self.axes)
-
-    def labels(self, units: Sequence[int]) -> dict[str, np.ndarray]:
-        """The `unit_id` and the `unit_name` of some units, where they have them."""
-        both = {"unit_id": self.ids, "unit_name": self.names and [*map(first_name, self.names)]}
-        return {
-            kind: np.array(
-                [each[n] for n in units], object if isinstance(each[0], str) else np.int64
-            )
-            for kind, each in both.items()
-            if each
-        }
 
     def with_ids(self, ids: Any) -> "Layer":
         """The layer with the user's own name for each unit: all whole numbers, or all text."""
