@@ -196,8 +196,8 @@ def test_layers_with_other_windows_and_units_concatenate(model, tmp_path):
     both = rs.open(tmp_path / "both.nc")
     assert rs.table(both).dropna(subset="energy")["unit"].tolist() == [0, 1, 1, 2]
     assert [text.get_text() for text in rs.report.gallery(both.isel(layer=0)).axes[0].texts] == [
-        "0",
-        "1",
+        "unit 0",
+        "unit 1",
     ]
     assert "left out" not in rs.compare(both.isel(layer=0), both.isel(layer=1)).summary
 

@@ -54,7 +54,7 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
 def _switched_off(results: Sequence[xr.Dataset]) -> Iterator[str]:
     for result in results:
         is_read = result.attrs.get("analysis") in (*MEASURED, "factors")
-        if is_read and (off := (model := settings(result)["model"]).get("switched_off")):
+        if is_read and (off := (model := settings(result).get("model", {})).get("switched_off")):
             yield (
                 f"{model['name']} has {count(off, 'batch norm')} with no gain, as a new residual "
                 "network does. Those branches add nothing, so its stages are shallower than a "
