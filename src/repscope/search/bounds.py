@@ -31,22 +31,31 @@ def no_room(whole: Sphere) -> NoRoom:
 
 
 @dataclass(frozen=True)
-class Bounded(Sphere):
-    """The part of `whole` between `low` and `high`, which are (row, size) and hold zero."""
+class Part(Sphere):
+    """The part of a sphere or ring that some limits leave."""
 
     whole: Sphere
-    low: Tensor
-    high: Tensor
 
     @property
     def radius(self) -> Tensor | float:
         return self.whole.radius
 
-    def __getitem__(self, rows: slice | Tensor) -> "Bounded":
-        return Bounded(self.whole[rows], self.low[rows], self.high[rows])
-
     def point(self, direction: Tensor) -> Tensor:
         return self.whole.point(direction)
+
+    def enter(self, direction: Tensor) -> Tensor:
+        return self.direction(direction)
+
+
+@dataclass(frozen=True)
+class Bounded(Part):
+    """The part of `whole` between `low` and `high`, which are (row, size) and hold zero."""
+
+    low: Tensor
+    high: Tensor
+
+    def __getitem__(self, rows: slice | Tensor) -> "Bounded":
+        return Bounded(self.whole[rows], self.low[rows], self.high[rows])
 
     def direction(self, vector: Tensor) -> Tensor:
         direction, fits = self._nearest(vector)
@@ -59,9 +68,6 @@ class Bounded(Sphere):
         if not fits.all():
             raise no_room(self.whole)
         return direction
-
-    def enter(self, direction: Tensor) -> Tensor:
-        return self.direction(direction)
 
     def step(self, direction: Tensor, stride: Tensor, velocity: Tensor) -> Tensor:
         moved, fits = self._nearest(torch.addcmul(direction, stride, velocity))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from repscope.search.bounds import no_room
-from repscope.search.sphere import Sphere, dot, length
+from repscope.search.bounds import Part, no_room
+from repscope.search.sphere import dot, length
 
 ROUNDS, ROUNDS_A_STEP = 1000, 3
 # Projections onto the box itself would only ever approach it, so they aim this share further in.
@@ -16,29 +16,21 @@ LONGEST = 0.1  # radians, in one round
 
 
 @dataclass(frozen=True)
-class Limited(Sphere):
+class Limited(Part):
     """The part of `whole` where `image(points, targets)` lies between `low` and `high`.
 
     Those hold zero. Unlike `Bounded`, it has no exact projection. So a step may end a little
     outside, and only `direction` and `enter` give points that are surely inside.
     """
 
-    whole: Sphere
     image: Callable[[Tensor, Tensor], Tensor]
     targets: Tensor
     low: Tensor
     high: Tensor
 
-    @property
-    def radius(self) -> Tensor | float:
-        return self.whole.radius
-
     def __getitem__(self, rows: slice | Tensor) -> "Limited":
         parts = ("whole", "targets", "low", "high")
         return replace(self, **{name: getattr(self, name)[rows] for name in parts})
-
-    def point(self, direction: Tensor) -> Tensor:
-        return self.whole.point(direction)
 
     def tangent(self, direction: Tensor, vector: Tensor) -> Tensor:
         return self.whole.tangent(direction, vector)
@@ -51,9 +43,6 @@ class Limited(Sphere):
         if outside:
             raise no_room(self.whole)
         return direction
-
-    def enter(self, direction: Tensor) -> Tensor:
-        return self.direction(direction)
 
     def _inwards(self, directions: Tensor, rounds: int) -> tuple[Tensor, int]:
         """The directions after Polyak's steps down their squared excess, and how many are left."""
