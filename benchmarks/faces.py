@@ -22,7 +22,7 @@ import repscope as rs
 from repscope.analyses.faces import COST, Matching, standardised
 from repscope.models.loading.random_networks import LpPool
 from repscope.models.strided import Strided
-from repscope.presentation.passes import Pass, resized
+from repscope.presentation.passes import Pass
 from repscope.stats.svm import held_out_scores
 from repscope.stimuli.pairs import Pairs, read_pairs
 
@@ -71,8 +71,8 @@ def main():
     some = standardised(torch.from_numpy(pairs.images[::PART, None]).float())
     _, forward = timed(lambda: [plain(x)[..., ::stride, ::stride].clone() for x in some.split(32)])
     task = Matching(model, pairs, standardise=True)
-    show = Pass(Strided(model, model.layer(), stride), lambda *both: standardised(resized(*both)))
-    responses = task.responses(show, np.arange(len(pairs.images))).numpy()
+    show = Pass(Strided(model, model.layer(), stride), adjust=standardised)
+    responses = task.responses(show).numpy()
     features, pairing = timed(lambda: np.sqrt(abs(np.subtract(*responses[pairs.members.T]))))
     test, count = pairs.fold == 0, features.shape[1]
     machine = make_pipeline(StandardScaler(), LinearSVC(C=COST / count, random_state=0))

@@ -16,7 +16,7 @@ LEVELS = [
     ["studies"],
     ["report"],
     ["analyses"],
-    ["inference", "synthesis", "factorial"],
+    ["inference", "synthesis", "factorial", "surveying"],
     ["presentation"],
     ["results"],
     ["search", "measures", "stats", "variance"],

@@ -1,9 +1,11 @@
 from . import report as report
 from . import stimuli as stimuli
+from .analyses.activations import activations as activations
 from .analyses.compare import compare as compare
 from .analyses.coordinates import coordinates as coordinates
 from .analyses.correlate import correlate as correlate
 from .analyses.correlate import correlation as correlation
+from .analyses.decode import decode as decode
 from .analyses.diverse import diverse as diverse
 from .analyses.evaluate import evaluate as evaluate
 from .analyses.faces import faces as faces
@@ -12,12 +14,15 @@ from .analyses.invert import invert as invert
 from .analyses.neighbors import neighbors as neighbors
 from .analyses.optimal import optimal as optimal
 from .analyses.population import population as population
+from .analyses.similarity import similarity as similarity
+from .analyses.survey import survey as survey
 from .analyses.tuning import tuning as tuning
 from .analyses.visualize import visualize as visualize
 from .errors import RepscopeError as RepscopeError
 from .models.loading.load import load as load
 from .models.loading.random_networks import Family as Family
 from .models.model import Model as Model
+from .presentation.response_files import read_responses as read_responses
 from .presentation.selection import Ids as Ids
 from .presentation.selection import MostActive as MostActive
 from .presentation.selection import Numbers as Numbers

@@ -181,7 +181,7 @@ def test_a_result_survives_storage_and_makes_a_table(toy, tmp_path):
         ({"precision": "half"}, "no precision"),
         ({"exact_size": 0}, "exact_size"),
         ({"design": toys.observed(), "samples": 40}, "cannot be sampled"),
-        ({"design": "chairs/"}, "must be a Design"),
+        ({"design": "chairs/"}, "no file or folder"),
         ({"design": rs.Design({"residual": [0, 1]}, print)}, "called 'residual'"),
         ({"design": rs.Design({"a": [0]}, print)}, "two images"),
         ({"design": rs.Design({"a": range(6000), "b": range(7000)}, print), "samples": 9}, "out a"),
@@ -195,7 +195,7 @@ def test_mistakes_are_named(toy, options, message):
 def test_a_layer_and_an_image_that_give_nan_are_named():
     model = rs.Model(lambda x: torch.log(x.mean((2, 3)).abs()), (3, 4, 4))
     design = rs.Design({"grey": [0.5, 0.0, 1]}, lambda grey: np.full((4, 4, 3), grey))
-    with pytest.raises(rs.RepscopeError, match=r"'output' gave NaN or infinite .* with grey 0\."):
+    with pytest.raises(rs.RepscopeError, match=r"'output' gave NaN or infinite .* 'grey 0'\."):
         rs.factors(model, design)
 
 
@@ -205,7 +205,7 @@ def test_a_model_that_gives_nothing_but_nan_is_refused(toy):
     model = rs.Model(module, (3, 12, 12))
     with pytest.raises(rs.RepscopeError, match="'2' gave NaN"):
         rs.factors(model, toys.design(), ["0", "2"])
-    with pytest.raises(rs.RepscopeError, match=r"'2' gave NaN .* with photo 0"):
+    with pytest.raises(rs.RepscopeError, match=r"'2' gave NaN .* image '0'"):
         rs.neighbors(model, toys.design(), np.zeros((1, 4, 4, 3)), "2")
 
 

@@ -53,8 +53,8 @@ def test_a_photograph_of_a_view_finds_that_view(toy, tmp_path):
     [
         ({"metric": "l2"}, "no metric"),
         ({"k": 0}, "1 or more"),
-        ({"photos": []}, "no photographs"),
-        ({"photos": np.zeros((2, 3, 12, 12))}, r"\(n, y, x, 3\)"),
+        ({"photos": []}, "no images"),
+        ({"photos": np.zeros((2, 3, 9, 9))}, r"\(y, x, 3\)"),
         ({"photos": "nowhere"}, "no file or folder"),
     ],
 )

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import repscope as rs
-from repscope.factorial import changes, sums
+from repscope.factorial import sums
+from repscope.presentation import kept
 from repscope.variance import backends
 from repscope.variance.decomposition import Decomposition
 from repscope.variance.layout import Layout
@@ -66,7 +67,7 @@ def test_a_device_gives_the_hosts_result_and_is_not_waited_for(design, options, 
             events.append("wait")
             return super().get(array)
 
-    for module in (sums, changes):
+    for module in (sums, kept):
         monkeypatch.setattr(module, "backend", lambda where, _=0: Watched(where))
     monkeypatch.setattr(backends, "_blocks", lambda n, _: [slice(0, n // 2), slice(n // 2, n)])
     monkeypatch.setattr("repscope.models.devices.batch_size", lambda *_: 10)

@@ -105,7 +105,7 @@ def test_a_stored_result_is_reused_only_with_the_same_settings(
         (["--meshes", "chairs", "--stimuli", "colors"], "exactly one of"),
         (["--stimuli", "circles"], "no stimulus set 'circles'"),
         (["--stimuli", "rectangles", "--styles", "3"], "--styles does not apply"),
-        (["--photos", "."], "needs --pattern"),
+        (["--photos", "."], "no images"),
         (["--meshes", "chairs", "--vary", "stile"], "no factor 'stile'"),
     ],
 )

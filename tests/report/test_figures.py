@@ -36,7 +36,7 @@ def test_one_function_shows_any_result_or_list(stored):
         assert text in texts(rs.report.figure(given))
     stacked = rs.report.figure([stored["optimal"], rs.compare(a, b, permutations=99)])
     assert len(stacked.axes) == 2 and stacked._repr_png_().startswith(b"\x89PNG")
-    for wrong, units in (([], None), (xr.Dataset(), None), ("r.nc", None), (stored["factors"], 1)):
+    for wrong, units in (([], None), (xr.Dataset(), None), ("r.nc", None), (stored["factors"], -1)):
         with pytest.raises(rs.RepscopeError):
             rs.report.figure(wrong, units)
 

@@ -4,7 +4,8 @@ from studies.nets import classifier
 from studies.work import Squares, noted, square
 
 import repscope as rs
-from repscope.studies.folder import Folder, result_name
+from repscope.results.files import result_name
+from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob, Job, run_jobs
 
 

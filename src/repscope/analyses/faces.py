@@ -1,7 +1,7 @@
 """How well does a linear read-out of a layer tell whether two photographs show one person?"""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -14,9 +14,10 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.errors import RepscopeError, check_count, unknown
+from repscope.models.graph.layers import POOLINGS
 from repscope.models.model import Model, checked_model
 from repscope.models.strided import Strided, feature_count
-from repscope.presentation.passes import Pass, resized
+from repscope.presentation.passes import Pass, sites_of
 from repscope.presentation.trials import Trials
 from repscope.progress import Progress, counter
 from repscope.results import stamp
@@ -50,6 +51,7 @@ def faces(
     crop: float = 1.0,
     standardise: bool = False,
     stride: int | None = None,
+    position: str | None = None,
     cost: float = COST,
     float32: bool = False,
     progress: Progress | None = None,
@@ -74,6 +76,8 @@ def faces(
     stride
         Read every so many rows and columns of the layer. By default, the least stride that leaves
         at most 16,384 values.
+    position
+        "cls" or "mean" reads the layer as its class token, or its mean over positions.
     cost
         The SVM's C times the number of features. Higher is a harder margin.
     float32
@@ -88,8 +92,8 @@ def faces(
         and each pair's `score` (positive for a match), `same` and `pair_fold`.
     """
     dataset = folder if isinstance(folder, Pairs) else read_pairs(folder, pairs)
-    task = Matching(model, dataset, layer, function, crop, standardise, stride, cost, float32)
-    return task.run(progress)
+    how = (function, crop, standardise, stride, cost, float32, position)
+    return Matching(model, dataset, layer, *how).run(progress)
 
 
 @dataclass
@@ -105,6 +109,7 @@ class Matching:
     stride: int | None = None
     cost: float = COST
     float32: bool = False
+    position: str | None = None
 
     def __post_init__(self) -> None:
         self._layer = layer = checked_model(self.model).layer(self.layer)
@@ -119,6 +124,12 @@ class Matching:
             raise RepscopeError(f"cost must be a positive number, not {self.cost!r}.")
         if self.stride is not None:
             check_count("stride", self.stride)
+        if self.position not in (None, *POOLINGS):
+            raise unknown("position", self.position, POOLINGS)
+        if self.position and self.stride is not None:
+            raise RepscopeError("A pooled layer has no stride: give position or stride.")
+        if self.position:
+            layer = sites_of(self.model, layer.name, self.position)[0].as_read
         longest = max(layer.grid, default=1)
         fitting = (s for s in range(1, longest) if feature_count(layer, s) <= MOST_FEATURES)
         self._stride: int = int(self.stride or next(fitting, longest))
@@ -139,6 +150,7 @@ class Matching:
             "crop": float(self.crop),
             "standardise": bool(self.standardise),
             "stride": self._stride,
+            "position": self.position,
             "cost": float(self.cost),
             "float32": bool(self.float32),
             "algorithm": ANALYSES["faces"].algorithm,
@@ -146,8 +158,8 @@ class Matching:
 
     def run(self, progress: Progress | None = None) -> xr.Dataset:
         pairs, count = self.pairs, len(self.pairs.images)
-        show = replace(self._pass(), count=counter(progress, count))
-        responses = self.responses(show, np.arange(count))
+        show = replace(self._fastest(), count=counter(progress, count))
+        responses = self.responses(show)
         features = pair_features(responses, pairs.members, self._functions)
         del responses  # the SVM needs the room
         scores = held_out_scores(features.numpy(), pairs.same, pairs.fold, self.cost)
@@ -166,32 +178,32 @@ class Matching:
         how = {"precision": show.forward.precision, "device": self.model.device.type}
         return stamp(result, "faces", self.record()).assign_attrs(how)
 
-    def responses(self, show: Pass, numbers: np.ndarray) -> Tensor:
-        """(image, feature) for those of the images."""
-        responses = torch.empty(len(numbers), self._count)
-        draw = partial(self.pairs.picture, size=self.model.mapping.frame[1:], crop=self.crop)
-        files = self.pairs.images if isinstance(self.pairs.images, list) else []
-        names = files or range(len(self.pairs.images))
-        crops = Trials.of(Design.listed(names, draw, thread_safe=bool(files))).take(numbers)
-        for first, images, (features,) in show(crops):
+    def responses(self, show: Pass) -> Tensor:
+        """(image, feature)."""
+        responses = torch.empty(len(self.pairs.images), self._count)
+        for first, images, _, (features,) in show(self._crops()):
             responses[first : first + len(images)] = features
         return responses
 
-    def _prepare(self, model: Model, images: Sequence[np.ndarray]) -> Tensor:
-        inputs = resized(model, images)
-        return standardised(inputs) if self.standardise else inputs
+    def _crops(self) -> Trials:
+        draw = partial(self.pairs.picture, size=self.model.mapping.frame[1:], crop=self.crop)
+        files = self.pairs.images if isinstance(self.pairs.images, list) else []
+        names = files or range(len(self.pairs.images))
+        return Trials.in_order(Design.listed(names, draw, thread_safe=bool(files)))
 
-    def _pass(self) -> Pass:
+    def _pass(self, reduced: bool) -> Pass:
+        options: dict[str, Any] = {"adjust": standardised} if self.standardise else {}
+        if not self.position:
+            return Pass(Strided(self.model, self._layer, self._stride, reduced), **options)
+        show = Pass.of(self.model, self._layer.name, self.position, **options)
+        return replace(show, forward=show.forward.reduced()) if reduced else show
+
+    def _fastest(self) -> Pass:
         """The bfloat16 pass if it is allowed and matches on some of these images, else float32."""
-        layer = (self.model, self._layer, self._stride)
-        fast = Pass(Strided(*layer, reduced=not self.float32), self._prepare)
-        if fast.forward.precision == "float32":
+        if (fast := self._pass(reduced=not self.float32)).forward.precision == "float32":
             return fast
-        full = Pass(Strided(*layer), self._prepare)
-        numbers = np.linspace(0, len(self.pairs.images) - 1, CHECK_IMAGES).astype(int)
-        exact, rounded = (self.responses(show, numbers) for show in (full, fast))
-        shares = ((rounded - exact).var(0) / exact.var(0)).clamp_max(1)
-        return fast if shares.nanmean() <= ROUNDING else full
+        full = self._pass(reduced=False)
+        return fast if full.rounding(fast, self._crops(), CHECK_IMAGES) <= ROUNDING else full
 
 
 def standardised(inputs: Tensor) -> Tensor:

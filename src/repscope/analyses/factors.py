@@ -1,41 +1,48 @@
 """How much of each layer's variance is each factor of the scene (Aubry & Russell)."""
 
-from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from repscope.errors import RepscopeError, check_count, unknown
 from repscope.factorial.changes import Galleries, with_total_effects
-from repscope.factorial.dataset import RESERVED, Thumbnails, as_dataset
+from repscope.factorial.dataset import RESERVED, Thumbnails, as_dataset, fits_curves, with_curves
 from repscope.factorial.precision import Checked, checked
+from repscope.factorial.signal import of_recording, with_signal
 from repscope.factorial.sums import LayerSums
-from repscope.models.forward import Forward
-from repscope.models.graph.layers import Position, Site, site
+from repscope.models.graph.layers import POOLINGS, Position, site
 from repscope.models.model import Model, checked_model
-from repscope.presentation.passes import Pass, describe, preprocessed, resized
+from repscope.presentation.controls import controls
+from repscope.presentation.kept import kept
+from repscope.presentation.passes import PRECISIONS, Layers, Pass, sites_of
+from repscope.presentation.preparing import describe
+from repscope.presentation.recordings import Recording, is_recording
 from repscope.presentation.trials import Trials
 from repscope.progress import Progress, Resumable, counter
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.design import Design
+from repscope.stimuli.image_sets import Images, labelled_design
 from repscope.variance import retrieval
 from repscope.variance.decomposition import EXACT_SIZE
 from repscope.variance.layout import Layout
+from repscope.variance.sketch import columns
 
-PRECISIONS = ("auto", "float32")
 # The fit takes the eigenvectors of a matrix with a row for each level but the largest factor's.
 MAX_LEVELS = 5000
 
 
 def factors(
-    model: Model,
-    design: Design,
-    layers: Iterable[str] | str | None = None,
+    model: Model | Any,
+    design: Images | Any = None,
+    layers: Layers = None,
     *,
     identity: str | None = None,
+    baselines: bool = True,
     normalize: bool = False,
     preprocess: bool = False,
     samples: int | None = None,
@@ -53,11 +60,16 @@ def factors(
 
     Parameters
     ----------
+    model, design
+        A model, and a design, a folder of classes or a labelled dataset. Or recorded responses
+        and their levels, as `decode` takes them: their repeats are averaged.
     layers
         By default the model's output. ``model.stages()`` spans its depth.
     identity
         The factor that says which object an image shows. Adds ``retrieval``: how often an image's
         nearest neighbour has its identity, when only one other factor changes.
+    baselines
+        With `identity`, also give the retrieval of the pixels and of the shuffled twin.
     normalize
         Scale each image's response to unit length first, as retrieval by cosine does.
     preprocess
@@ -101,16 +113,24 @@ def factors(
     >>> factors(model, design).share.round(3).values + 0
     array([[0.9, 0.1, 0. ]])
     """
+    recording = Recording.of(model, design) if is_recording(model) else None
+    if recording is not None:
+        model, design, baselines = recording.as_model(), recording.as_design(), False
+        _check_repeated(design)
+    design = labelled_design(design, checked_model(model).mapping)
     # The mean squares of pairs of factors are unbiased only if their levels meet at random.
     trials = Trials.of(design, samples, seed, spread=not interactions)
     _check(trials, samples, total_effect_samples, precision, exact_size)
-    sites, who = _sites(checked_model(model), layers, position), _identity(trials, identity)
+    if position == "all":
+        raise RepscopeError("A unit has one position: channel_share is over all of them.")
+    sites, who = sites_of(model, layers, position), _identity(trials, identity)
     resample = _style(trials, style, identity)
     settings = {
         "model": model.record(),
         "design": describe(design, model, preprocess),
         "layers": [site.layer.name for site in sites],
         "identity": identity,
+        "baselines": baselines,
         "normalize": normalize,
         "preprocess": preprocess,
         "samples": samples,
@@ -124,9 +144,9 @@ def factors(
         "seed": seed,
         "algorithm": ANALYSES["factors"].algorithm,
     }
-    forward = Forward(model, [site.layer for site in sites])
-    show = Pass(forward, preprocessed if preprocess else resized, normalize, sites=sites)
-    sites = [each.as_shown for each in sites]
+    pooling = position if position in POOLINGS else None
+    show = Pass.of(model, layers, pooling, preprocess=preprocess, normalize=normalize)
+    sites = [site(layer, None) for layer in show.layers] if pooling else sites
     outer = _outer_factor(design, sum(show.sizes))
     trials = trials.take(np.argsort(trials.cells[:, outer], kind="stable"))
     layout = Layout(trials.cells, design.shape, outer, samples is not None, trials.replicates)
@@ -137,8 +157,9 @@ def factors(
     galleries = Galleries(design, who, samples, seed) if samples and who is not None else None
     total = len(trials) + total_effect_samples * (1 + layout.factors)
     total += len(galleries.trials) if galleries else 0
-    thumbnails = Thumbnails(trials)
-    keep, retrievals = who is not None and not galleries, []
+    others = controls(show, seed) if baselines and who is not None else {}
+    total += len(trials) if others and not galleries else 0
+    thumbnails, keep = Thumbnails(trials), who is not None and not galleries
     with LayerSums(show, sites, layout, exact_size, seed, keep) as sums:
         if resume:
             resume.restore(settings | {"precision": show.forward.precision}, sums, thumbnails)
@@ -149,14 +170,26 @@ def factors(
             if resume:
                 resume.offer()
         terms, unit_shares = sums.finish(floors, pairwise=interactions, resample=resample)
-        if who is not None:
-            retrievals = [retrieval.among_images(layout, kept, who, seed) for kept in sums.kept]
+        curves = sums.tuning_curves() if fits_curves(sites, layout) else []
+        retrieved = {"": [retrieval.among_images(layout, x, who or 0, seed) for x in sums.kept]}
     if total_effect_samples:
         terms = with_total_effects(terms, design, show, total_effect_samples, seed)
-    if galleries:
-        retrievals = galleries.retrieve(show, exact_size, seed)
+    if galleries or others:
+        passes = {name: replace(each, count=show.count) for name, each in others.items()}
+        passes, again = ({"": show} | passes, galleries.trials) if galleries else (passes, trials)
+        score = partial(retrieval.among_images, layout, identity=who or 0, seed=seed)
+        width = partial(columns, exact_size, rows=len(again), wide=True)
+        with kept(list(passes.values()), again, width, seed) as sketches:
+            for name, own in zip(passes, sketches, strict=True):
+                retrieved[name] = list(map(galleries.retrieve if galleries else score, own))
 
-    result = as_dataset(design, layout, sites, terms, unit_shares, thumbnails.pictures, retrievals)
+    result = as_dataset(design, layout, sites, terms, unit_shares, thumbnails.pictures, retrieved)
+    result = with_curves(result, curves)
+    result = (
+        with_signal(result, layout)
+        if recording is None
+        else of_recording(result, layout, recording, normalize)
+    )
     result = result.assign_coords(model=model.name).assign_attrs(precision=show.forward.precision)
     return stamp(result, "factors", settings | {"precision_check": check})
 
@@ -189,14 +222,13 @@ def _check(trials: Trials, samples: int | None, extra: int, precision: str, size
     check_count("exact_size", size, 2**12)
 
 
-def _sites(model: Model, layers: Iterable[str] | str | None, position: Position) -> list[Site]:
-    names = [layers] if layers is None or isinstance(layers, str) else dict.fromkeys(layers)
-    if not names:
-        raise RepscopeError("Name at least one layer.")
-    if position == "all":
-        raise RepscopeError("A unit has one position: channel_share is over all of them.")
-    # A flat layer has no positions, and should not stop one being chosen for the others.
-    return [site(layer, position if layer.grid else None) for layer in map(model.layer, names)]
+def _check_repeated(design: Design) -> None:
+    for name, count in zip(design.names, design.shape, strict=True):
+        if count == design.size > 1 and len(design.names) > 1:
+            raise RepscopeError(
+                f"Every stimulus has its own {name}, which would explain all the variance by "
+                "itself: leave it out of the levels, or put its values in a few bins."
+            )
 
 
 def _identity(trials: Trials, identity: str | None) -> int | None:

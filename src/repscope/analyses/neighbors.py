@@ -1,27 +1,25 @@
 """The rendered views that a layer takes each photograph for (Aubry & Russell)."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 import xarray as xr
 from torch import Tensor
 
-from repscope.errors import RepscopeError, check_count, unknown
-from repscope.models.forward import Forward
-from repscope.models.graph.layers import POOLINGS, site
+from repscope.errors import check_count, unknown
+from repscope.models.graph.layers import POOLINGS
 from repscope.models.model import Model, checked_model
-from repscope.presentation.passes import Pass, describe, flattened, preprocessed, resized
+from repscope.presentation.passes import Pass, flattened
+from repscope.presentation.preparing import describe
 from repscope.presentation.trials import Trials
 from repscope.progress import Progress, counter
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.design import Design
-from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import check_image, named_images, read_image, thumbnail
+from repscope.stimuli.image_sets import Images, as_design, labelled_design
+from repscope.stimuli.images import check_image, thumbnail
 
 METRICS = ("dot", "cosine")
 
@@ -31,8 +29,8 @@ _PICTURED, _PICTURED_RANKS, _SIDE = 48, 8, 96
 
 def neighbors(
     model: Model,
-    design: Design,
-    photos: AnyPath | Sequence[AnyPath] | np.ndarray,
+    design: Images,
+    photos: Images,
     layer: str | None = None,
     *,
     k: int = 5,
@@ -48,7 +46,7 @@ def neighbors(
     Parameters
     ----------
     photos
-        A folder, a file, a list of files, or (n, y, x, 3) images as a design would draw them.
+        A folder, or any other kind of images that `activations` takes.
     layer
         By default the model's output. The paper uses the last convolutional stage.
     k
@@ -75,17 +73,18 @@ def neighbors(
     check_count("k", k)
     if position not in (None, *POOLINGS):
         raise unknown("position", position, POOLINGS)
-    target = checked_model(model).layer(layer)
-    sites = [site(target, position if target.grid else None)]
-    views, queried = Trials.of(design, samples, seed), as_design(photos)
-    names, stimuli = queried.labels["photo"], describe(design, model, preprocess)
+    target, mapping = checked_model(model).layer(layer), model.mapping
+    design, queried = labelled_design(design, mapping), as_design(photos, mapping)
+    views, stimuli = Trials.of(design, samples, seed), describe(design, model, preprocess)
+    names = list(map(queried.row_name, range(queried.size)))
     for photo in queried.files:
         check_image(photo)
     if samples is not None:
         views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
-    prepare = preprocessed if preprocess else resized
     count = counter(progress, len(names) + len(views))
-    show = Pass(Forward(model, [target]), prepare, metric == "cosine", count, sites)
+    show = Pass.of(
+        model, layer, position, preprocess=preprocess, normalize=metric == "cosine", count=count
+    )
     (width,) = show.sizes
     block = min(max(_BLOCK_VALUES // width, 1), 2048)
 
@@ -96,7 +95,7 @@ def neighbors(
     nearest = torch.zeros(best.shape, dtype=torch.long)
     # The photographs wait on disk, and are read back for each block of views.
     with tempfile.TemporaryFile(prefix="repscope-") as file:
-        for rows in features(Trials.of(queried)):
+        for rows in features(Trials.in_order(queried)):
             file.write(rows.contiguous().numpy().data)
         first = 0
         for candidates in _joined(features(views), block):
@@ -128,30 +127,6 @@ def neighbors(
     return stamp(result.assign_attrs(design=design.name, views=len(views)), "neighbors", settings)
 
 
-def as_design(photos: AnyPath | Sequence[AnyPath] | np.ndarray) -> Design:
-    """The photographs as a design whose one factor, ``photo``, is their names."""
-    files: list[Path] = []
-    if isinstance(photos, str | PathLike):
-        named = named_images(photos)
-        names, files = list(named), list(named.values())
-    elif all(isinstance(photo, str | PathLike) for photo in photos):
-        files = [Path(photo) for photo in photos]
-        names = [file.as_posix() for file in files]
-    else:
-        names = [str(index) for index in range(len(photos))]
-        if isinstance(photos, np.ndarray) and (
-            photos.ndim != 4 or photos.shape[3] not in (1, 3, 4)
-        ):
-            raise RepscopeError(f"Photographs must have shape (n, y, x, 3), not {photos.shape}.")
-    if not names:
-        raise RepscopeError("There are no photographs.")
-
-    def draw(row: int) -> object:
-        return read_image(files[row]) if files else photos[row]  # type: ignore[index]
-
-    return Design.listed(names, draw, name="photos", thread_safe=True, files=files)
-
-
 def _joined(batches: Iterable[Tensor], size: int) -> Iterator[Tensor]:
     """Batches joined into blocks of at least `size` rows, and then the rest."""
     waiting: list[Tensor] = []
@@ -174,8 +149,11 @@ def _as_dataset(
     pictured = np.linspace(0, len(names), min(len(names), _PICTURED), endpoint=False).astype(int)
     # Each row is a photograph, then its nearest views.
     pictures = [
-        [thumbnail(queried.row(photo), _SIDE)]
-        + [thumbnail(views.image(view), _SIDE) for view in nearest[photo, :_PICTURED_RANKS]]
+        [thumbnail(queried.picture(queried.row(photo)), _SIDE)]
+        + [
+            thumbnail(views.design.picture(views[n]), _SIDE)
+            for n in nearest[photo, :_PICTURED_RANKS]
+        ]
         for photo in pictured
     ]
     result["thumbnail"] = (("pictured", "column", "y", "x", "rgb"), np.array(pictures))

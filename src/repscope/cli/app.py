@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from repscope.cli import faces, factors, searches, statistics, stimulus_sets
+from repscope.cli import faces, factors, responses, searches, statistics, stimulus_sets
 from repscope.cli.aubry_russell import aubry_russell
 from repscope.cli.profile import profile
 from repscope.cli.running import draw_report, messages
@@ -26,6 +26,7 @@ reproduce = typer.Typer(help="Rerun a paper's experiments.", no_args_is_help=Tru
 reproduce.command()(aubry_russell)
 reproduce.command()(faces.tsai_cox)
 app.command()(profile)
+app.add_typer(responses.commands)
 app.add_typer(searches.commands)
 app.add_typer(stimulus_sets.commands)
 app.add_typer(factors.commands)

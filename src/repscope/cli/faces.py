@@ -40,6 +40,7 @@ def faces(
     stride: Annotated[
         int | None, Option(help="Read every so many positions. By default, up to 16,384 values.")
     ] = None,
+    position: o.Pooling = None,
     cost: Annotated[
         float | None, Option(help="The SVM's C times the number of features. By default 0.3.")
     ] = None,
@@ -57,7 +58,7 @@ def faces(
     loaded = load_model(model, **loading)
     how = (function or "sqrt", crop, standardise, stride, COST if cost is None else cost, float32)
     names = dict.fromkeys(layer or ["output"])
-    jobs = [matching_job(Matching(loaded, dataset, name, *how)) for name in names]
+    jobs = [matching_job(Matching(loaded, dataset, name, *how, position)) for name in names]
     with output_folder(output, overwrite) as store:
         with progress_bars() as bar:
             outcome = run_jobs(jobs, store, bar=bar)

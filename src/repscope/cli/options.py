@@ -68,6 +68,9 @@ Units = Annotated[
 Position = Annotated[
     str | None, Option(metavar="ROW,COLUMN", help="Or cls, or mean. By default the centre.")
 ]
+Pooling = Annotated[
+    str | None, Option(metavar="cls|mean", help="Pool the layer. By default it is read whole.")
+]
 Readout = Annotated[
     Path | None,
     Option(help="Measure the rows of this (features, channels) matrix, applied to the layer."),

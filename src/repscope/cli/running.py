@@ -1,9 +1,9 @@
 """What the commands share: loading a model, an output folder, progress bars and messages."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.console import Console
@@ -21,6 +21,7 @@ from repscope.cli.options import parse_shape
 if TYPE_CHECKING:
     from repscope.models.model import Model
     from repscope.studies.folder import Folder
+    from repscope.studies.jobs import Job
 
 # Without markup, so that brackets and colons in users' names stay as they are.
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -70,6 +71,26 @@ def output_folder(path: Path, overwrite: bool = False) -> Iterator["Folder"]:
             messages.print(f"Stopped. What had finished is in {path}, and {again} does the rest.")
             raise typer.Exit(130) from None
         draw_report(path)
+
+
+def run_in_folder(
+    jobs: Sequence["Job"], path: Path, overwrite: bool, tell: Callable[[Any], None]
+) -> None:
+    """Do those that are not stored there yet, and `tell` of each result."""
+    from repscope.studies.jobs import run_jobs
+
+    with output_folder(path, overwrite) as folder:
+        with progress_bars() as bar:
+            outcome = run_jobs(jobs, folder, bar=bar)
+        for name in outcome.finished:
+            if len(jobs) > 1:
+                print(f"\n{name}")
+            tell(folder.read(name))
+    outcome.check()
+
+
+def print_table(frame: Any) -> None:
+    print(frame.to_string(index=False, float_format="{:.2f}".format, na_rep="-"))
 
 
 def draw_report(path: Path, figures: str | None = None) -> None:

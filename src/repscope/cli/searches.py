@@ -162,7 +162,8 @@ def _search(
     `write` puts more files of a result into a folder of its own.
     """
     from repscope.report.summaries import layer_means
-    from repscope.studies.folder import Folder, result_name
+    from repscope.results.files import result_name
+    from repscope.studies.folder import Folder
     from repscope.studies.jobs import ChunkedJob, run_jobs
 
     arguments |= o.parse_settings(settings)

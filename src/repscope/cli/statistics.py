@@ -143,7 +143,7 @@ def correlate(
 def _finish(result: "xr.Dataset", output: Path | None, overwrite: bool) -> None:
     from repscope.report.statistics import heading, outcomes
     from repscope.results import settings
-    from repscope.studies.folder import result_name
+    from repscope.results.files import result_name
 
     print(result.attrs["summary"], outcomes(result).to_string(index=False), sep="\n\n", flush=True)
     if output is not None:

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from repscope.cli.groups import Group
 from repscope.cli.running import messages
 from repscope.errors import RepscopeError, unknown
 
 if TYPE_CHECKING:
+    from repscope.models.model import Model
+    from repscope.presentation.recordings import Recording
     from repscope.stimuli.design import Design
 
 PANEL = "Stimuli"
@@ -24,10 +26,17 @@ _VARY = (
     "The factors. For meshes: style, rotation, elevation, position, scale, lighting, foreground, "
     "background. For variations: rotation, scale, shift, blur, exposure, white_balance."
 )
+_PHOTOS = Option(
+    "--photos",
+    "--images",
+    help="A folder of photographs. Its subfolders are classes, unless --pattern gives the factors.",
+    metavar="FOLDER",
+    rich_help_panel=PANEL,
+)
 DESIGN = Group(
-    stimuli=_option(str, "colors, squares or rectangles.", "NAME"),
+    stimuli=_option(str, "colors, squares, rectangles or gratings.", "NAME"),
     meshes=_option(str, _MESHES, "FOLDER"),
-    photos=_option(Path, "A folder of photographs, with --pattern.", "FOLDER"),
+    photos=(Annotated[Path | None, _PHOTOS], None),
     pattern=_option(str, "Their names, such as '{style}-{view}'.", "TEXT"),
     table=_option(Path, "A path column, and a column for each factor.", "CSV"),
     variations=_option(
@@ -55,6 +64,24 @@ Identity = Annotated[
     str | None,
     Option(metavar="FACTOR", help="The factor that names the object, for top-1 retrieval."),
 ]
+Baselines = Annotated[
+    bool, Option("--baselines/--no-baselines", help="Also score the pixels and the shuffled twin.")
+]
+Precision = Annotated[
+    str, Option(metavar="auto|float32", help="auto may use bfloat16, after a check.")
+]
+Axes = Annotated[
+    str | None, Option(help="The order of a .npy file's axes, such as unit,stimulus,repeat.")
+]
+ModelOrResponses = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        help="A timm name (resnet18), torchvision:NAME, hf:NAME, or FILE.py:FUNCTION. Or a .npy or "
+        "CSV file of responses, whose levels are in a --table or in the columns of --vary.",
+        show_default=False,
+    ),
+]
 SHOWING = Group(
     normalize=(Normalize, False), identity=(Identity, None), preprocess=(Preprocess, False)
 )
@@ -65,12 +92,54 @@ _TAKES = {
     "colors": ("levels", "size", "steps"),
     "squares": ("levels", "size", "steps"),
     "rectangles": ("levels",),
+    "gratings": ("levels", "size"),
     "meshes": ("vary", "levels", "styles", "up", "size"),
     "photos": ("pattern", "vary"),
     "table": ("vary",),
     "variations": ("vary", "levels", "styles", "size"),
 }
-_SHAPES = ("colors", "squares", "rectangles")
+_SHAPES = ("colors", "squares", "rectangles", "gratings")
+
+
+def is_given(given: dict[str, Any]) -> bool:
+    return any(value is not None for value in given.values())
+
+
+def images_from(given: dict[str, Any], model: "Model", labelled: bool | None = None) -> "Design":
+    """The same, where a plain folder needs labels only if `labelled`, and gets none if False."""
+    if labelled or [name for name in given if given[name] is not None] not in (
+        ["photos"],
+        ["table"],
+    ):
+        return design_from(given)
+    from repscope.stimuli.image_sets import as_design
+
+    with messages.status("Reading the stimuli"):
+        return as_design(given["photos"] or given["table"], model.mapping, labelled is None)
+
+
+def names_responses(source: str) -> bool:
+    return Path(source).suffix.lower() in (".npy", ".csv", ".tsv")
+
+
+def recording_from(file: str, given: dict[str, Any], axes: str | None) -> "Recording":
+    """A file of responses, with the levels that a command's arguments give it."""
+    from repscope.presentation.recordings import Recording, as_table
+    from repscope.presentation.response_files import read_responses
+    from repscope.stimuli.levels import factor_names
+
+    levels: Any = factor_names(given["vary"] or ()) or None
+    if not is_given(given | {"vary": None}):
+        recording = Recording.of(read_responses(file, levels or (), axes=axes), levels)
+    else:
+        only_table = not is_given(given | {"vary": None, "table": None})
+        table = as_table(given["table"], levels or ()) if only_table else design_from(given)
+        recording = Recording.of(read_responses(file, axes=axes), table)
+    messages.print(
+        f"{file}: {recording.trials.shape[1]:,} units, and {len(recording.trials):,} trials of "
+        f"{len(recording):,} stimuli."
+    )
+    return recording
 
 
 def design_from(given: dict[str, Any]) -> "Design":
@@ -91,12 +160,6 @@ def design_from(given: dict[str, Any]) -> "Design":
     for name in options:
         if name not in _TAKES[source]:
             raise RepscopeError(f"--{name} does not apply to {flag}.")
-    if source == "photos" and "pattern" not in options:
-        raise RepscopeError(
-            "--photos needs --pattern, such as '{style}-{view}'. "
-            "For photographs without labels, use --variations."
-        )
-
     with messages.status("Reading the stimuli"):
         from repscope import stimuli
 

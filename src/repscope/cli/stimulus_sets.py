@@ -86,7 +86,7 @@ def evaluate(
     from repscope import results
     from repscope.analyses import evaluate as analysis
     from repscope.results.catalogue import ANALYSES
-    from repscope.studies.folder import result_name
+    from repscope.results.files import result_name
     from repscope.studies.jobs import Job, run_jobs
 
     stored = results.open(result)

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from repscope.factorial.sums import backend
 from repscope.presentation.passes import Pass, flattened
 from repscope.presentation.trials import Trials
 from repscope.stimuli.design import Design
@@ -17,7 +15,7 @@ from repscope.variance import retrieval
 from repscope.variance.decomposition import Terms
 from repscope.variance.retrieval import Retrieval
 from repscope.variance.sampling import one_factor_changes
-from repscope.variance.sketch import Sketch, columns
+from repscope.variance.sketch import Sketch
 
 LEAST_DRAWS = 10
 """Retrieval in a sampled design rests on at least this many draws of the other factors."""
@@ -31,7 +29,7 @@ def with_total_effects(
     group = cells.shape[1]
     trials = Trials(design, np.concatenate(cells[design.drawing_order(cells[:, 0])]))
     moves: list[list[Tensor]] = [[] for _ in terms]
-    for _, _, batch in show(trials, group):
+    for *_, batch in show(trials, group):
         for layer, values in zip(moves, batch, strict=True):
             features = flattened(values).float().unflatten(0, (-1, group))
             layer.append((features - features[:, :1]).square().sum(2))
@@ -64,19 +62,7 @@ class Galleries:
         self.trials = Trials(design, listed[order])
         self._rows = np.argsort(order).reshape(cells.shape[:3])
 
-    def retrieve(self, show: Pass, exact_size: int, seed: int) -> list[Retrieval]:
-        """Show them, and score each layer."""
-        trials, on = self.trials, backend(show.forward.model.device)
-        with ExitStack() as stack:
-            kept = []
-            for size in show.sizes:
-                width = columns(exact_size, size, len(trials), wide=True)
-                kept.append(stack.enter_context(closing(Sketch(size, width, seed, on))))
-            for _, _, batch in show(trials):
-                for sketch, layer in zip(kept, batch, strict=True):
-                    sketch.add(on.take(flattened(layer)))
-            factors = len(trials.design.shape)
-            return [
-                retrieval.among_galleries(sketch.mapped(), self._rows, self._changed, factors)
-                for sketch in kept
-            ]
+    def retrieve(self, responses: Sketch) -> Retrieval:
+        """One layer's score, from its responses to `trials`."""
+        factors = len(self.trials.design.shape)
+        return retrieval.among_galleries(responses.mapped(), self._rows, self._changed, factors)

@@ -1,7 +1,7 @@
 """The result of `factors`, laid out as one flat dataset."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import IO, Any
 
@@ -20,12 +20,14 @@ from repscope.variance.retrieval import Retrieval
 RESERVED = ("shared", "residual")
 """The terms that follow the factors."""
 
+MOST_CURVE_VALUES = 2**25
+
 
 class Thumbnails:
     """A small picture for each level, taken as the images pass."""
 
     def __init__(self, trials: Trials) -> None:
-        self._rows = _pictured(trials)
+        self._rows, self._picture = _pictured(trials), trials.design.picture
         side = int(np.clip(math.isqrt(2**20 // len(self._rows)), 8, 64))
         self.pictures = np.full((len(self._rows), side, side, 3), 255, np.uint8)
 
@@ -33,7 +35,9 @@ class Thumbnails:
         """Take what is wanted from a batch that starts at row `first`."""
         rows = self._rows - first
         for level in np.flatnonzero((rows >= 0) & (rows < len(images))):
-            self.pictures[level] = thumbnail(images[rows[level]], self.pictures.shape[1])
+            self.pictures[level] = thumbnail(
+                self._picture(images[rows[level]]), self.pictures.shape[1]
+            )
 
     def save(self, file: IO[bytes]) -> None:
         np.save(file, self.pictures)
@@ -63,9 +67,12 @@ def as_dataset(
     terms: Sequence[Terms],
     unit_shares: Sequence[np.ndarray],
     thumbnails: np.ndarray,
-    retrievals: Sequence[Retrieval],
+    retrievals: Mapping[str, Sequence[Retrieval]],
 ) -> xr.Dataset:
-    """Every layer's terms. What does not apply to this kind of design is left out."""
+    """Every layer's terms. What does not apply to this kind of design is left out.
+
+    `retrievals` has the model's own under "", and each control's under its name.
+    """
 
     def stacked(field: str) -> np.ndarray:
         return np.array([getattr(layer, field) for layer in terms])
@@ -122,17 +129,32 @@ def as_dataset(
     if terms[0].interaction is not None and layout.factors > 1:
         coords["pair"] = _text([f"{a} x {b}" for a, b in combinations(design.names, 2)])
         variables["interaction"] = (("layer", "pair"), stacked("interaction"))
-    if retrievals:
-        variables |= _retrieval_variables(retrievals)
+    if retrievals[""]:
+        variables |= _retrieval_variables(retrievals[""])
+    for name in filter(None, retrievals):
+        scores = _retrieval_variables(retrievals[name])["retrieval"][1]
+        variables[f"retrieval_{name}"] = (
+            ("term", scores[0]) if name == "pixels" else (by_term, scores)
+        )
     kind = "sampled" if layout.sampled else "grid" if design.is_grid else "observed"
     if kind == "observed":
         variables["repeats"] = ("layer", stacked("repeats"))
-        freedom = [layout.freedom(k) for k in range(layout.factors)]
-        freedom += [layout.rank - 1 - sum(freedom), layout.images - layout.rank]
-        variables["chance"] = ("term", np.array(freedom) / (layout.images - 1))
+        variables["chance"] = ("term", layout.term_freedom / (layout.images - 1))
     attrs = {"design": design.name, "design_kind": kind, "images": layout.images}
     result = xr.Dataset(variables, coords, attrs)
     return result if layout.confounded else result.drop_sel(term="shared")
+
+
+def fits_curves(sites: Sequence[Site], layout: Layout) -> bool:
+    units = max(site.layer.shape[0] for site in sites)
+    return len(sites) * units * len(layout.level_counts) <= MOST_CURVE_VALUES
+
+
+def with_curves(result: xr.Dataset, curves: Sequence[np.ndarray]) -> xr.Dataset:
+    if not curves:
+        return result
+    padded = _padded(curves, result.sizes["unit"]).astype(np.float32)
+    return result.assign(tuning_curve=(("layer", "unit", "level"), padded))
 
 
 def _retrieval_variables(layers: Sequence[Retrieval]) -> dict[str, Any]:

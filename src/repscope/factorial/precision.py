@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from repscope.factorial.sums import Floor, LayerSums
-from repscope.models.forward import Forward
 from repscope.models.graph.layers import Site
-from repscope.presentation.passes import Pass
+from repscope.presentation.passes import REDUCE_IMAGES, Pass
 from repscope.presentation.trials import Trials
 from repscope.variance.decomposition import Terms
 from repscope.variance.layout import Layout
@@ -23,8 +22,7 @@ UNIT_ROUNDING = 0.05
 """A unit has no shares of its own if rounding is more than this part of its variance."""
 
 _CHECK_IMAGES, _CHECK_POSITIONS = 36, 50
-# With fewer images or input values than these, the check costs about what bfloat16 would save.
-_REDUCE_IMAGES, _REDUCE_VALUES = 256, 2**24
+_REDUCE_VALUES = 2**24  # of all the inputs: with fewer, the check costs what bfloat16 would save
 
 
 class Checked(NamedTuple):
@@ -38,9 +36,9 @@ class Checked(NamedTuple):
 def checked(full: Pass, sites: Sequence[Site], trials: Trials, seed: int) -> Checked:
     """The bfloat16 pass if it is faster and matches on some of these images, else `full`."""
     values = len(trials) * math.prod(full.forward.model.input_shape)
-    if len(trials) < _REDUCE_IMAGES or values < _REDUCE_VALUES:
+    if len(trials) < REDUCE_IMAGES or values < _REDUCE_VALUES:
         return Checked(full)
-    fast = replace(full, forward=Forward(full.forward.model, full.forward.layers, reduced=True))
+    fast = replace(full, forward=full.forward.reduced())
     if fast.forward.precision == "float32":
         return Checked(full)
     part = _miniature(trials, np.random.default_rng(seed))
@@ -84,7 +82,7 @@ def _measure(
     layout = Layout(cells, cells.max(axis=0) + 1, outer=0)
     values: list[list[np.ndarray]] = [[] for _ in sites]
     with LayerSums(show, sites, layout, 2**20, seed) as sums:
-        for _, _, responses in show(part):
+        for *_, responses in show(part):
             sums.add(responses)
             for site, layer, kept in zip(sites, responses, values, strict=True):
                 maps = layer.reshape(*layer.shape[:2], -1)

@@ -1,18 +1,17 @@
 """Each layer's sums, as the responses of a pass arrive."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import psutil
-import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.models.graph.layers import Site
 from repscope.presentation.passes import Pass, flattened
-from repscope.variance.backends import HOST, Device, Host
+from repscope.variance.backends import backend
 from repscope.variance.decomposition import Decomposition, Terms
 from repscope.variance.layout import Layout
 from repscope.variance.sketch import Sketch, columns
@@ -54,12 +53,14 @@ class LayerSums(ExitStack):
         self._on = on = backend(show.forward.model.device, needed)
         self._layers: list[Decomposition] = []
         self._units: list[LevelSums] = []
+        self._means: list[Sketch] = []  # of the units, at each level of the outer factor
         self.kept: list[Sketch] = []
         for site, size in zip(sites, show.sizes, strict=True):
             channels = site.layer.shape[0]
             layer = Decomposition(layout, size, channels, exact_size, seed, reduced, on)
             self._layers.append(self.enter_context(layer))
             self._units.append(LevelSums(layout, channels, on=on))
+            self._means.append(self.enter_context(closing(Sketch(channels, channels, seed, on))))
             if keep:
                 self.kept.append(
                     Sketch(size, columns(exact_size, size, layout.images, wide=True), seed, on)
@@ -78,16 +79,29 @@ class LayerSums(ExitStack):
             self._layers[index].add(batch)
             if self.kept:
                 self.kept[index].add(batch)
-            self._units[index].add(self._on.take(site.within(layer)))
+            self._means[index].add(self._units[index].add(self._on.take(site.within(layer))))
 
     def save(self, file: IO[bytes]) -> None:
         """Write all that has been added, for `load`."""
-        for part in self._layers + self._units + self.kept:
+        for part in self._layers + self._units + self._means + self.kept:
             part.save(file)
 
     def load(self, file: IO[bytes]) -> None:
-        for part in self._layers + self._units + self.kept:
+        for part in self._layers + self._units + self._means + self.kept:
             part.load(file)
+
+    def tuning_curves(self) -> list[np.ndarray]:
+        """After `finish`, each layer's (unit, level) means, the first factor's levels first."""
+        curves = []
+        for sums, outer in zip(self._units, self._means, strict=True):
+            layout = sums.layout
+            counts, split = layout.level_counts, layout.first_inner
+            means = np.full((len(counts), len(sums.origin)), np.nan, np.float32)
+            means[:split][counts[:split] > 0] = outer.mapped()
+            means[split:] = sums.inner / np.where(counts, counts, np.nan)[split:, None]
+            means += sums.origin
+            curves.append(np.concatenate([means[layout.rows[k]] for k in range(layout.factors)]).T)
+        return curves
 
     def finish(
         self, floors: Sequence[Floor] | None = None, **options: Any
@@ -100,9 +114,3 @@ class LayerSums(ExitStack):
             terms.append(layer.finish(least=floor.channel, **options))
             unit_shares.append(sums.channel_shares(sums.split(site.layer.shape[0]), floor.unit))
         return terms, unit_shares
-
-
-def backend(device: torch.device, needed: int = 0) -> Host:
-    """The GPU, if sums of that many bytes leave the network room. Apple's has no float64."""
-    stays = device.type == "cuda" and needed < torch.cuda.mem_get_info(device)[0] / 3
-    return Device(device) if stays else HOST

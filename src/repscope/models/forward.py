@@ -1,7 +1,9 @@
 """The fast forward pass, for analyses that show many images."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -30,21 +32,31 @@ def worth_reducing(model: Model, program: Program) -> bool:
 class Forward:
     """Whole layers for a batch of inputs, from folded weights where they match the module.
 
-    With `reduced`, it runs in bfloat16 if the hardware gains; `precision` says what it uses.
+    `precision` says what it uses.
     """
 
-    def __init__(self, model: Model, layers: Sequence[Layer], reduced: bool = False) -> None:
+    def __init__(self, model: Model, layers: Sequence[Layer]) -> None:
         self.model, self.layers = model, layers
         plain = partial(self._run, None)
         self._probes = probed(plain, model.mapping, 1) if model.trace.faithful else None
-        self._program = self._checked(torch.float32)
-        if reduced and self._program and worth_reducing(model, self._program):
-            self._program = self._checked(torch.bfloat16) or self._program
-        self.precision = self._program.precision if self._program else "float32"
+        self._use(self._checked(torch.float32))
+
+    def reduced(self) -> Self:
+        """The same in bfloat16, if the hardware gains. Otherwise itself."""
+        is_worth = self._program and worth_reducing(self.model, self._program)
+        if not (program := is_worth and self._checked(torch.bfloat16)):
+            return self
+        fast = copy(self)
+        fast._use(program)
+        return fast
+
+    def _use(self, program: Program | None) -> None:
+        device = self.model.device
+        self._program, self.precision = program, program.precision if program else "float32"
         self._batching = Batching(
-            self._program.batch_size(model.device, backward=False)
-            if self._program
-            else devices.batch_size(model.device, 3 * max(model.trace.activation_bytes))
+            program.batch_size(device, backward=False)
+            if program
+            else devices.batch_size(device, 3 * max(self.model.trace.activation_bytes))
         )
 
     @property

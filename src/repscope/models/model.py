@@ -1,6 +1,5 @@
 """A network, as repscope measures it."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -22,6 +21,7 @@ from repscope.models.graph.stages import stages
 from repscope.models.inputs import InputMapping
 from repscope.models.network import OUTPUT, Network, module_of
 from repscope.models.readout import FeatureMap, read_out
+from repscope.stimuli.image_sets import Images
 
 SHUFFLED = "@shuffled"
 
@@ -153,10 +153,10 @@ class Model:
         return [layer.name for layer in stages([x for x in self._layers.values() if not x.source])]
 
     @devices.measuring()
-    def shuffled(self, seed: int = 0, images: str | os.PathLike[str] | None = None) -> "Model":
+    def shuffled(self, seed: int = 0, images: Images | None = None) -> "Model":
         """The control: this architecture, with the entries of each weight tensor permuted.
 
-        Its batch norms are then measured again, on a folder of `images` or on the bundled
+        Its batch norms are then measured again, on `images` or on the bundled
         photographs. So every layer keeps its scale, and loses what was learned.
         """
         check_count("seed", seed, 0)

@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from repscope.errors import RepscopeError
 from repscope.models.inputs import InputMapping
+from repscope.stimuli.design import Inputs
+from repscope.stimuli.image_sets import Images, as_design
 from repscope.stimuli.patches import photographs
 
 IMAGES, BATCH = 64, 16
@@ -22,14 +25,16 @@ def permute_weights(module: nn.Module, seed: int) -> None:
         weights.copy_(weights.flatten()[order].view_as(weights))
 
 
-def natural_inputs(mapping: InputMapping, folder: Any = None) -> Tensor:
-    """Crops of a folder or of the bundled photographs, or noise for another kind of input."""
-    if folder is None and not mapping.takes_pictures:
+def natural_inputs(mapping: InputMapping, images: Images | None = None) -> Tensor:
+    """Crops of some images or of the bundled photographs, or noise for another kind of input."""
+    if images is None and not mapping.takes_pictures:
         return mapping.probes(IMAGES)
-    photos = photographs(folder, size := mapping.frame[1:])
-    return torch.cat(
-        list(map(mapping.from_pictures, photos.cut(size, photos.places(size, IMAGES))))
-    )
+    design, size = None if images is None else as_design(images, mapping), mapping.frame[1:]
+    photos = photographs(design, size, IMAGES)
+    crops = np.concatenate(list(photos.cut(size, photos.places(size, IMAGES))))
+    if isinstance(design, Inputs):
+        return torch.from_numpy(crops).permute(0, 3, 1, 2)
+    return mapping.from_pictures(crops)
 
 
 def batch_norms(module: nn.Module) -> list[nn.Module]:

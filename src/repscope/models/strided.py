@@ -25,7 +25,9 @@ class Strided(Forward):
 
     @torch.no_grad()
     def __init__(self, model: Model, layer: Layer, stride: int, reduced: bool = False) -> None:
-        super().__init__(model, [layer], reduced)
+        super().__init__(model, [layer])
+        if reduced:
+            self._use(self.reduced()._program)
         self._stride, node, probes = stride, layer.node, self._probes
         if node.name != "lp_pool" or not (probes and self._program):
             return

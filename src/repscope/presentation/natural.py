@@ -4,8 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,12 +13,13 @@ from torch import Tensor
 from repscope.errors import RepscopeError
 from repscope.models.fingerprint import fingerprint
 from repscope.models.inputs import InputMapping, Window
+from repscope.presentation.preparing import as_inputs
 from repscope.presentation.spaces import noise_images
+from repscope.stimuli.design import Design, Inputs
 from repscope.stimuli.files import content_hash
-from repscope.stimuli.images import named_images, read_image
+from repscope.stimuli.image_sets import Images, as_design
 from repscope.stimuli.patches import Photographs, photographs
 
-Images: TypeAlias = str | os.PathLike[str] | np.ndarray | Tensor | None
 UNRELATED = 100
 
 
@@ -45,36 +45,49 @@ def input_array(name: str, images: Any, mapping: InputMapping) -> np.ndarray:
     return array
 
 
+def is_input_array(images: Any, mapping: InputMapping) -> bool:
+    """Whether images are one array of input values, which need not fill the input."""
+    if not isinstance(images, np.ndarray | Tensor):
+        return False
+    if images.dtype in (np.uint8, torch.uint8) and mapping.takes_pictures:
+        fits = mapping.value_range and images.ndim and images.max() <= mapping.value_range[1]
+        if not fits:
+            return False
+    has_colours_last = images.ndim == 4 and images.shape[3] in (1, 3, 4) and images.shape[1] > 4
+    return tuple(images.shape[1:]) == mapping.shape or not has_colours_last
+
+
 class NaturalImages:
-    """Crops of a folder, of an array of inputs, or of the bundled photographs."""
+    """Crops of the user's images, or of the bundled photographs."""
 
     def __init__(
         self,
         mapping: InputMapping,
-        images: Images,
+        images: Images | None,
         preprocess: Callable[[Any], Tensor] | None = None,
     ) -> None:
         self._mapping, self._preprocess = mapping, preprocess
-        self._files: dict[str, Path] = {}
-        self.whole_names: list[str] = []  # of the user's images, if each makes a whole input
+        self._design: Design | None = None  # the user's images, if each makes a whole input
         # Units often share their best images, which are slow to read.
         self.whole = lru_cache(64)(self._whole)
-        self._are_inputs = not (images is None or isinstance(images, str | os.PathLike))
         self.photographs: Photographs | None = None
-        if self._are_inputs:
-            array = input_array("images", images, mapping).transpose(0, 2, 3, 1)
-            self.photographs = Photographs(list(array), [str(i) for i in range(len(array))])
-            if array.shape[1:3] == mapping.frame[1:]:
-                self.whole_names = list(self.photographs.names)
-        elif mapping.takes_pictures:
-            self.photographs = photographs(images, mapping.frame[1:])  # type: ignore[arg-type]
-            self._files = {} if images is None else named_images(images)  # type: ignore[arg-type]
-            self.whole_names = list(self._files)
-        elif images is not None:
+        if is_input_array(images, mapping):
+            array = input_array("images", images, mapping)
+            names = [str(number) for number in range(len(array))]
+            self.photographs = Photographs(list(array.transpose(0, 2, 3, 1)), names)
+            images = array if array.shape[1:] == mapping.frame else None
+        if images is not None:
+            self._design = as_design(images, mapping)
+        self._are_inputs = self.photographs is not None or isinstance(self._design, Inputs)
+        if self.photographs is None and (self._are_inputs or mapping.takes_pictures):
+            self.photographs = photographs(self._design, mapping.frame[1:])
+        elif self.photographs is None and images is not None:
             raise RepscopeError(
                 f"Image files do not fit an input of shape {mapping.shape}: "
                 "give images as an array of inputs."
             )
+        design = self._design
+        self.whole_names = list(map(design.row_name, range(design.size))) if design else []
 
     def __bool__(self) -> bool:
         return self.photographs is not None
@@ -84,15 +97,16 @@ class NaturalImages:
 
     @cached_property
     def _digest(self) -> str | None:
-        if self._files:
-            described = "\n".join([*self._files, content_hash(self._files.values())])
+        if self._design and self._design.files and self._design.is_observed:
+            described = "\n".join([*self.whole_names, content_hash(self._design.files)])
             return hashlib.sha256(os.fsencode(described)).hexdigest()[:32]
         return None if self.photographs is None else self.photographs.digest
 
     @cached_property
     def _preprocessed(self) -> str | None:
         """A record of the model's own preprocessing, where it makes the whole inputs."""
-        return fingerprint(None, [self.whole(0)]) if self._files and self._preprocess else None
+        is_used = self._design and self._preprocess and not self._are_inputs
+        return fingerprint(None, [self.whole(0)]) if is_used else None
 
     @property
     def names(self) -> Sequence[str]:
@@ -105,12 +119,9 @@ class NaturalImages:
 
     def _whole(self, number: int) -> Tensor:
         """One of the user's images as an input (channel, y, x)."""
-        if self.photographs and self._are_inputs:
-            return torch.from_numpy(self.photographs.images[number]).permute(2, 0, 1)
-        picture = read_image(self._files[self.whole_names[number]])
-        if self._preprocess:
-            return torch.as_tensor(self._preprocess(picture)).float().reshape(self._mapping.frame)
-        return self._mapping.from_pictures(np.asarray(picture)[None])[0]
+        assert self._design is not None
+        drawn = self._design.row(number)
+        return as_inputs(self._mapping, self._design, [drawn], self._preprocess)[0]
 
     def sources(self, window: Window, which: int | np.ndarray, seed: int = 0) -> np.ndarray:
         """The number of the image that each patch comes from."""

@@ -1,27 +1,31 @@
-"""One pass of images through a model, which hands on its layers' responses a batch at a time."""
+"""One pass of images through models, which hands on their layers' responses a batch at a time."""
 
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
-from repscope.errors import RepscopeError
-from repscope.models.fingerprint import fingerprint
+from repscope.errors import RepscopeError, unknown
 from repscope.models.forward import Forward
-from repscope.models.graph.layers import Site
-from repscope.models.model import Model
+from repscope.models.graph.layers import Layer, Position, Site, site
+from repscope.models.model import Model, checked_model
+from repscope.presentation.preparing import as_inputs, own_preprocessing
 from repscope.presentation.trials import Trials
-from repscope.stimuli.design import Design
-from repscope.stimuli.images import as_picture
 from repscope.variance.backends import sent
 
+Layers = Iterable[str] | str | None
+PRECISIONS = ("auto", "float32")
+# bfloat16 may add this share to the variance of a typical unit.
+ROUNDING, CHECK_IMAGES = 5e-3, 8
+REDUCE_IMAGES = 256  # with fewer, a check costs about what bfloat16 would save
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
 
@@ -29,31 +33,17 @@ _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
 class Shown(NamedTuple):
     first: int  # the index of the first image
     images: list[np.ndarray]
+    inputs: Tensor
     responses: list[Tensor]  # of each layer, with a row for each image
 
 
-def resized(model: Model, images: Sequence[np.ndarray]) -> Tensor:
-    """One batch of inputs from whole images, which may differ in size and type."""
-    if len({(image.shape, image.dtype) for image in images}) == 1:
-        return model.inputs_from(np.stack(images))
-    return torch.cat([model.inputs_from(image[None]) for image in images])
-
-
-def preprocessed(model: Model, images: Sequence[np.ndarray]) -> Tensor:
-    """The same, by the model's own resize and crop."""
-    if model.preprocess is None:
-        raise RepscopeError(
-            f"{model.name} has no preprocessing of its own: give it one with "
-            "Model(..., preprocess=transform), or leave preprocess out to resize images whole."
-        )
-    inputs = [torch.as_tensor(model.preprocess(as_picture(image))) for image in images]
-    for one in inputs:
-        if one.shape not in (model.input_shape, model.mapping.frame):
-            raise RepscopeError(
-                f"The preprocessing of {model.name} gave an input of shape {tuple(one.shape)}, "
-                f"not {model.input_shape}."
-            )
-    return torch.stack(inputs)
+def sites_of(model: Model, layers: Layers, position: Position) -> list[Site]:
+    """The position in each layer. A flat one has none, and does not stop the others having it."""
+    names = [layers] if layers is None or isinstance(layers, str) else dict.fromkeys(layers)
+    if not names:
+        raise RepscopeError("Name at least one layer.")
+    found = {layer.name: layer for layer in map(checked_model(model).layer, names)}
+    return [site(layer, position if layer.grid else "all") for layer in found.values()]
 
 
 @dataclass(frozen=True)
@@ -61,54 +51,102 @@ class Pass:
     """How images become the responses of the layers of `forward`."""
 
     forward: Forward
-    prepare: Callable[[Model, Sequence[np.ndarray]], Tensor] = resized
+    preprocess: bool = False  # by the model's own resize and crop
     normalize: bool = False  # each image's response to length 1, unless it is all zeros
     count: Callable[[int], None] = lambda images: None  # told the size of each finished batch
-    sites: Sequence[Site] = ()  # if any, one in each layer: "cls" or "mean" pools it
+    sites: Sequence[Site] = ()  # if any, the part of each layer that is read
+    adjust: Callable[[Tensor], Tensor] = lambda inputs: inputs
+
+    @classmethod
+    def of(cls, model: Model, layers: Layers, position: Position = None, **options: Any) -> Self:
+        """Whole layers, or a vector from that position of each."""
+        sites = sites_of(model, layers, "all" if position is None else position)
+        return cls(Forward(model, [each.layer for each in sites]), sites=sites, **options)
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The layers as they are handed on: flat, where one position or a mean is read."""
+        return [site.as_read for site in self.sites] or list(self.forward.layers)
 
     @property
     def sizes(self) -> list[int]:
-        """How many values each layer has."""
-        layers = [site.as_shown.layer for site in self.sites] or self.forward.layers
-        return [math.prod(layer.shape) for layer in layers]
+        """How many values each of those has."""
+        return [math.prod(layer.shape) for layer in self.layers]
+
+    @property
+    def batch_size(self) -> int:
+        """The network's own, unless the responses would take too much memory."""
+        values = 2**25 if self.forward.model.device.type == "cpu" else 2**28
+        whole = sum(math.prod(layer.shape) for layer in self.forward.layers)
+        return min(self.forward.batch_size, max(values // whole, 2))
 
     def __call__(self, trials: Trials, group: int = 1) -> Iterator[Shown]:
         """Batches of whole groups of images."""
-        first = 0
-        for drawn, inputs in self._inputs(trials, group):
-            responses = self.forward(inputs)
-            for layer, values in zip(self.forward.layers, responses, strict=True):
-                # The sum is far quicker, but can overflow where no value does.
-                if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
-                    raise RepscopeError(
-                        f"Layer {layer.name!r} gave NaN or infinite responses to the image with "
-                        f"{trials.label(first + int(bad[0, 0]))}. Check the model's weights and "
-                        "its input mapping, or measure an earlier layer."
-                    )
-            for index, site in enumerate(self.sites):
-                if site.is_pooled:
-                    responses[index] = site.within(responses[index])
-            responses = list(map(_unit_length, responses)) if self.normalize else responses
-            yield Shown(first, drawn, responses)
-            first += len(drawn)
-            self.count(len(drawn))
+        return (shown for (shown,) in side_by_side([self], trials, group))
 
-    def _inputs(self, trials: Trials, group: int) -> Iterator[tuple[list[np.ndarray], Tensor]]:
+    def inputs(self, trials: Trials, drawn: list[np.ndarray]) -> Tensor:
         model = self.forward.model
+        own = own_preprocessing(model) if self.preprocess else None
+        return sent(self.adjust(as_inputs(model.mapping, trials.design, drawn, own)), model.device)
 
-        def convert(drawn: list[np.ndarray]) -> tuple[list[np.ndarray], Tensor]:
-            return drawn, sent(self.prepare(model, drawn), model.device)
+    def responses(self, inputs: Tensor, name: Callable[[int], str]) -> list[Tensor]:
+        """Each layer's. `name` says what an input is called, for errors."""
+        responses = self.forward(inputs)
+        for layer, values in zip(self.forward.layers, responses, strict=True):
+            # The sum is far quicker, but can overflow where no value does.
+            if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+                raise RepscopeError(
+                    f"Layer {layer.name!r} gave NaN or infinite responses to the image "
+                    f"{name(int(bad[0, 0]))!r}. Check the model's weights and its input mapping, "
+                    "or measure an earlier layer."
+                )
+        for index, part in enumerate(self.sites):
+            if part.position != "all":
+                responses[index] = part.within(responses[index])
+        return list(map(_unit_length, responses)) if self.normalize else responses
 
-        # The network's own batch, unless the responses would take too much memory.
-        values = 2**25 if model.device.type == "cpu" else 2**28
-        whole = sum(math.prod(layer.shape) for layer in self.forward.layers)
-        size = min(self.forward.batch_size, max(values // whole, 2))
-        size = group * max(size // group, 1)
-        batches = (trials.image, len(trials), size, trials.design.thread_safe)
-        if self.prepare is preprocessed or model.device.type == "cuda":
-            return drawn_in_batches(*batches, convert)
-        # On a CPU this is quickest on the network's own threads.
-        return map(convert, drawn_in_batches(*batches))
+    def at_precision(self, precision: str, trials: Trials, more: int = 0) -> Self:
+        """In bfloat16 if "auto" allows it, these and `more` images are enough, and it is close."""
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        if precision == "float32" or len(trials) + more < REDUCE_IMAGES:
+            return self
+        fast = replace(self, forward=self.forward.reduced())
+        is_close = fast.forward.precision != "float32" and self.rounding(fast, trials) <= ROUNDING
+        return fast if is_close else self
+
+    def rounding(self, fast: "Pass", trials: Trials, images: int = CHECK_IMAGES) -> float:
+        """The share of a unit's variance that another pass adds, on average in the worst layer."""
+        few = trials.take(np.unique(np.linspace(0, len(trials) - 1, images).astype(int)))
+        inputs, worst = self.inputs(few, [few[index] for index in range(len(few))]), 0.0
+        both = (each.responses(inputs, few.name) for each in (self, fast))
+        for exact, rounded in zip(*both, strict=True):
+            errors, signal = (_unit_variances(x) for x in (rounded - exact, exact))
+            worst = max(worst, float((errors / signal).clamp_max(1).nanmean().nan_to_num()))
+        return worst
+
+
+def side_by_side(passes: Sequence[Pass], trials: Trials, group: int = 1) -> Iterator[list[Shown]]:
+    """The same batches through several passes, each drawn once."""
+
+    def convert(drawn: list[np.ndarray]) -> tuple[list[np.ndarray], list[Tensor]]:
+        return drawn, [each.inputs(trials, drawn) for each in passes]
+
+    size, design = group * max(min(each.batch_size for each in passes) // group, 1), trials.design
+    batches = (trials.__getitem__, len(trials), size, design.thread_safe)
+    prepared: Iterator[tuple[list[np.ndarray], list[Tensor]]]
+    if design.workers:
+        own: Any = trials
+        prepared = map(convert, DataLoader(own, size, num_workers=design.workers, collate_fn=list))
+    elif any(each.preprocess or each.forward.model.device.type == "cuda" for each in passes):
+        prepared = drawn_in_batches(*batches, convert)
+    else:  # On a CPU this is quickest on the network's own threads.
+        prepared = map(convert, drawn_in_batches(*batches))
+    for first, (drawn, inputs) in zip(range(0, len(trials), size), prepared, strict=True):
+        name = trials.take(np.arange(first, first + len(drawn))).name
+        pairs = zip(passes, inputs, strict=True)
+        yield [Shown(first, drawn, x, each.responses(x, name)) for each, x in pairs]
+        passes[0].count(len(drawn))
 
 
 def drawn_in_batches(
@@ -132,18 +170,15 @@ def drawn_in_batches(
             yield waiting.popleft().result()
 
 
-def describe(design: Design, model: Model, preprocess: bool) -> dict[str, Any]:
-    """A record of the stimuli, which changes with the preprocessing too, if that is used."""
-    record = design.describe()
-    if preprocess:
-        probe = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
-        record["preprocessed"] = fingerprint(None, [preprocessed(model, [probe])])
-    return record
-
-
 def flattened(responses: Tensor) -> Tensor:
     """(images, features), with the channel changing fastest: no copy of a channels-last map."""
     return responses.movedim(1, -1).reshape(len(responses), -1)
+
+
+def _unit_variances(responses: Tensor) -> Tensor:
+    """Over the images, added over each unit's positions, times a constant."""
+    departures = responses.float() - responses.float().mean(0)
+    return departures.square_().sum([0, *range(2, responses.ndim)])
 
 
 def _unit_length(responses: Tensor) -> Tensor:

@@ -1,20 +1,20 @@
 """The images whose representations a population analysis starts from."""
 
-import os
 from numbers import Integral
 from typing import TypeAlias
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.models.inputs import InputMapping, Window
-from repscope.presentation.natural import Images, input_array
+from repscope.presentation.natural import input_array, is_input_array
+from repscope.presentation.preparing import as_inputs
 from repscope.presentation.settings import Settings
-from repscope.stimuli.images import named_images, read_image
+from repscope.stimuli.image_sets import Images, as_design
 
-References: TypeAlias = Images | int
+References: TypeAlias = Images | int | None
+MOST = 10_000
 
 
 def load_references(
@@ -23,11 +23,12 @@ def load_references(
     """Each reference's part in the window, as a difference from the blank, and its name."""
     if isinstance(references, Integral):
         return _natural(int(references), settings, window)
-    if isinstance(references, str | os.PathLike):
-        files = named_images(references)
-        names = list(files)
-        pictures = (np.asarray(read_image(file))[None] for file in files.values())
-        inputs = torch.cat([window.of(mapping.from_pictures(picture)) for picture in pictures])
+    if references is not None and not is_input_array(references, mapping):
+        design = as_design(references, mapping)  # type: ignore[arg-type]
+        if design.size > MOST:
+            raise RepscopeError(f"Give at most {MOST:,} reference images, not {design.size:,}.")
+        names = list(map(design.row_name, rows := range(design.size)))
+        inputs = torch.cat([window.of(as_inputs(mapping, design, [design.row(r)])) for r in rows])
     else:
         inputs = torch.tensor(input_array("The reference images", references, mapping))
         names = [str(number) for number in range(len(inputs))]

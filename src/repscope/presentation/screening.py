@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,25 +11,17 @@ from torch.nn import functional as F
 from repscope.errors import RepscopeError
 from repscope.models.evaluator import Evaluator
 from repscope.models.forward import Forward
-from repscope.models.graph.fields import structural_window
-from repscope.models.graph.layers import site
+from repscope.models.graph.lattice import lattice
 from repscope.models.inputs import Window
 from repscope.presentation.calibration import patch_length
 from repscope.presentation.energy import Energy
+from repscope.presentation.highest import Highest
 from repscope.presentation.selection import MostActive, Units, choose_units
 from repscope.presentation.settings import Settings
 from repscope.presentation.spaces import make_space, noise_images
 from repscope.search.sphere import unit
 
 TOP = 4  # the natural images kept for each unit
-
-
-class BestImages(NamedTuple):
-    """Each unit's best images (rank, unit), its position in them, and its mean at the site."""
-
-    images: Tensor
-    positions: Tensor
-    mean: Tensor
 
 
 class Screening:
@@ -46,6 +37,7 @@ class Screening:
         self._best_patches: Callable[[Window], Tensor] = cache(self._rank_patches)
         is_map = len(self._site.layer.grid) == 2 and len(self._mapping.shape) == 3
         self._moves = is_map and not isinstance(self._site.position, str)
+        self._lattice = lattice(self._site.layer, self._mapping.frame[1:])
         self._own = 0  # the site's, among the positions read
         if self._moves:
             self._own = int(np.dot(self._site.position, (self._site.layer.grid[1], 1)))
@@ -70,7 +62,8 @@ class Screening:
         stimuli = [window.inside(screen).of(natural.patches(screen, chosen))]
         names = [natural.names[image] for image in natural.sources(screen, chosen)]
         if natural.whole_names:
-            found = (part[:, number].tolist() for part in self._best_images[:2])
+            best = self._best_images[0]
+            found = (part[:, number].tolist() for part in (best.images, best.positions))
             for image, position in zip(*found, strict=True):
                 stimuli.append(self._centred(natural.whole(image), position, window)[None])
                 names.append(natural.whole_names[image])
@@ -85,8 +78,8 @@ class Screening:
                 "Choosing the most active units needs your images: a folder, or whole inputs."
             )
         # At the site alone: a transformer has features that fire in every image, but in a corner.
-        blank = self._responses(self._mapping.blank[None])[0, :, self._own]
-        gains = (self._best_images.mean - blank).nan_to_num(-torch.inf)
+        blank = self._responses(self._mapping.blank[None])[0, self._own]
+        gains = (self._best_images[1] - blank).nan_to_num(-torch.inf)
         return gains.argsort(descending=True, stable=True)[: units.count].tolist()
 
     def _rank_noise(self, screen: Window, energy: float | None) -> tuple[Tensor, Tensor]:
@@ -112,21 +105,17 @@ class Screening:
         return torch.stack(ranks)
 
     @cached_property
-    def _best_images(self) -> BestImages:
-        """One pass over all the user's images. A sparse unit may fire at one place in one."""
-        units, seen = self._site.layer.shape[0], 0
-        values, total = torch.empty(0, units), torch.zeros(units, dtype=torch.float64)
-        images = positions = torch.empty(0, units, dtype=torch.long)
+    def _best_images(self) -> tuple[Highest, Tensor]:
+        """One pass over all the user's images, as a sparse unit may fire at one place in one.
+
+        It also gives each unit's mean at the site.
+        """
+        units, count = self._site.layer.shape[0], len(self._natural.whole_names)
+        best, total = Highest(units, min(TOP, count)), torch.zeros(units, dtype=torch.float64)
         for batch in self._whole_batches():
-            responses = self._responses(batch).nan_to_num(-3e38)
-            peaks, places = responses.max(2)
-            total += responses[..., self._own].double().sum(0)
-            numbers = torch.arange(seen, seen := seen + len(batch))[:, None].expand_as(places)
-            values, order = torch.cat([values, peaks]).sort(dim=0, descending=True, stable=True)
-            values, order = values[:TOP], order[:TOP]
-            images = torch.cat([images, numbers]).gather(0, order)
-            positions = torch.cat([positions, places]).gather(0, order)
-        return BestImages(images, positions, total / seen)
+            best.add(responses := self._responses(batch).nan_to_num(-3e38))
+            total += responses[:, self._own].double().sum(0)
+        return best, total / count
 
     def _whole_batches(self) -> Iterator[Tensor]:
         size = (self._forward if self._moves else self._evaluator).batch_size
@@ -138,35 +127,19 @@ class Screening:
         return Forward(self._evaluator.model, [self._site.layer])
 
     def _responses(self, inputs: Tensor) -> Tensor:
-        """Responses (input, unit, position): everywhere, if an image can be moved to the site."""
+        """Responses (input, position, unit): everywhere, if an image can be moved to the site."""
         layer = self._site.layer
         if self._moves:
-            maps = self._forward(inputs)[0].flatten(2)
-            return maps[:, :, layer.first_patch :][:, :, : np.prod(layer.grid)].float().cpu()
+            return layer.by_position(self._forward(inputs)[0]).float().cpu()
         window = self._screen(self._mapping.window)
         stimuli = window.of(inputs - self._mapping.blank)
-        return self._evaluator.responses(stimuli, window).cpu()[..., None]
+        return self._evaluator.responses(stimuli, window).cpu()[:, None]
 
     def _centred(self, image: Tensor, position: int, window: Window) -> Tensor:
         """The window's part of an image that has been moved so that `position` is at the site."""
         stimulus = image - self._mapping.blank
-        if self._moves:
-            steps = np.subtract(divmod(position, self._site.layer.grid[1]), self._site.position)
-            down, right = (steps * self._strides).tolist()
+        if self._moves and (places := self._lattice):
+            steps = np.subtract(divmod(position, places.grid[1]), self._site.position)
+            down, right = (steps * places.stride).round().astype(int).tolist()
             stimulus = F.pad(stimulus, (-right, right, -down, down))
         return window.of(stimulus)
-
-    @cached_property
-    def _strides(self) -> list[int]:
-        """The pixels from one position to the next, down and across."""
-        layer, sizes = self._site.layer, self._mapping.frame[1:]
-        middle = [count // 2 for count in layer.grid]
-        here, before = (
-            structural_window(self._evaluator.model, site(layer, tuple(place)))
-            for place in (middle, [max(index - 1, 0) for index in middle])
-        )
-        strides = [size // count for size, count in zip(sizes, layer.grid, strict=True)]
-        # Without padding the grid is smaller than that suggests, but then no field is cut short.
-        if here and before and here.size == before.size:
-            return [a or b for a, b in zip(here.inside(before).corner, strides, strict=True)]
-        return strides

@@ -51,8 +51,8 @@ class Settings:
         "The length of every stimulus in that space, measured from the blank.", written_as=float
     )
     images: NaturalImages = _option(
-        "Natural images: a folder, or in Python an array of inputs. By default some bundled "
-        "photographs.",
+        "Natural images: a folder, or in Python also a list, a dataset or an array of inputs. By "
+        "default some bundled photographs.",
         written_as=Path,
     )
     mask: Masks | None = _option(

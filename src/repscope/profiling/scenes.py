@@ -7,14 +7,14 @@ import numpy as np
 import xarray as xr
 
 from repscope.analyses.factors import factors
-from repscope.presentation.passes import describe
+from repscope.presentation.preparing import describe
 from repscope.profiling.stage_jobs import seconds_of
 from repscope.profiling.subjects import Subject
 from repscope.results.catalogue import ANALYSES
+from repscope.results.files import result_name
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
 from repscope.stimuli.mesh_designs import meshes
-from repscope.studies.folder import result_name
 from repscope.studies.jobs import Job
 
 STYLES = 16

@@ -21,7 +21,8 @@ from repscope.profiling.sharing import Sharing, fitting_mask, stored_stages
 from repscope.profiling.subjects import Subject
 from repscope.progress import Progress, counter
 from repscope.report.findings.words import place
-from repscope.studies.folder import Folder, result_name
+from repscope.results.files import result_name
+from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob
 from repscope.synthesis.base import Synthesis
 

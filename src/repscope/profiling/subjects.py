@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 from repscope.errors import RepscopeError
 from repscope.inference.measured import STEP
 from repscope.models.model import SHUFFLED, Model
+from repscope.results.files import result_name
 from repscope.stimuli.files import find_files
-from repscope.studies.folder import result_name
 
 Models: TypeAlias = Model | Iterable[Model] | Mapping[str, Model] | Mapping[float, Model]
 WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")

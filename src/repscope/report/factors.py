@@ -22,6 +22,13 @@ _METHODS = {
 }
 
 
+_RETRIEVAL_CONTROLS = {
+    "retrieval_shuffled": "(shuffled, at best)",
+    "retrieval_pixels": "(pixels)",
+    "retrieval_chance": "(chance)",
+}
+
+
 def by_layer(result: xr.Dataset) -> xr.Dataset:
     """One model's `factors` result, with its layers in order of depth."""
     if not isinstance(result, xr.Dataset) or "share" not in result or "model" in result.dims:
@@ -177,8 +184,16 @@ def retrieval(result: xr.Dataset) -> Figure:
         panels[0].axhline(level, color=colour, ls="--", lw=1)
     panels[0].set(ylim=(-0.03, 1.03))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    keys.append(Line2D([], [], color=CONTROL, ls="--", lw=1))
-    figure.legend(keys, [*names, "chance"], loc="outside right upper")
+    others = {"chance": Line2D([], [], color=CONTROL, ls="--", lw=1)}
+    for name in names:
+        own, colour = result.sel(term=name), styles[name]["color"]
+        if "retrieval_pixels" in own:
+            panels[0].axhline(own["retrieval_pixels"].item(), color=colour, ls=":", lw=1.4)
+            others["pixels"] = Line2D([], [], color=CONTROL, ls=":", lw=1.4)
+        if "retrieval_shuffled" in own:
+            panels[0].plot(own["retrieval_shuffled"].data, "x-", color=colour, lw=0.6, alpha=0.6)
+            others["shuffled twin"] = Line2D([], [], color=CONTROL, marker="x", lw=0.6)
+    figure.legend([*keys, *others.values()], [*names, *others], loc="outside right upper")
     return figure
 
 
@@ -200,11 +215,23 @@ def share_table(result: xr.Dataset) -> pd.DataFrame:
     return _percent_table(by_layer(result), "share").reset_index(allow_duplicates=True)
 
 
+def signal_table(result: xr.Dataset) -> pd.DataFrame:
+    """The same for the signal shares, with each layer's reliability."""
+    cells = _percent_table(result := by_layer(result), "signal_share")
+    cells.insert(
+        cells.shape[1], "reliability", list(map(_percent, result["reliability"].data)), True
+    )
+    return cells.reset_index(allow_duplicates=True)
+
+
 def retrieval_table(result: xr.Dataset) -> pd.DataFrame:
-    """A row for each layer and one for chance, and a column for each factor that is changed."""
+    """A row for each layer and each control, and a column for each factor that is changed."""
     result = by_layer(result).sel(term=_changed(result))
-    chance = result["retrieval_chance"].isel(layer=[0]).assign_coords(layer=["(chance)"])
-    cells = pd.concat([_percent_table(result, "retrieval"), chance.to_pandas().map(_percent)])
+    cells = _percent_table(result, "retrieval")
+    for name, label in _RETRIEVAL_CONTROLS.items():
+        if name in result:
+            best = result[name].broadcast_like(result["retrieval"]).to_pandas().max()
+            cells.loc[label] = best.map(_percent)
     cells.loc[:, result["retrieval_trials"].data[0] == 0] = "never changes alone"
     return cells.rename_axis(columns=None).reset_index(allow_duplicates=True)
 

@@ -70,7 +70,7 @@ def as_html(result: Results) -> str:
 
 
 def _of_one(result: xr.Dataset, units: list[int | str] | None = None) -> Figure:
-    if (analysis := ANALYSES.get(result.attrs["analysis"])) is None:
+    if (analysis := ANALYSES.get(result.attrs["analysis"])) is None or not analysis.figure:
         raise RepscopeError(f"There is no figure for a result of {result.attrs['analysis']}.")
     draw = attrgetter(analysis.figure)(report)
     if analysis.centre == "optimal":
@@ -78,9 +78,11 @@ def _of_one(result: xr.Dataset, units: list[int | str] | None = None) -> Figure:
         return (draw if (chosen["status"] == "ok").any() else report.gallery)(result, units)
     if analysis.centre == "picture":
         return draw(result, units)
-    if units is not None:
-        raise RepscopeError("units= is for results of optimal, visualize, tuning and diverse.")
-    drawn = draw(result)
+    if units is not None and "share" in result:
+        return report.tuning_curves(result, units)
+    if units is not None and "top_source" not in result:
+        raise RepscopeError("units= is for results that have units.")
+    drawn = draw(result) if units is None else draw(result, units)
     return _stacked(drawn) if isinstance(drawn, list) else drawn
 
 

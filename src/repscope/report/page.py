@@ -97,7 +97,8 @@ class _Page:
         }
         for data in (*layers.get("tuning", ()), *layers.get("optimal", ())):
             data["scenes"] = explorer.scene_shares(data, by_analysis["factors"])
-        labels = (result["model"] for result in self._stored.values() if "model" in result.coords)
+        kinds = ("model", "model_a", "model_b")
+        labels = (x[kind] for x in self._stored.values() for kind in kinds if kind in x.coords)
         return (
             self._environment()
             .get_template("page.html")

@@ -61,6 +61,17 @@ class Sheet:
         if caption:
             self.caption(row, column + 0.5, caption)
 
+    def show_strip(self, row: int, column: float, tiles: Sequence[np.ndarray]) -> None:
+        """Square pictures of one size, side by side as one image, which is quicker to draw."""
+        gap = max(len(tiles[0]) // 24, 1)
+        strip = np.hstack(
+            [np.pad(x, ((0, gap), (0, gap), (0, 0)), constant_values=255) for x in tiles]
+        )
+        top = row * self._pitch + 0.02
+        self._axes.imshow(
+            strip, extent=(column, column + len(tiles), top + 0.96, top), aspect="auto"
+        )
+
     def caption(self, row: int, x: float, text: str) -> None:
         self.text((row + 0.5) * self._pitch + 0.43, x, text, size=7.5)
 

@@ -25,7 +25,7 @@ class Analysis:
     """A kind of result. Its section of the page is report/templates/NAME.html."""
 
     title: str
-    figure: str  # the function of `repscope.report` that draws it
+    figure: str  # the function of `repscope.report` that draws it, if any does
     rows: tuple[str, ...] | None = None  # the dimensions of a row of its table, if it has one
     # Raised whenever the same settings would give other numbers or variables, so that stored work
     # is neither reused nor compared with new.
@@ -147,13 +147,14 @@ _OF_INVERSIONS = {
         {"matched": 0, "failed": 0.5},
     )
 }
-_SEARCH = 7  # the algorithm that the searches share
+_SEARCH = 8  # the algorithm that the searches share
 _UNIT, _REFERENCE = ("unit",), ("reference",)
 
 # In the page's order.
 ANALYSES = {
     "tsai_cox": Analysis("Tsai & Cox (2016)", "tsai_cox.curves", ("quantity",)),
     "aubry_russell": Analysis("Aubry & Russell (2015)", "aubry_russell.overview"),
+    "survey": Analysis("Survey", "surveyed", ("layer", "unit")),
     "tuning": Analysis(
         "Units", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
         {"unexplained": _UNEXPLAINED} | _OF_OPTIMA,
@@ -171,7 +172,10 @@ ANALYSES = {
         "Inversions", "inversion_sets", _REFERENCE, _SEARCH, "stimulus", {}, _OF_INVERSIONS
     ),
     "evaluate": Analysis("On another model", "transfer", _UNIT),  # or its source's references
-    "factors": Analysis("Scene factors", "shares", ("layer", "term"), 3),
+    "factors": Analysis("Scene factors", "shares", ("layer", "term"), 4),
+    "decode": Analysis("Decoding", "decoding", ("layer", "term")),
+    "similarity": Analysis("Similarity", "similarities", ("layer_a", "layer_b")),
+    "activations": Analysis("Activations", "", ("layer",)),
     "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), 2),
     "faces": Analysis("Face pair matching", "matching", ()),
     "compare": Analysis("Comparisons", "distributions", ("measure",)),

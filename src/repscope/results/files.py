@@ -1,7 +1,9 @@
 """Results as netCDF files."""
 
 import os
+import re
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +13,16 @@ import xarray as xr
 from repscope.errors import RepscopeError, first_line
 from repscope.results.dataset import as_result
 from repscope.results.provenance import FORMAT_VERSION, settings
+
+_NAME_BYTES = 240  # of the 255 that file systems allow, leaving room for a suffix
+
+
+def result_name(*parts: str) -> str:
+    """A file name, without its suffix, that every system accepts."""
+    name = "-".join(re.sub(r"[^\w.@#]+", "_", part)[-80:] for part in parts).encode()
+    if len(name) > _NAME_BYTES:
+        name = name[: _NAME_BYTES - 9] + f"-{zlib.crc32(name):08x}".encode()
+    return name.decode(errors="ignore")
 
 
 class WriteError(RepscopeError, OSError):
@@ -58,7 +70,7 @@ def open(path: str | os.PathLike[str]) -> xr.Dataset:
 
 def open_numbers(path: str | os.PathLike[str]) -> xr.Dataset:
     """A stored result without its pictures, so that those of many models fit in memory."""
-    return _read(path, ["x"])
+    return _read(path, ["x", "byte"])
 
 
 def _read(path: str | os.PathLike[str], unread: list[str]) -> xr.Dataset:

@@ -28,8 +28,28 @@ def table(result: xr.Dataset) -> pd.DataFrame:
     order = [name for name in (*labels, *rows) if name in result.dims]
     narrow = result.drop_dims(set(result.dims) - set(order))
     frame = narrow.to_dataframe(dim_order=order).reset_index()
+    if "top_source" in result:
+        frame = _with_survey_columns(frame, result)
     first = [*labels, *rows, *(["unit_name"] if "unit_name" in frame else [])]
     return frame[[*first, *frame.columns.drop(first)]]
+
+
+def _with_survey_columns(frame: pd.DataFrame, result: xr.Dataset) -> pd.DataFrame:
+    """Each unit's first photograph and its tolerances, without the units that pad a layer."""
+    own = result[["top_source"]].isel(rank=0).transpose("layer", "unit")
+    frame = frame.assign(top_source=own["top_source"].data.ravel())
+    if "tolerance" in result:
+        frame = frame.join(tolerance_columns(result).add_prefix("tolerance "))
+    return frame[frame["mean"].notna()].reset_index(drop=True)
+
+
+def tolerance_columns(survey: xr.Dataset) -> pd.DataFrame:
+    """A row for each layer's units, and a column for each transformation and amount."""
+    values = survey["tolerance"].transpose(..., "unit", "transformation", "level")
+    amounts, units = survey["amount"].to_series().dropna(), survey["amount_unit"].to_series()
+    names = [f"{name} {x:g}" if units[name] else name for (name, _), x in amounts.items()]
+    is_used = survey["amount"].notnull().data
+    return pd.DataFrame(values.data[..., is_used].reshape(-1, len(names)), columns=names)
 
 
 def unit_names(result: xr.Dataset) -> dict[int, str]:

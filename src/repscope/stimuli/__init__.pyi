@@ -6,6 +6,7 @@ from .mesh_designs import meshes as meshes
 from .photographs import photos as photos
 from .photographs import table as table
 from .shapes import colors as colors
+from .shapes import gratings as gratings
 from .shapes import rectangles as rectangles
 from .shapes import squares as squares
 from .tables import read_table as read_table

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -53,6 +54,8 @@ class Design:
         Whatever else decides the images, for `describe`. It must be JSON-able.
     files
         The files that `draw` reads. `describe` hashes their contents.
+    row_names
+        What results call each image of an observed set. By default its levels.
 
     Examples
     --------
@@ -60,6 +63,9 @@ class Design:
     >>> len(design), design.labels, design.image([1]).shape
     (3, {'grey': ['0', '0.5', '1']}, (8, 8, 3))
     """
+
+    workers = 0  # the processes that may draw it, as a DataLoader's do
+    is_folder = False  # whether its order is only that of its files' names
 
     def __init__(
         self,
@@ -71,6 +77,7 @@ class Design:
         order: Sequence[str] | None = None,
         settings: Mapping[str, Any] | None = None,
         files: Sequence[Path] = (),
+        row_names: Sequence[str] = (),
     ) -> None:
         if not factors:
             raise RepscopeError("A design needs at least one factor.")
@@ -80,7 +87,7 @@ class Design:
         self.thread_safe = thread_safe
         self.order = tuple(order or factors)
         self.settings = dict(settings or {})
-        self.files = tuple(files)
+        self.files, self.row_names = tuple(files), row_names
         self._observed: np.ndarray | None = None
         if sorted(self.order) != sorted(self.factors):
             raise RepscopeError(f"order must name each factor once: {', '.join(self.factors)}.")
@@ -145,6 +152,11 @@ class Design:
         """Whether only the images in `cells()` exist, so that the set cannot be sampled freely."""
         return self._observed is not None
 
+    @property
+    def is_labelled(self) -> bool:
+        """Whether it has factors, besides the names of its images."""
+        return self.names != ("photo",)
+
     @cached_property
     def is_grid(self) -> bool:
         """Whether every cell has exactly one image. An observed set can be a grid."""
@@ -202,9 +214,7 @@ class Design:
             return _pixels(self.draw(**{factor: levels[i] for (factor, levels), i in chosen}))
         rows = np.flatnonzero((self._observed == np.asarray(cell)).all(axis=1))
         if not len(rows):
-            levels = zip(self.labels.items(), cell, strict=True)
-            where = ", ".join(f"{factor} {labels[i]}" for (factor, labels), i in levels)
-            raise RepscopeError(f"This set has no image with {where}.")
+            raise RepscopeError(f"This set has no image with {self.cell_name(cell)}.")
         return self.row(int(rows[0]))
 
     def row(self, row: int) -> np.ndarray:
@@ -212,6 +222,18 @@ class Design:
         if self._observed is None:
             return self.image(self.cell(row))
         return _pixels(self.draw(range(self.size)[row]))
+
+    def row_name(self, row: int) -> str:
+        return self.row_names[row] if self.row_names else self.cell_name(self.cell(row))
+
+    def cell_name(self, cell: Cell) -> str:
+        """Its levels, in words."""
+        levels = zip(self.labels.items(), cell, strict=True)
+        return ", ".join(f"{factor} {labels[level]}" for (factor, labels), level in levels)
+
+    def picture(self, drawn: np.ndarray) -> np.ndarray:
+        """What `row` returned, for a person to look at."""
+        return drawn
 
     def describe(self) -> dict[str, Any]:
         """A JSON-able record that changes when the images do.
@@ -246,6 +268,44 @@ class Design:
     def __repr__(self) -> str:
         factors = " x ".join(f"{len(levels)} {factor}" for factor, levels in self.factors.items())
         return f"<Design {self.name!r}: {factors}, {self.size:,} images>"
+
+
+class Inputs(Design):
+    """An observed set whose images are a model's inputs already, and are shown as they are."""
+
+    frame: tuple[int, int, int]  # their channels, rows and columns
+    limits: np.ndarray  # their black and white, (2, channel)
+
+    def row(self, row: int) -> np.ndarray:
+        image = np.asarray(self.draw(range(self.size)[row]), np.float32)
+        if image.size != math.prod(self.frame) or not np.isfinite(image).all():
+            raise RepscopeError(
+                f"Image {row} must be an input of shape {self.frame} with no NaN or infinity."
+            )
+        return image.reshape(self.frame)
+
+    def picture(self, drawn: np.ndarray) -> np.ndarray:
+        black, white = self.limits
+        picture = ((drawn.transpose(1, 2, 0) - black) / (white - black)).clip(0, 1)
+        return _pixels(picture if len(black) == 3 else picture.mean(2))
+
+
+def from_columns(columns: Mapping[str, Sequence[Any]]) -> tuple[dict[str, list[Any]], np.ndarray]:
+    """Each factor's levels in order, and the cells, from a level for each image."""
+    factors = {name: sorted(set(own), key=counting_order) for name, own in columns.items()}
+    indices = ({level: i for i, level in enumerate(levels)} for levels in factors.values())
+    cells = [
+        [own[x] for x in column] for own, column in zip(indices, columns.values(), strict=True)
+    ]
+    return factors, np.array(cells, int).T
+
+
+def counting_order(level: Any) -> tuple[list[Any], str]:
+    """Sorts -30 before -10, 0.25 before 0.5, and cow2 before cow10."""
+    if isinstance(level, Real):
+        return ["", float(level), ""], ""
+    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", str(level))
+    return [float(part) if i % 2 else part for i, part in enumerate(parts)], str(level)
 
 
 def _levels(factor: str, levels: Iterable[Any]) -> tuple[Any, ...]:

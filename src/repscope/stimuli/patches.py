@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import named_images, read_image
+from repscope.stimuli.design import Design, Inputs
+from repscope.stimuli.images import as_picture, read_image
 
 BUNDLED = {
     "skimage": (
@@ -51,6 +52,17 @@ class Photographs:
         room = self._sizes[images] - size + 1
         return np.column_stack([images, (chance * room).astype(int)])
 
+    def crops(self, size: tuple[int, ...], count: int) -> Design:
+        """Patches as a design, whose factor is the photograph that each is from."""
+        places = self.places(size, count)
+        names = [f"{self.names[image]} at {y}, {x}" for image, y, x in places.tolist()]
+
+        def draw(row: int) -> np.ndarray:
+            return next(self.cut(size, places[[row]]))[0]
+
+        options: dict[str, Any] = {"name": "bundled", "thread_safe": True, "row_names": names}
+        return Design.observed({"source": self.names}, places[:, :1], draw, **options)
+
     def cut(self, size: tuple[int, ...], places: np.ndarray) -> Iterator[np.ndarray]:
         """The patches at those places, in batches (n, y, x, channel) of a few megabytes."""
         height, width = size
@@ -60,15 +72,20 @@ class Photographs:
             yield np.stack([self.images[i][y : y + height, x : x + width] for i, y, x in chosen])
 
 
-def photographs(folder: AnyPath | None, input_size: tuple[int, int]) -> Photographs:
-    """A folder's photographs, or the bundled ones, scaled for inputs of that height and width."""
-    if folder is None:
+def photographs(
+    design: Design | None, input_size: tuple[int, int], most: int | None = None
+) -> Photographs:
+    """Some of a design's images, or the bundled ones, for inputs of that height and width.
+
+    Pictures are scaled to suit. Inputs stay as they are.
+    """
+    if design is None:
         return _bundled(input_size)
-    files = named_images(folder)
-    names = list(files)
-    spread = np.unique(np.linspace(0, len(names) - 1, MAX_PHOTOGRAPHS, dtype=int))
-    names = [names[index] for index in spread]
-    return Photographs([_scaled(read_image(files[name]), input_size) for name in names], names)
+    rows = np.unique(np.linspace(0, design.size - 1, most or MAX_PHOTOGRAPHS, dtype=int)).tolist()
+    drawn, names = map(design.row, rows), list(map(design.row_name, rows))
+    if isinstance(design, Inputs):
+        return Photographs([image.transpose(1, 2, 0) for image in drawn], names)
+    return Photographs([_scaled(as_picture(image), input_size) for image in drawn], names)
 
 
 @lru_cache(maxsize=4)

@@ -5,14 +5,15 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from PIL import Image
 
 from repscope.errors import RepscopeError, unknown
-from repscope.stimuli.design import Design
+from repscope.stimuli.design import Design, from_columns
 from repscope.stimuli.files import AnyPath, locate
 from repscope.stimuli.images import SUFFIXES, check_image, image_files, read_image
 from repscope.stimuli.levels import factor_names
@@ -21,8 +22,10 @@ from repscope.stimuli.tables import read_table
 _MASK_FOLDERS = ("map", "maps", "mask", "masks")
 
 
-def photos(folder: AnyPath, pattern: str, *, vary: str | Iterable[str] | None = None) -> Design:
-    """Photographs whose file names give their levels.
+def photos(
+    folder: AnyPath, pattern: str | None = None, *, vary: str | Iterable[str] | None = None
+) -> Design:
+    """Photographs whose file names or folders give their levels.
 
     Gaps and repeats are allowed. A ``maps`` or ``masks`` folder whose files are named after the
     photographs beside it is skipped. Any other image that does not match is left out, with a
@@ -36,7 +39,8 @@ def photos(folder: AnyPath, pattern: str, *, vary: str | Iterable[str] | None = 
         The end of each path, with ``{factor}`` for a level and ``*`` for text to ignore:
         ``"{style}-{view}"`` or ``"{category}/*_{view}"``. Each takes as little as it can, from the
         left, so the first reads ``cow1-022-090.jpg`` as style ``cow1`` and view ``022-090``.
-        The extension may be left off.
+        The extension may be left off. With no pattern, each subfolder is a level of ``class``,
+        and any subfolders of those are the levels of ``object``.
     vary
         The factors to keep. By default, all that have more than one level.
 
@@ -45,9 +49,14 @@ def photos(folder: AnyPath, pattern: str, *, vary: str | Iterable[str] | None = 
     Design
         An observed set, whose `files` has each row's path.
     """
+    files, name = without_masks(image_files(folder)), Path(folder).resolve().name
+    if pattern is None:
+        root = Path(folder).expanduser()
+        if not (columns := folder_levels([file.relative_to(root).as_posix() for file in files])):
+            raise unlabelled(folder)
+        return _design(name, files, _choose(columns, vary), {})
     expression = _expression(pattern)
     with_suffix = Path(pattern).suffix.lower() in SUFFIXES
-    files = without_masks(image_files(folder))
     matches = {
         path: expression.search((path if with_suffix else path.with_suffix("")).as_posix())
         for path in map(Path.absolute, files)
@@ -66,7 +75,34 @@ def photos(folder: AnyPath, pattern: str, *, vary: str | Iterable[str] | None = 
         )
     columns = {name: [match[name] for match in matched.values()] for name in expression.groupindex}
     settings = {"pattern": pattern, "left_out": len(left_out)}
-    return _design(Path(folder).resolve().name, list(matched), _choose(columns, vary), settings)
+    return _design(name, list(matched), _choose(columns, vary), settings)
+
+
+def folder_levels(paths: Sequence[str]) -> dict[str, list[str]]:
+    """The ``class`` and the ``object`` of each path, as far as all of them have such folders."""
+    parts = [path.split("/")[:-1] for path in paths]
+    # Folders that all share, such as images/, say nothing.
+    start = _shared_folders(parts)
+    columns: dict[str, list[str]] = {}
+    for end, name in zip(range(start + 1, min(map(len, parts)) + 1), ("class", "object")):  # noqa: B905
+        columns[name] = ["/".join(each[start:end]) for each in parts]
+    if "object" in columns and len(set(columns["object"])) == len(set(columns["class"])):
+        del columns["object"]
+    return columns
+
+
+def _shared_folders(paths: Sequence[Sequence[str]]) -> int:
+    """How many of their first parts they have in common."""
+    alike = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
+    return sum(takewhile(bool, alike))
+
+
+def unlabelled(source: object) -> RepscopeError:
+    return RepscopeError(
+        f"The images in {source} have no labels. Put each in the subfolder of its class, or give a "
+        "pattern (--pattern) such as '{style}-{view}', or a table. For photographs without labels, "
+        "use variations (--variations)."
+    )
 
 
 def table(path: AnyPath, *, vary: str | Iterable[str] | None = None) -> Design:
@@ -86,25 +122,32 @@ def table(path: AnyPath, *, vary: str | Iterable[str] | None = None) -> Design:
     Design
         An observed set, whose `files` has each row's path.
     """
-    source = Path(path).expanduser().absolute()
     rows = read_table(path, "path")
     columns = _choose({name: rows[name].tolist() for name in rows if name != "path"}, vary)
-    for name in ["path", *columns]:
-        if len(empty := rows.index[rows[name] == ""]):
+    for name in columns:
+        for line in rows.index[rows[name] == ""]:
             raise RepscopeError(
-                f"Line {empty[0]} of {path} has no {name}: fill it in, or "
-                + ("remove the row." if name == "path" else "name the factors with vary (--vary).")
+                f"Line {line} of {path} has no {name}: fill it in, or name the factors with vary "
+                "(--vary)."
             )
-    files = []
+    return _design(Path(path).stem, listed_files(path, rows), columns, {})
+
+
+def listed_files(path: AnyPath, rows: pd.DataFrame) -> list[Path]:
+    """The files in the ``path`` column of the table at `path`."""
+    folder, files = Path(path).expanduser().absolute().parent, []
     for line, name in rows["path"].items():
-        file = locate(source.parent, name)
-        if file is None:
+        if not name:
+            raise RepscopeError(
+                f"Line {line} of {path} has no path: fill it in, or remove the row."
+            )
+        if (file := locate(folder, name)) is None:
             raise RepscopeError(
                 f"Line {line} of {path} names {name}, but there is no such file "
-                f"(paths start from {source.parent})."
+                f"(paths start from {folder})."
             )
         files.append(file)
-    return _design(source.stem, files, columns, {})
+    return files
 
 
 def _expression(pattern: str) -> re.Pattern[str]:
@@ -169,23 +212,18 @@ def _choose(
 def _design(
     name: str, files: list[Path], columns: Mapping[str, list[str]], settings: Mapping[str, Any]
 ) -> Design:
-    factors = {factor: sorted(set(cells), key=_counting_order) for factor, cells in columns.items()}
-    cells = np.empty((len(files), len(factors)), int)
-    for axis, (factor, levels) in enumerate(factors.items()):
-        index = {level: i for i, level in enumerate(levels)}
-        cells[:, axis] = [index[level] for level in columns[factor]]
     for file in files:
         check_image(file)
+    shared = _shared_folders([file.absolute().parent.parts for file in files])
+    names = ["/".join(file.absolute().parts[shared:]) for file in files]
+    options: dict[str, Any] = {
+        "name": name,
+        "settings": settings,
+        "files": files,
+        "row_names": names,
+    }
     draw = partial(_read_row, files)
-    return Design.observed(
-        factors, cells, draw, name=name, thread_safe=True, settings=settings, files=files
-    )
-
-
-def _counting_order(level: str) -> tuple[list[Any], str]:
-    """Sorts -30 before -10, 0.25 before 0.5, and cow2 before cow10."""
-    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", level)
-    return [float(part) if i % 2 else part for i, part in enumerate(parts)], level
+    return Design.observed(*from_columns(columns), draw, thread_safe=True, **options)
 
 
 def _read_row(files: Sequence[Path], row: int) -> Image.Image:

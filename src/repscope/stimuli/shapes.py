@@ -1,4 +1,4 @@
-"""The three 2-D sets of Aubry & Russell (2015), on their published grids by default."""
+"""Gratings, and the three 2-D sets of Aubry & Russell (2015) on their published grids."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -90,6 +90,32 @@ def rectangles(*, levels: Mapping[str, Any] | None = None) -> Design:
     return design
 
 
+def gratings(*, size: int = 224, levels: Mapping[str, Any] | None = None) -> Design:
+    """Grey sine waves at full contrast, with factors ``orientation``, ``frequency`` and ``phase``.
+
+    Orientation is that of the stripes, in degrees anticlockwise from horizontal. Frequency is in
+    cycles across the image. Phase is in degrees, and at 0 the centre is white.
+
+    Parameters
+    ----------
+    size
+        The image's side in pixels.
+    levels
+        Levels that replace a factor's, such as ``{"frequency": [4, 8]}``. By default there are 12
+        orientations, 4 phases, and up to 6 frequencies an octave apart, down to 4 pixels a cycle.
+    """
+    check_side(size)
+    degrees = partial(as_numbers, low=-360, high=360)
+    cycles = [size / 2.0**octave for octave in range(7, 1, -1) if 2**octave <= size]
+    factors = {
+        "orientation": Factor(np.arange(0.0, 180, 15).tolist(), degrees),
+        # Past half the pixels, a wave would be drawn as a slower one.
+        "frequency": Factor(cycles, partial(as_numbers, low=0.01, high=size / 2)),
+        "phase": Factor([0.0, 90.0, 180.0, 270.0], degrees),
+    }
+    return _design("gratings", factors, levels, partial(_grating, size=size), size)
+
+
 def _design(
     name: str,
     factors: Mapping[str, Factor],
@@ -103,6 +129,13 @@ def _design(
 
 def _flat(color: str, size: int) -> np.ndarray:
     return np.tile(rgb(color), (size, size, 1))
+
+
+def _grating(orientation: float, frequency: float, phase: float, size: int) -> np.ndarray:
+    places = (np.arange(size, dtype=np.float32) - (size - 1) / 2) * (math.tau * frequency / size)
+    angle = math.radians(orientation)
+    across = math.cos(angle) * places[:, None] + math.sin(angle) * places
+    return 0.5 + 0.5 * np.cos(across + math.radians(phase))
 
 
 def _square(foreground: str, background: str, size: int) -> np.ndarray:

@@ -28,7 +28,7 @@ def read_text(path: AnyPath) -> str:
     return str(match)
 
 
-def read_table(path: AnyPath, required: str) -> pd.DataFrame:
+def read_table(path: AnyPath, required: str | None = None) -> pd.DataFrame:
     """Read a CSV file, keeping every cell as text.
 
     The header is the first row that names `required`, in any letter case, and that row shows the
@@ -40,7 +40,8 @@ def read_table(path: AnyPath, required: str) -> pd.DataFrame:
     path
         The file.
     required
-        The name of a column that the table must have. The result spells it this way.
+        The name of a column that the table must have. The result spells it this way. With none,
+        the header is the first row, unless that holds measurements: the columns are then numbered.
 
     Returns
     -------
@@ -49,7 +50,7 @@ def read_table(path: AnyPath, required: str) -> pd.DataFrame:
     """
     text = read_text(path)
     try:
-        header, rows = _split(text, required, path)
+        header, rows = _split(text, required, path) if required else _split_at_top(text)
     except csv.Error as error:
         raise RepscopeError(f"The table {path} has a misplaced quote: {error}.") from error
     if not rows:
@@ -75,6 +76,8 @@ def numbers(cells: pd.Series, path: AnyPath) -> pd.Series:
     Decimals may follow a point or a comma, thousands may be grouped, and a trailing % is dropped.
     `path` names the table in errors.
     """
+    if cells.str.fullmatch(r"(-?\d+(\.\d+)?([eE][-+]?\d+)?)?").all():  # quickly, for wide tables
+        return cells.replace("", "nan").astype(float)
     text = cells.str.replace("\N{MINUS SIGN}", "-").str.removesuffix("%").str.strip()
     point, comma = _floats(text, ".", ","), _floats(text, ",", ".")
     # 1,234 and 1.234 read both ways, so the column's other cells decide.
@@ -115,11 +118,28 @@ def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             header = [required if _same(name, required) else name.strip() for name in names]
             if required in header:
-                below = lines[start + 1 :]
-                reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
-                rows = ((start + 1 + reader.line_num, list(map(_cell, row))) for row in reader)
-                return header, {number: row for number, row in rows if any(row)}
+                return header, _rows(lines, start + 1, separator)
     raise RepscopeError(f"The table {path} has no column called {required!r}.")
+
+
+def _split_at_top(text: str) -> tuple[list[str], dict[int, list[str]]]:
+    """The same for a table whose columns are not known."""
+    lines = io.StringIO(text, newline=None).readlines()
+    top = re.sub(r'"[^"]*"', "", next(filter(str.strip, lines), ""))
+    # The comma last, as it may be for decimals.
+    rows = _rows(lines, 0, next((mark for mark in "\t;|" if mark in top), ","))
+    first = next(iter(rows.values()), [])
+    counting = [[str(start + n) for n in range(len(first))] for start in (0, 1)]
+    is_data = all(re.fullmatch(r"(?i)[-+]?[\d.,]*\d(e[-+]?\d+)?|nan?", cell) for cell in first)
+    if is_data and first not in counting:
+        return counting[0], rows
+    return first, dict(list(rows.items())[1:])
+
+
+def _rows(lines: list[str], start: int, separator: str) -> dict[int, list[str]]:
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    rows = ((start + reader.line_num, list(map(_cell, row))) for row in reader)
+    return {number: row for number, row in rows if any(row)}
 
 
 def _cell(text: str) -> str:

@@ -7,14 +7,16 @@ import xarray as xr
 
 from repscope.analyses.faces import Matching
 from repscope.analyses.factors import factors
-from repscope.analyses.neighbors import as_design, neighbors
+from repscope.analyses.neighbors import neighbors
 from repscope.models.model import Model
-from repscope.presentation.passes import describe
+from repscope.presentation.preparing import describe
 from repscope.progress import Progress
 from repscope.results.catalogue import ANALYSES
+from repscope.results.files import result_name
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
-from repscope.studies.folder import Folder, result_name
+from repscope.stimuli.image_sets import as_design
+from repscope.studies.folder import Folder
 from repscope.studies.jobs import Job
 from repscope.studies.unfinished import UnfinishedPass
 
@@ -25,6 +27,12 @@ def matching_job(task: Matching) -> Job:
     name = result_name("faces", task.model.name, record["layer"])
     # The record identifies the job, and spares hashing the images for each layer.
     return Job(name, lambda progress, **record: task.run(progress), record, record["algorithm"])
+
+
+def job_of(analysis: Callable[..., xr.Dataset], about: Sequence[str], **arguments: Any) -> Job:
+    """A call of a noun, stored under its name and the words of `about`."""
+    noun = analysis.__name__
+    return Job(result_name(noun, *about), analysis, arguments, ANALYSES[noun].algorithm)
 
 
 def run_factors(
@@ -60,7 +68,7 @@ def run_neighbors(
 ) -> xr.Dataset:
     """`neighbors`, unless the folder holds that very result."""
     name = result_name("neighbors", model.name, design.name, layer)
-    own = {"layer": layer, "photos": as_design(photos).describe()}
+    own = {"layer": layer, "photos": as_design(photos, model.mapping).describe()}
     result = folder.stored(name, _wanted(neighbors, model, design, options) | own)
     if result is None:
         result = neighbors(model, design, photos, layer, progress=progress, **options)

@@ -2,11 +2,9 @@
 
 import json
 import os
-import re
 import shutil
 import tempfile
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from repscope import results
 from repscope.errors import RepscopeError
+from repscope.results.files import result_name
 from repscope.results.provenance import as_json, with_command
 from repscope.results.tables import has_table
 from repscope.synthesis.chunks import join
@@ -24,16 +23,7 @@ from repscope.synthesis.chunks import join
 # Saving finished work takes at most about this share of a run's time.
 SAVING_SHARE = 0.05
 _PROBE_BYTES = 2**16
-_NAME_BYTES = 240  # of the 255 that file systems allow, leaving room for a suffix
 _DRAFT = f".{32 * '[0-9a-f]'}.*"
-
-
-def result_name(*parts: str) -> str:
-    """A file name, without its suffix, that every system accepts."""
-    name = "-".join(re.sub(r"[^\w.@#]+", "_", part)[-80:] for part in parts).encode()
-    if len(name) > _NAME_BYTES:
-        name = name[: _NAME_BYTES - 9] + f"-{zlib.crc32(name):08x}".encode()
-    return name.decode(errors="ignore")
 
 
 def unit_file_name(row: Mapping[Any, Any], *parts: str) -> str:

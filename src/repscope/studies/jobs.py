@@ -23,6 +23,7 @@ import xarray as xr
 from repscope import results
 from repscope.errors import RepscopeError, first_line
 from repscope.models.model import Model
+from repscope.presentation.recordings import Recording
 from repscope.progress import Bars, Progress
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import content_hash, find_files
@@ -229,7 +230,7 @@ def _plan(job: Job | ChunkedJob, folder: Folder, identities: dict[int, Any]) -> 
 
 def _identity(value: Any) -> Any:
     """What stands for an argument in a stored result."""
-    if isinstance(value, Model):
+    if isinstance(value, Model | Recording):
         return value.record()
     if isinstance(value, Design):
         return value.describe()

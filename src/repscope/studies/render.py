@@ -51,7 +51,7 @@ def _write(design: Design, trials: Trials, folder: Path, progress: Progress | No
     paths = [f"images/{index:06d}.png" for index in range(len(trials))]
 
     def write(index: int) -> int:
-        picture = as_picture(trials.image(index))
+        picture = as_picture(trials[index])
         with results.writing(folder / paths[index]):
             picture.save(folder / paths[index], compress_level=3)
         return index + 1
@@ -62,7 +62,7 @@ def _write(design: Design, trials: Trials, folder: Path, progress: Progress | No
     labels = zip(design.labels.items(), trials.cells.T, strict=True)
     levels = pd.DataFrame({name: np.array(texts)[cells] for (name, texts), cells in labels})
     rows = [
-        [(thumbnail(trials.image(i), 128), list(levels.iloc[i])) for i in row]
+        [(thumbnail(trials[i], 128), list(levels.iloc[i])) for i in row]
         for row in _sheet_rows(trials)
     ]
     with results.atomic(folder / SHEET) as draft:

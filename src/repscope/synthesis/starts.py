@@ -53,8 +53,10 @@ def from_natural(
     """The top image that drives each unit most at the search's energy, or else its `noise`."""
     targets, points = batch.targets, batch.presentation.points(natural.patterns)
     starts = torch.where(length(points) > 0, unit(points), noise[:, None])
-    # The search's long first steps would lose a unit that only photographs are known to fire.
+    # A unit that only a photograph is known to fire can fall silent at the search's energy.
     sparse = (landscape.value(noise, targets) == baseline) & (natural.responses[:, 0] > baseline)
+    if sparse.any():
+        sparse &= landscape.value(starts[:, 0], targets) == baseline
     if sparse.any() and batch.work.model.gradients:
         own = (points[sparse, 0], targets[sparse], baseline[sparse])
         starts[sparse, 0] = rescale(landscape, *own)

@@ -115,6 +115,12 @@ class Device(Host):
             out[at] += padded.unflatten(1, (-1, width)).sum(1)
 
 
+def backend(device: torch.device, needed: int = 0) -> Host:
+    """The GPU, if sums of that many bytes leave the network room. Apple's has no float64."""
+    stays = device.type == "cuda" and needed < torch.cuda.mem_get_info(device)[0] / 3
+    return Device(device) if stays else HOST
+
+
 def _blocks(length: int, across: int) -> list[slice]:
     """Parts of one axis of a batch, whose copies take little of the device's memory."""
     step = max(2**25 // across, 1)

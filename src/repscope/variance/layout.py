@@ -147,6 +147,12 @@ class Layout:
         whole = self.rank if factor == self.outer else len(self._whitener)
         return whole - len(self._whiteners_without[factor])
 
+    @property
+    def term_freedom(self) -> np.ndarray:
+        """That of each factor, of what they share, and of the residual."""
+        own = [self.freedom(k) for k in range(self.factors)]
+        return np.array([*own, self.rank - 1 - sum(own), self.images - self.rank])
+
     def split(
         self,
         squares: np.ndarray,

@@ -48,6 +48,11 @@ class Layer:
             return returned.movedim(self.axes[0], 0).reshape(-1, self.shape[0])
         return returned.permute(self.axes)
 
+    def by_position(self, responses: Tensor) -> Tensor:
+        """Arranged responses as (input, position, unit), without class and register tokens."""
+        positions = responses.movedim(1, -1).reshape(len(responses), -1, self.shape[0])
+        return positions[:, self.first_patch : self.first_patch + math.prod(self.grid)]
+
     def with_ids(self, ids: Any) -> "Layer":
         """The layer with the user's own name for each unit: all whole numbers, or all text."""
         given = ids.tolist() if hasattr(ids, "tolist") else ids
@@ -97,14 +102,10 @@ class Site:
         return part.reshape(*part.shape[:2], -1).mean(2)
 
     @property
-    def is_pooled(self) -> bool:
-        return self.position in POOLINGS
-
-    @property
-    def as_shown(self) -> "Site":
-        """Itself, or if it pools its layer, the same site of the flat layer that results."""
+    def as_read(self) -> Layer:
+        """The whole layer, or else the flat one that `within` gives."""
         flat = replace(self.layer, shape=self.layer.shape[:1], grid=(), first_patch=0)
-        return Site(flat, (), ()) if self.is_pooled else self
+        return self.layer if self.position == "all" else flat
 
     def vector(self, part: Tensor) -> Tensor:
         """Responses (input, unit), from that region of the returned tensor."""

@@ -18,7 +18,8 @@ from repscope.papers.aubry_russell.experiments import Experiment
 from repscope.papers.aubry_russell.tables import against_published, measured
 from repscope.report.aubry_russell import as_result
 from repscope.results.catalogue import ANALYSES
-from repscope.studies.folder import Folder, result_name
+from repscope.results.files import result_name
+from repscope.studies.folder import Folder
 from repscope.studies.jobs import Job
 
 NAME = "aubry-russell"

@@ -20,9 +20,10 @@ from repscope.presentation.selection import spaced
 from repscope.progress import Bars
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
+from repscope.results.files import result_name
 from repscope.search.paths import PAPER_ANGLES
 from repscope.stimuli.pairs import read_pairs
-from repscope.studies.folder import Folder, result_name
+from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob, Executor, Job, Outcome, run_jobs
 
 # What the paper leaves open. docs/tsai-cox.md says how each was chosen, on seeds from 1000 up.

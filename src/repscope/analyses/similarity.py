@@ -1,0 +1,147 @@
+"""Which layers of these models, checkpoints or recordings represent images alike?"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+
+from repscope.errors import RepscopeError, check_count, unknown
+from repscope.measures.similarity import LEAST_IMAGES, MEASURES
+from repscope.models.graph.layers import Position
+from repscope.models.model import Model
+from repscope.presentation.passes import Layers
+from repscope.presentation.sides import Showing, Side, sides
+from repscope.progress import Progress
+from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
+from repscope.stimuli.image_sets import Images
+from repscope.variance.layout import indicator
+
+EXACT_SIZE = 2**28
+
+
+def similarity(
+    a: Model | Any,
+    b: Model | Any = None,
+    *,
+    images: Images | None = None,
+    layers: Layers = None,
+    layers_b: Layers = None,
+    position: Position = None,
+    position_b: Position = None,
+    measures: str | Iterable[str] = tuple(MEASURES),
+    preprocess: bool = False,
+    samples: int | None = None,
+    precision: str = "float32",
+    exact_size: int = EXACT_SIZE,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Any:
+    """Compare how two sets of layers lay out the same images.
+
+    Parameters
+    ----------
+    a, b
+        Each is a model, or responses: a (stimulus, unit) array, a DataFrame, a .npy or CSV file,
+        or a dict of those by layer. Repeats are averaged. With no `b`, `a` is compared with
+        itself. A list of models for `b`, such as checkpoints, gives a list of results.
+    images
+        What the models are shown, as in `activations`. Responses are matched to them by the name
+        of their ``image`` if they have one, and otherwise in order.
+    layers, layers_b
+        By default each model's stages. `layers` serves `b` too, if it has them all.
+    position, position_b
+        "cls", "mean" or (row, column) reads one vector of each layer, instead of all of it.
+        `position` serves `b` too, unless it has its own, which can be "all".
+    measures
+        Any of "cka", "rsa" and "procrustes".
+    preprocess
+        Use each model's own resize and crop, instead of resizing images whole.
+    samples
+        Use at most this many images. By default 2,000.
+    precision
+        "auto" runs a long job in bfloat16 where that is faster and close.
+    exact_size
+        A layer is projected at random if its images times its features come to more than this.
+    progress
+        Called with the images done and their total.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each measure over (layer_a, layer_b), with ``_low`` and ``_high``, a 95% interval over
+        images. On a design, ``factor_cka`` and the others compare each factor's level means. See
+        docs/similarity.md.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(20, 3))
+    >>> similarity(x, 5 * x[:, ::-1] + 1).cka.round(6).item()
+    1.0
+    """
+    names = list(dict.fromkeys([measures] if isinstance(measures, str) else measures))
+    for name in (name for name in names or [""] if name not in MEASURES):
+        raise unknown("measure", name, MEASURES)
+    check_count("exact_size", exact_size, 2**12)
+    is_many = isinstance(b, Sequence) and bool(b) and all(isinstance(x, Model) for x in b)
+    asked, seconds = (
+        [(a, layers, position)],
+        list(cast(Any, b)) if is_many else [a if b is None else b],
+    )
+    for other in seconds if b is not None or layers_b or position_b else ():
+        asked.append((other, layers_b or _if_shared(layers, other), position_b or position))
+    showing = Showing(images, preprocess, samples, precision, exact_size, seed)
+    (first, *others), factors, record = sides(asked, showing, progress)
+    settings = record | {"measures": names, "algorithm": ANALYSES["similarity"].algorithm}
+    results = [_compared(first, second, names, factors, settings) for second in others or [first]]
+    return results if is_many else results[0]
+
+
+def _if_shared(layers: Layers, other: Any) -> Layers:
+    """The first side's layers, if the other is a model that has them all."""
+    names = [layers] if isinstance(layers, str) else list(layers or ())
+    with suppress(RepscopeError):
+        if names and isinstance(other, Model):
+            return [other.layer(name).name for name in names]
+    return None
+
+
+def _compared(
+    a: Side,
+    b: Side,
+    measures: list[str],
+    factors: Mapping[str, np.ndarray],
+    settings: dict[str, Any],
+) -> xr.Dataset:
+    both, images = ("layer_a", "layer_b"), a.grams[0].images
+    variables: dict[str, Any] = {}
+
+    def add(name: str, axes: tuple[str, ...], ends: np.ndarray) -> None:
+        variables.update(
+            {name + end: (axes, x) for end, x in zip(("", "_low", "_high"), ends, strict=True)}
+        )
+
+    for name in measures:
+        add(name, both, MEASURES[name](a.grams, b.grams))
+    # A factor's levels stand for images, so it needs as many, and more than one image in each.
+    cells = {name: np.unique(own, return_inverse=True)[1] for name, own in factors.items()}
+    members = {name: indicator(own, own.max() + 1) for name, own in cells.items()}
+    members = {name: x for name, x in members.items() if LEAST_IMAGES <= x.shape[0] < images}
+    means = [
+        [[gram.of_means(x) for gram in side.grams] for side in (a, b)] for x in members.values()
+    ]
+    for name in measures if members else ():
+        add(f"factor_{name}", ("term", *both), np.stack([MEASURES[name](*x) for x in means], 1))
+    coordinates: dict[str, Any] = {"term": np.array(list(members), object)} if members else {}
+    for end, side in (("a", a), ("b", b)):
+        axis = f"layer_{end}"
+        coordinates |= {axis: np.array(side.layers, object), f"model_{end}": side.name}
+        variables[f"method_{end}"] = (axis, np.array(side.methods, object))
+        for name in measures if side.halves else ():
+            alike = [MEASURES[name]([x], [y])[0, 0, 0] for x, y in side.halves]
+            variables[f"split_half_{name}_{end}"] = (axis, alike)
+    how = {"images": images, "precision": " and ".join(dict.fromkeys([a.precision, b.precision]))}
+    result = xr.Dataset(variables, coordinates, how)
+    return stamp(result, "similarity", {"a": a.record, "b": b.record} | settings)

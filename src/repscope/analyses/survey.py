@@ -1,0 +1,150 @@
+"""Which photographs drive each unit, and which changes to them does it tolerate?"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+import xarray as xr
+
+from repscope.errors import RepscopeError, check_count
+from repscope.models import devices
+from repscope.models.graph.layers import Position
+from repscope.models.model import Model, checked_model
+from repscope.presentation.passes import Layers, Pass
+from repscope.presentation.preparing import describe_briefly
+from repscope.presentation.trials import Trials
+from repscope.progress import Progress, counter
+from repscope.results import stamp
+from repscope.results.catalogue import ANALYSES
+from repscope.stimuli.changes import Wanted, amounts
+from repscope.stimuli.design import Design, Inputs
+from repscope.stimuli.image_sets import Images, as_design
+from repscope.stimuli.patches import photographs
+from repscope.surveying import dataset
+from repscope.surveying.album import Album
+from repscope.surveying.spread import Spread
+from repscope.surveying.tolerance import tolerances
+
+MOST_IMAGES, CROPS = 5000, 256
+TOP, TOLERANCE_IMAGES = 6, 96
+
+
+@devices.measuring()
+def survey(
+    model: Model,
+    layers: Layers = None,
+    images: Images | None = None,
+    *,
+    position: Position = None,
+    top: int = TOP,
+    transformations: Wanted = None,
+    tolerance_images: int = TOLERANCE_IMAGES,
+    preprocess: bool | None = None,
+    samples: int | None = None,
+    precision: str = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> xr.Dataset:
+    """Show photographs and changed copies of them, and describe every unit of some layers.
+
+    Parameters
+    ----------
+    layers
+        One name, by default the model's output, or a list such as ``model.stages()``.
+    images
+        A folder, or any other kind that `activations` takes. By default 256 crops of seven bundled
+        photographs, which serve for tolerances but show little of what deep units prefer.
+    position
+        "cls", "mean" or (row, column) reads each unit there alone. By default, everywhere.
+    top
+        How many photographs to keep for each unit, at the top and at the bottom.
+    transformations
+        Some of shift, rotation, scale, mirror, hue, contrast, negative, blur and noise, or a dict
+        with the amounts of each. By default all of them. An empty list measures no tolerance.
+    tolerance_images
+        How many of the images are shown again with each change, up to 1,000.
+    preprocess
+        Use the model's own resize and crop. By default it is used on your images if there is one.
+    samples
+        Show at most this many images. By default 5,000, which bounds the result's size.
+    precision
+        "auto" runs a long job in bfloat16 where that is faster and close. "float32" never does.
+    progress
+        Called with the images done and their total, the changed copies among them.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over unit, and over layer for a list: ``tolerance`` (transformation, level),
+        ``top_source``, ``top_place`` and ``top_response`` (rank), ``sparseness``, ``dead`` and
+        more. See docs/survey.md.
+
+    Examples
+    --------
+    >>> edges = torch.nn.Conv2d(3, 2, 3)
+    >>> found = survey(Model(edges, (3, 16, 16), 0.5, 0.5), transformations="negative")
+    >>> found.tolerance.values.round(3).ravel().tolist()
+    [-1.0, -1.0]
+    """
+    mapping = checked_model(model).mapping
+    check_count("top", top, 1, 100)
+    check_count("tolerance_images", tolerance_images, 3, 1000)
+    changes, design = amounts(transformations, mapping.frame), _design(model, images)
+    trials = Trials.up_to(design, samples, MOST_IMAGES, seed)
+    if len(trials) < 3:
+        raise RepscopeError(f"A survey needs at least three images, not {len(trials)}.")
+    if preprocess is None:
+        preprocess = (
+            bool(model.preprocess) and images is not None and not isinstance(design, Inputs)
+        )
+    again = np.sort(np.random.default_rng([seed, 1]).permutation(len(trials))[:tolerance_images])
+    copies = len(again) * (1 + sum(map(len, changes.values()))) if changes else 0
+    show = Pass.of(model, layers, position, preprocess=preprocess).at_precision(
+        precision, trials, copies
+    )
+    show = replace(show, count=counter(progress, len(trials) + copies))
+
+    # Crops of one photograph overlap, and would fill a unit's list with one place.
+    sources = torch.tensor(trials.cells[:, 0]) if images is None else None
+    blanks = show.responses(mapping.blank[None].to(model.device), lambda _: "the blank")
+    spreads = [
+        Spread(layer.by_position(blank)[0], len(trials), top, sources, seed)
+        for layer, blank in zip(show.layers, blanks, strict=True)
+    ]
+    album = Album(mapping, [ranked for each in spreads for ranked in (each.top, each.bottom)])
+    chosen = torch.empty(len(again), *mapping.frame, device=model.device)
+    for first, _, inputs, responses in show(trials):
+        for spread, layer, values in zip(spreads, show.layers, responses, strict=True):
+            spread.add(layer.by_position(values))
+        album.add(first, inputs)
+        own = slice(*again.searchsorted([first, first + len(inputs)]))
+        chosen[own] = inputs[again[own] - first]
+    found = tolerances(show, chosen, changes, seed) if changes else [None] * len(spreads)
+
+    parts = [dataset.of_layer(model, *own) for own in zip(show.sites, spreads, found, strict=True)]
+    result = dataset.joined(show.sites, parts, trials, album.pictures, changes)
+    result = result.isel(layer=0) if layers is None or isinstance(layers, str) else result
+    settings = {
+        "model": model.record(),
+        "design": describe_briefly(design, model, preprocess),
+        "layers": [layer.name for layer in show.layers],
+        "position": position,
+        "top": top,
+        "transformations": changes,
+        "tolerance_images": len(again),
+        "preprocess": preprocess,
+        "samples": samples,
+        "precision": precision,
+        "seed": seed,
+        "algorithm": ANALYSES["survey"].algorithm,
+    }
+    how = {"design": design.name, "images": len(trials), "precision": show.forward.precision}
+    return stamp(result.assign_coords(model=model.name).assign_attrs(how), "survey", settings)
+
+
+def _design(model: Model, images: Images | None) -> Design:
+    if images is not None:
+        return as_design(images, model.mapping)
+    if not model.mapping.takes_pictures:
+        raise RepscopeError("No photographs fit this model's input: give the images as an array.")
+    return photographs(None, size := model.mapping.frame[1:]).crops(size, CROPS)

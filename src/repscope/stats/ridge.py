@@ -1,0 +1,80 @@
+"""Ridge regression, tested on each fold with a penalty that was chosen without it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from repscope.variance.gram import Gram
+
+PENALTIES = 10.0 ** np.arange(-3, 4)  # times an image's mean squared distance from the centre
+FOLDS = 5
+
+
+def folds_of(groups: np.ndarray, strata: np.ndarray, seed: int, most: int = FOLDS) -> np.ndarray:
+    """Each row's fold. A group stays whole, and those of each stratum are dealt out evenly."""
+    _, firsts, members = np.unique(groups, return_index=True, return_inverse=True)
+    order = np.lexsort([np.random.default_rng(seed).random(len(firsts)), strata[firsts]])
+    return np.argsort(order)[members] % most
+
+
+def held_out(
+    gram: Gram, targets: Sequence[np.ndarray], folds: np.ndarray, spare: np.ndarray
+) -> list[np.ndarray]:
+    """Predictions of each of some (row, column) targets, by a fit without the row's fold.
+
+    Each target and fold gets the penalty with the least squared error when the other folds are
+    left out in turn. Where there is only one other, it is split by the `spare` folds.
+    """
+    joined, ends = np.hstack(targets), np.cumsum([each.shape[1] for each in targets])
+    parts = [slice(end - each.shape[1], end) for end, each in zip(ends, targets, strict=True)]
+    penalties = PENALTIES * (gram.variance or 1)
+    errors: dict[bytes, np.ndarray] = {}  # leaving out two folds serves to validate both
+
+    def validated(train: np.ndarray) -> np.ndarray:
+        """Squared errors (penalty, target, row), on the rows that were left out."""
+        if (key := train.tobytes()) not in errors:
+            fit, errors[key] = (
+                _Fit(gram, joined, train),
+                np.zeros((len(penalties), len(parts), len(train))),
+            )
+            for own, penalty in zip(errors[key], penalties, strict=True):
+                squares = (fit.predicted(penalty) - joined[~train]) ** 2
+                own[:, ~train] = [squares[:, part].sum(1) for part in parts]
+        return errors[key]
+
+    predictions, inner = np.empty(joined.shape), folds if folds.max() > 1 else spare
+    for fold in np.unique(folds):
+        train, error = folds != fold, np.zeros((len(penalties), len(parts)))
+        for other in np.unique(inner[train]):
+            if (rest := train & (inner != other)).any():
+                error += validated(rest)[:, :, train & ~rest].sum(2)
+        fit, chosen = _Fit(gram, joined, train), penalties[error.argmin(0)]
+        fitted = {penalty: fit.predicted(penalty) for penalty in set(chosen)}
+        for part, penalty in zip(parts, chosen, strict=True):
+            predictions[~train, part] = fitted[penalty][:, part]
+    return [predictions[:, part] for part in parts]
+
+
+class _Fit:
+    """The normal equations of some rows, with an intercept: over features, or else over rows."""
+
+    def __init__(self, gram: Gram, targets: np.ndarray, train: np.ndarray) -> None:
+        self._mean = targets[train].mean(0)
+        self._known = targets[train] - self._mean
+        if gram.rows is not None and gram.rows.shape[1] < train.sum():
+            rows = gram.rows - gram.rows[train].mean(0)
+            seen = rows[train]
+            self._normal, self._known, self._new = seen.T @ seen, seen.T @ self._known, rows[~train]
+        else:
+            columns = gram.kernel.compress(train, 1)
+            columns -= columns[train].mean(0)
+            columns -= columns.mean(1, keepdims=True)
+            self._normal, self._new = columns[train], columns[~train]
+
+    def predicted(self, penalty: float) -> np.ndarray:
+        """For the other rows."""
+        system = self._normal.copy()
+        system.flat[:: len(system) + 1] += penalty
+        factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        return self._new @ linalg.cho_solve(factor, self._known, check_finite=False) + self._mean

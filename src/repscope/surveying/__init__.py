@@ -1,0 +1,1 @@
+"""What `survey` keeps of a pass: spreads, photographs and tolerances."""

@@ -1,0 +1,171 @@
+"""A survey's numbers against brute force, and tolerances against known answers."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+from neurons import seeded
+from scipy.ndimage import gaussian_filter
+from torch import nn
+from torch.nn import functional as F
+
+import repscope as rs
+from repscope.models.graph.fields import structural_window
+from repscope.models.graph.lattice import lattice
+from repscope.models.graph.layers import site
+
+Y, X = np.mgrid[-4:5, -4:5]
+ENVELOPE = np.exp(-(X**2 + Y**2) / 6)
+ROUND = ENVELOPE * (1 - (X**2 + Y**2) / 6)
+EVEN, ODD = ENVELOPE * np.cos(X), ENVELOPE * np.sin(X)
+
+
+class Cells(nn.Module):
+    """A round filter, an oriented one, an energy model, a colour filter and a dead unit."""
+
+    def __init__(self, stride=1, padding=0):
+        super().__init__()
+        grey = [np.stack([each] * 3) for each in (ROUND, ODD, EVEN)]
+        red = np.stack([ENVELOPE, -ENVELOPE / 2, -ENVELOPE / 2])
+        self.register_buffer("weights", torch.tensor(np.array([*grey, red])).float())
+        self.how = (None, stride, padding)
+
+    def forward(self, x):
+        ring, odd, even, red = F.conv2d(x, self.weights, *self.how).split(1, 1)
+        return torch.cat([ring, odd, odd**2 + even**2, red, F.relu(odd - 1e3)], 1)
+
+
+def textures(count, seed=0):
+    noise = np.random.default_rng(seed).standard_normal((count, 40, 40, 3))
+    return (0.5 + 0.5 * gaussian_filter(noise, (0, 1.5, 1.5, 0), mode="wrap")).clip(0, 1)
+
+
+@pytest.mark.parametrize(("stride", "padding"), [(1, 0), (2, 4), (4, 4)])
+def test_known_tolerances(stride, padding):
+    model = rs.Model(Cells(stride, padding), (3, 40, 40), 0.5, 0.5)
+    result = rs.survey(model, images=textures(64))
+
+    def of(name, level=0):
+        return result.tolerance.sel(transformation=name).data[:, level]
+
+    assert of("negative")[:4] == pytest.approx([-1, -1, 1, -1], abs=1e-4)
+    assert of("mirror")[:4] == pytest.approx([1, -1, 1, 1], abs=1e-4)
+    assert of("contrast")[:4] == pytest.approx(1, abs=1e-4)
+    assert of("rotation", 2)[0] == pytest.approx(1, abs=1e-4) and of("rotation", 1)[0] > 0.95
+    # An odd filter's response falls as the cosine, for the broad spectrum of these textures.
+    assert of("rotation", 2)[1] == pytest.approx(0, abs=0.1)
+    assert of("hue")[[0, 3]] == pytest.approx([1, 0.5], abs=0.06)
+    assert of("hue", 1)[3] == pytest.approx(-1, abs=0.01)
+    assert of("shift", 1)[2] > of("shift", 1)[0] and of("noise")[0] > of("noise", 1)[0]
+    assert result.dead.data.tolist() == [False] * 4 + [True] and np.isnan(of("shift")[4])
+    assert (result.top_source[4] == "").all()
+
+
+def test_intervals_hold_the_tolerance_of_many_images():
+    model, changes = rs.Model(Cells(4), (3, 40, 40), 0.5, 0.5), {"shift": 2, "rotation": 40}
+
+    def of(images):
+        return rs.survey(model, images=images, transformations=changes, tolerance_images=1000)
+
+    truth = of(textures(700)).tolerance[1:4]
+    few = (of(textures(12, seed)) for seed in range(1, 21))
+    held = [(x.tolerance_low[1:4] <= truth) & (truth <= x.tolerance_high[1:4]) for x in few]
+    assert 0.85 < np.mean(held) < 1
+
+
+def test_a_pattern_over_positions_is_no_tolerance():
+    pattern = 100 * torch.randn(1, 1, 40, 40, generator=torch.manual_seed(0))
+    model = rs.Model(lambda x: x + pattern, (3, 40, 40), 0.5, 0.5)
+    result = rs.survey(model, images=textures(8), transformations="negative")
+    assert result.tolerance.data == pytest.approx(-1, abs=1e-3)
+
+
+def test_ranks_and_spreads_match_brute_force(model, pictures, classes, tmp_path):
+    rs.save(rs.survey(model, ["3", "2", "output"], classes, top=3), tmp_path / "s.nc")
+    result, inputs = rs.open(tmp_path / "s.nc"), model.inputs_from(pictures)
+    names = np.array([f"{'abc'[n // 4]}/{n:02}.png" for n in range(12)])
+    for layer in ("3", "2", "output"):
+        maps = model.responses(inputs, layer)[layer].double().numpy()
+        maps = maps.reshape(*maps.shape[:2], -1)
+        blank = model.responses(0 * inputs[:1], layer)[layer].numpy().reshape(maps.shape[1:])
+        own = result.sel(layer=layer, unit=range(maps.shape[1]))
+        assert own["mean"].data == pytest.approx(maps.mean((0, 2)), abs=1e-6)
+        assert own.deviation.data == pytest.approx(maps.std((0, 2)), abs=1e-6)
+        assert own.driven.data == pytest.approx((maps > blank + 1e-6).mean((0, 2)), abs=0.01)
+        median = own.quantiles.sel(quantile=0.5).data[:, None]
+        assert ((maps <= median + 1e-6).mean((0, 2)) >= 0.5).all()
+        assert ((maps < median - 1e-6).mean((0, 2)) <= 0.5).all()
+        for unit, rank in np.ndindex(maps.shape[1], 3):
+            for end, sign in (("top", 1), ("bottom", -1)):
+                image = np.argsort(-(sign * maps[:, unit]).max(1), kind="stable")[rank]
+                place = (sign * maps[image, unit]).argmax()
+                moves = sign * (maps[image, unit, place] - blank[unit, place]) > 1e-6
+                assert own[f"{end}_source"][unit, rank] == (names[image] if moves else "")
+                if moves and layer == "2":
+                    centre = 1 + 2 * np.array(divmod(place, 7))
+                    assert own[f"{end}_place"][unit, rank].data.tolist() == centre.tolist()
+    rates = model.responses(inputs, "3")["3"].double()
+    expected = 1 - rates.mean((0, 2, 3)) ** 2 / rates.square().mean((0, 2, 3))
+    np.testing.assert_allclose(result.sparseness.sel(layer="3"), expected, atol=1e-5)
+    assert result.sparseness.sel(layer="2").isnull().any()
+    table = rs.table(result)
+    assert len(table) == 6 + 6 + 5
+    assert (
+        table["tolerance negative"].iloc[-1]
+        == result.tolerance.sel(transformation="negative")[2, 4, 0]
+    )
+
+
+def test_the_patch_shown_is_the_one_that_drove_the_unit():
+    images = np.full((9, 40, 40, 3), 0.5)
+    images[5, 3:12, 25:34] = 0.5 + 0.4 * ODD[..., None]
+    result = rs.survey(rs.Model(Cells(2, 0), (3, 40, 40), 0.5, 0.5), images=images)
+    assert result.top_source[2].data.tolist() == ["5", "", "", "", "", ""]
+    result = rs.survey(rs.Model(Cells(), (3, 40, 40), 0.5, 0.5), images=images)
+    ((patch,),) = rs.report.survey.patches(result, [1])
+    np.testing.assert_allclose(np.asarray(patch) / 255, images[5, 3:12, 25:34], atol=0.02)
+
+
+def test_bundled_crops_give_each_photograph_once(model):
+    sources = rs.survey(model, "2", transformations=[]).top_source.data
+    photographs = [{name.split(" at ")[0] for name in row} for row in sources]
+    assert all(len(own) == 6 for own in photographs)
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_convnext", "test_nfnet"])
+def test_each_position_lies_in_the_middle_of_its_field(name):
+    model, checked = rs.Model(seeded(lambda: timm.create_model(name)), (3, 160, 160)), 0
+    for layer in map(model.layer, model.stages()):
+        field = layer.grid and structural_window(model, site(layer, None))
+        if field and min(field.corner) > 0 and max(np.add(*field)) < 160:
+            places, checked = lattice(layer, (160, 160)), checked + 1
+            centre = places.first + places.stride * (np.array(layer.grid) // 2)
+            assert centre == pytest.approx(np.add(field.corner, np.subtract(field.size, 1) / 2))
+    assert checked
+
+
+def test_tokens_lie_in_the_middle_of_their_patches():
+    model = rs.Model(timm.create_model("test_vit", img_size=(32, 48)), (3, 32, 48))
+    centres = lattice(model.layer("blocks.2"), (32, 48)).centres
+    assert centres.tolist() == [[y, x] for y in (7.5, 23.5) for x in (7.5, 23.5, 39.5)]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"transformations": "twist"}, "twist"),
+        ({"transformations": {"shift": 40}}, "below 16"),
+        ({"transformations": {"blur": -1}}, "above 0"),
+        ({"samples": 2}, "three images"),
+        ({"position": "cls", "layers": "3"}, "class token"),
+    ],
+)
+def test_mistakes_are_named(model, pictures, options, words):
+    with pytest.raises(rs.RepscopeError, match=words):
+        rs.survey(model, images=pictures, **options)
+
+
+def test_a_large_set_is_sampled_and_says_so(model, pictures, monkeypatch):
+    monkeypatch.setattr("repscope.analyses.survey.MOST_IMAGES", 5)
+    with pytest.warns(UserWarning, match="5 of the 12"):
+        assert rs.survey(model, images=pictures, transformations=[]).images == 5
