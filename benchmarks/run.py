@@ -1,6 +1,6 @@
 """Run the benchmarks one after another, and print their tables. All of them take about three hours.
 
-    pip install laminr ipython plenoptic horama
+    pip install laminr ipython plenoptic horama torch-cka
     python benchmarks/run.py [NAME ...]
 
 Each script's first lines give its method and its own options. Leave the machine idle.
@@ -23,6 +23,9 @@ BENCHMARKS = {
     "nouns": [],
     "factors": [],
     "factors-float32": ["--float32"],
+    "responses": [],
+    "responses-float32": ["--float32"],
+    "responses-memory": ["memory"],
     "sampling": [],
     "rendering": [],
     "inversion": [],

@@ -72,7 +72,9 @@ def test_a_view_that_shifts_all_products_alike_has_a_large_share_and_harms_nothi
     ]
     figure = report.factors.retrieval(result)
     figure.savefig(io.BytesIO())
-    assert_allclose([line.get_ydata()[0] for line in figure.axes[0].lines], [1, 0, 1 / 6, 1 / 6])
+    assert_allclose(
+        [line.get_ydata()[0] for line in figure.axes[0].lines[:4]], [1, 0, 1 / 6, 1 / 6]
+    )
 
 
 def test_a_layer_that_is_blind_to_identity_scores_chance():

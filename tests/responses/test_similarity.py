@@ -83,6 +83,19 @@ def test_models_compare_as_their_responses_do(model, pictures):
     assert values(pooled) == pytest.approx(textbook(maps.mean((2, 3)), maps), abs=1e-5)
 
 
+def test_a_sketch_does_not_lower_cka():
+    inputs = np.random.default_rng(0).normal(size=(64, 3, 40, 40)).astype(np.float32)
+    inputs += 0.1 * inputs[:, :1, :1, :1]
+    a, b = (rs.Model(each, (3, 40, 40)) for each in (lambda x: 2 * x, lambda x: x.relu()))
+    options = {"images": inputs, "layers": "output", "measures": "cka"}
+    sketched = [rs.similarity(a, b, **options, exact_size=2**18, seed=n) for n in range(0, 16, 2)]
+    assert sketched[0].method_a == "sketch"
+    exact = rs.similarity(a, b, **options).cka.item()
+    assert np.mean([each.cka for each in sketched]) == pytest.approx(
+        exact, abs=0.1
+    )  # 0.2 if uncorrected
+
+
 def test_layers_can_agree_about_one_factor_and_not_another():
     rng = np.random.default_rng(0)
     style, view = np.divmod(np.arange(200), 5)

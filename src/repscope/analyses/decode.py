@@ -113,7 +113,8 @@ def decode(
     fits = sum(len(each.layers) for each in passes.values())
     count = counter(progress, len(trials) + each_fit * fits)
     passes[""], scores = replace(passes[""], count=count), {}
-    width = partial(exact_or_sketched, exact_size, len(trials))
+    reduced = passes[""].forward.precision != "float32"
+    width = partial(exact_or_sketched, exact_size, len(trials), reduced=reduced)
     with kept(list(passes.values()), trials, width, seed) as sketches:
         for name, own in zip(passes, sketches, strict=True):
             scores[name] = np.empty((3, len(own), len(design.names)))

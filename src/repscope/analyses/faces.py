@@ -203,7 +203,8 @@ class Matching:
         if (fast := self._pass(reduced=not self.float32)).forward.precision == "float32":
             return fast
         full = self._pass(reduced=False)
-        return fast if full.rounding(fast, self._crops(), CHECK_IMAGES) <= ROUNDING else full
+        (shares,) = full.rounding(fast, self._crops(), CHECK_IMAGES)
+        return fast if shares.nanmean() <= ROUNDING else full
 
 
 def standardised(inputs: Tensor) -> Tensor:

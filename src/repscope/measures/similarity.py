@@ -15,6 +15,7 @@ from repscope.variance.gram import Gram
 
 LEAST_IMAGES = 4
 Grams = Sequence[Gram]
+Form = tuple[np.ndarray, np.ndarray]  # a value for each pair of images, and each row's squares
 
 
 def cka(first: Grams, second: Grams) -> np.ndarray:
@@ -35,7 +36,7 @@ def procrustes(first: Grams, second: Grams) -> np.ndarray:
             found[:, i, j] = found[:, j, i]
             continue
         x, y = sorted((a.root, b.root), key=lambda root: -root.shape[1])
-        lengths = [np.einsum("ij,ij->i", root, root) for root in (x, y)]
+        lengths = [_row_products(root, root) for root in (x, y)]
         fits = _fitted_products(x, y) if a is not b and y.size else lengths[1]
         found[:, i, j] = correlation(fits, *lengths)
     return found.clip(0)
@@ -47,33 +48,36 @@ def _fitted_products(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     squares, right = linalg.eigh(cross.T @ cross, driver="evd", check_finite=False)
     real = squares > 1e-14 * squares[-1]
     right = right[:, real] / squares[real] ** 0.25
-    return np.einsum("ij,ij->i", x @ (cross @ right), y @ right)
+    return _row_products(x @ (cross @ right), y @ right)
 
 
-def _of_pairs(first: Grams, second: Grams, matrix: Callable[[Gram], np.ndarray]) -> np.ndarray:
+def _of_pairs(first: Grams, second: Grams, form: Callable[[Gram], Form]) -> np.ndarray:
     """The cosines between matrices with a value for each pair of images."""
-    columns = list(map(matrix, second))
-    own = [np.einsum("ij,ij->i", each, each) for each in columns]
-    found = np.empty((3, len(first), len(second)))
-    for i, x in enumerate(columns if first is second else map(matrix, first)):
-        squares = np.einsum("ij,ij->i", x, x)
-        for j, y in enumerate(columns):
+    columns, found = list(map(form, second)), np.empty((3, len(first), len(second)))
+    for i, (x, xx) in enumerate(columns if first is second else map(form, first)):
+        for j, (y, yy) in enumerate(columns):
             # An image takes its row and its column with it.
-            found[:, i, j] = correlation(np.einsum("ij,ij->i", x, y), squares, own[j], weight=2)
+            found[:, i, j] = correlation(xx if x is y else _row_products(x, y), xx, yy, weight=2)
     return found
 
 
-def _u_centred(gram: Gram) -> np.ndarray:
+def _row_products(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", x, y)
+
+
+def _u_centred(gram: Gram) -> Form:
     """The kernel without its diagonal, centred so that products are unbiased (Szekely & Rizzo)."""
-    kernel, n = gram.kernel.copy(), gram.images
+    kernel, n, lengths = gram.kernel.copy(), gram.images, np.diag(gram.kernel)
     np.fill_diagonal(kernel, 0)
     sums = kernel.sum(0) / (n - 2)
     kernel -= sums + (sums - sums.sum() / (n - 1))[:, None]
     np.fill_diagonal(kernel, 0)
-    return kernel
+    # A sketch's errors cancel in the product with another, but add up in its own squares.
+    errors = gram.noise * lengths * (lengths.sum() - lengths) * (n - 3) / (n - 1)
+    return kernel, _row_products(kernel, kernel) - errors
 
 
-def _ranked_distances(gram: Gram) -> np.ndarray:
+def _ranked_distances(gram: Gram) -> Form:
     lengths = np.diag(gram.kernel)
     squares = squareform(lengths + lengths[:, None] - 2 * gram.kernel, checks=False)
     # Equal distances, as among counts, must not be ranked by their rounding errors.
@@ -82,7 +86,8 @@ def _ranked_distances(gram: Gram) -> np.ndarray:
     starts, ranks = np.flatnonzero(steps), np.empty(len(squares))
     ties = np.diff(starts, append=len(squares))
     ranks[order] = np.repeat(starts + ties / 2, ties)
-    return squareform(ranks - ranks.mean())
+    matrix = squareform(ranks - ranks.mean())
+    return matrix, _row_products(matrix, matrix)
 
 
 MEASURES = {"cka": cka, "rsa": rsa, "procrustes": procrustes}

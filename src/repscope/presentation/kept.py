@@ -1,5 +1,6 @@
 """Passes whose responses wait on disk, to be compared image with image."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
@@ -16,8 +17,9 @@ def kept(
     """For each pass, each layer's responses. `width` gives the columns for so many features."""
     with ExitStack() as files:
         places = [backend(each.forward.model.device) for each in passes]
+        seeds = itertools.count(seed)  # so that two layers' sketches share no errors
         sketches = [
-            [files.enter_context(closing(Sketch(n, width(n), seed, on))) for n in each.sizes]
+            [files.enter_context(closing(Sketch(n, width(n), next(seeds), on))) for n in each.sizes]
             for each, on in zip(passes, places, strict=True)
         ]
         for batches in side_by_side(passes, trials):

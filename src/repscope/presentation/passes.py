@@ -23,8 +23,8 @@ from repscope.variance.backends import sent
 
 Layers = Iterable[str] | str | None
 PRECISIONS = ("auto", "float32")
-# bfloat16 may add this share to the variance of a typical unit.
-ROUNDING, CHECK_IMAGES = 5e-3, 8
+# bfloat16 may add this share to the variance of each layer's median unit.
+ROUNDING, CHECK_IMAGES = 0.02, 8
 REDUCE_IMAGES = 256  # with fewer, a check costs about what bfloat16 would save
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
@@ -112,18 +112,17 @@ class Pass:
         if precision == "float32" or len(trials) + more < REDUCE_IMAGES:
             return self
         fast = replace(self, forward=self.forward.reduced())
-        is_close = fast.forward.precision != "float32" and self.rounding(fast, trials) <= ROUNDING
-        return fast if is_close else self
+        if fast.forward.precision == "float32":
+            return self
+        is_far = any(each.nanmedian() > ROUNDING for each in self.rounding(fast, trials))
+        return self if is_far else fast
 
-    def rounding(self, fast: "Pass", trials: Trials, images: int = CHECK_IMAGES) -> float:
-        """The share of a unit's variance that another pass adds, on average in the worst layer."""
+    def rounding(self, fast: "Pass", trials: Trials, images: int = CHECK_IMAGES) -> list[Tensor]:
+        """For each layer's units, the share that another pass adds to their variance, up to 1."""
         few = trials.take(np.unique(np.linspace(0, len(trials) - 1, images).astype(int)))
-        inputs, worst = self.inputs(few, [few[index] for index in range(len(few))]), 0.0
-        both = (each.responses(inputs, few.name) for each in (self, fast))
-        for exact, rounded in zip(*both, strict=True):
-            errors, signal = (_unit_variances(x) for x in (rounded - exact, exact))
-            worst = max(worst, float((errors / signal).clamp_max(1).nanmean().nan_to_num()))
-        return worst
+        inputs = self.inputs(few, [few[index] for index in range(len(few))])
+        pairs = zip(*(each.responses(inputs, few.name) for each in (self, fast)), strict=True)
+        return [(_unit_variances(b - a) / _unit_variances(a)).clamp_max(1) for a, b in pairs]
 
 
 def side_by_side(passes: Sequence[Pass], trials: Trials, group: int = 1) -> Iterator[list[Shown]]:

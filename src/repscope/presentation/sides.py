@@ -185,12 +185,14 @@ def _shown(
         for model, layers, position in asked
     ]
     count, found = counter(progress, len(trials) * len(passes)), []
-    width = partial(exact_or_sketched, showing.exact_size, len(trials))
     # One model at a time, so that only its responses wait on disk.
     for (model, _, position), show in zip(asked, passes, strict=True):
         show = replace(show.at_precision(showing.precision, trials), count=count)
-        with kept([show], trials, width, showing.seed) as (sketches,):
-            grams = [Gram(sketch.mapped()) for sketch in sketches]
+        reduced = show.forward.precision != "float32"
+        width = partial(exact_or_sketched, showing.exact_size, len(trials), reduced=reduced)
+        seed = showing.seed + sum(len(side.layers) for side in found)
+        with kept([show], trials, width, seed) as (sketches,):
+            grams = [Gram(sketch.mapped(), sketch.noise) for sketch in sketches]
         methods = ["exact" if sketch.exact else "sketch" for sketch in sketches]
         layers = [layer.name for layer in show.layers]
         record = {"model": model.record(), "layers": layers, "position": position}

@@ -9,16 +9,23 @@ _BLOCK_VALUES = 2**23
 _DOUBLE_PRODUCTS = 2**34  # past this many, they are formed in float32 and added in float64
 
 
-def exact_or_sketched(exact_size: int, images: int, features: int) -> int:
-    """The columns to keep: all up to `exact_size` values, and past it a quarter as many values."""
-    return features if images * features <= exact_size else max(exact_size // (4 * images), 64)
+def exact_or_sketched(exact_size: int, images: int, features: int, reduced: bool = False) -> int:
+    """The columns to keep: all up to `exact_size` values, and past it a quarter as many values.
+
+    Responses that are `reduced` to bfloat16 are not exact anyway, and always get that quarter.
+    """
+    is_exact = images * features <= exact_size and not reduced
+    return features if is_exact else max(exact_size // (4 * images), 64)
 
 
 class Gram:
-    """Centred responses. They are `rows` (image, feature) if those are fewer than the images."""
+    """Centred responses. They are `rows` (image, feature) if those are fewer than the images.
 
-    def __init__(self, responses: np.ndarray) -> None:
-        responses = responses.reshape(len(responses), -1)
+    If they are a sketch, `noise` is the variance that it adds to a product of unit vectors.
+    """
+
+    def __init__(self, responses: np.ndarray, noise: float = 0) -> None:
+        responses, self.noise = responses.reshape(len(responses), -1), noise
         self.images, features = responses.shape
         self.rows = _centred(responses, float) if features < self.images else None
         if self.rows is None:
@@ -50,7 +57,7 @@ class Gram:
 
     def of_means(self, members: sparse.csr_array) -> "Gram":
         """That of the mean response of each group, from the (group, image) indicator."""
-        return Gram(members @ self.root / members.sum(axis=1)[:, None])
+        return Gram(members @ self.root / members.sum(axis=1)[:, None], self.noise)
 
 
 def _centred(responses: np.ndarray, kind: type) -> np.ndarray:

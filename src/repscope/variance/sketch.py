@@ -54,6 +54,7 @@ class Sketch:
     def __init__(self, features: int, width: int, seed: int, on: Host = HOST) -> None:
         self._project, self._on = Projection(features, width, seed, on), on
         self.exact, self.width = self._project.exact, self._project.width
+        self.noise = 1 / self.width - 1 / features  # the variance of a product of unit vectors
         self._waiting: list[Array] = []
         self._added = self._written = 0
         # Without a buffer, a full disk shows at the write and not when the file is closed.
