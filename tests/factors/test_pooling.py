@@ -7,6 +7,7 @@ import xarray as xr
 from neurons import seeded
 
 import repscope as rs
+from repscope.stimuli.pairs import Pairs
 
 LAYER = "blocks.1"
 IMAGES = np.random.default_rng(0).integers(256, size=(4, 3, 32, 32, 3), dtype=np.uint8)
@@ -47,3 +48,12 @@ def test_neighbors_are_those_of_the_pooled_vector(case):
     xr.testing.assert_allclose(found.similarity.variable, expected.similarity.variable, atol=1e-4)
     with pytest.raises(rs.RepscopeError, match="cls"):
         rs.neighbors(model, DESIGN, IMAGES[0], LAYER, position=(0, 0))
+
+
+def test_faces_are_matched_by_the_pooled_vector(case):
+    position, model, by_hand = case
+    members = np.array([[0, 1], [0, 3], [3, 4], [1, 5], [6, 7], [6, 9], [9, 10], [7, 11]])
+    same, folds = np.arange(8) % 2 == 0, np.arange(8) // 4
+    pairs = Pairs(IMAGES.reshape(12, 32, 32, 3), members, same, folds)
+    found = rs.faces(model, pairs, LAYER, position=position)
+    np.testing.assert_allclose(found.score, rs.faces(by_hand, pairs).score, atol=1e-3)

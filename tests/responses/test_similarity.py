@@ -121,6 +121,14 @@ def test_a_recording_is_matched_by_name_and_its_repeats_averaged(model, classes,
         rs.similarity(model, trials.assign(image=[99, *rows[1:] + 100]), images=classes)
 
 
+def test_a_recording_without_names_is_matched_by_its_levels(model):
+    design = rs.stimuli.gratings(size=16, levels={"orientation": "0:120:3"})
+    recorded = rs.activations(model, design).drop_vars("image")[::-2]
+    recorded["phase"] = recorded.phase.astype(int).astype(str)
+    result = rs.similarity(model, recorded, images=design, layers="output")
+    assert result.cka == pytest.approx(1) and result.images == len(design) // 2
+
+
 def test_a_folder_whose_order_is_in_doubt_is_refused(model, pictures, tmp_path):
     files = [tmp_path / f"im{number}.png" for number in range(12)]
     for file, picture in zip(files, pictures, strict=True):

@@ -100,6 +100,8 @@ def test_ranks_and_spreads_match_brute_force(model, pictures, classes, tmp_path)
                 image = np.argsort(-(sign * maps[:, unit]).max(1), kind="stable")[rank]
                 place = (sign * maps[image, unit]).argmax()
                 moves = sign * (maps[image, unit, place] - blank[unit, place]) > 1e-6
+                lows = np.sort(maps[:, unit].min(1))
+                moves &= end == "top" or lows[rank] < lows[3]
                 assert own[f"{end}_source"][unit, rank] == (names[image] if moves else "")
                 if moves and layer == "2":
                     centre = 1 + 2 * np.array(divmod(place, 7))

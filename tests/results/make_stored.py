@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+import xarray as xr
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch import nn
@@ -24,6 +25,7 @@ from repscope.models.loading.random_networks import FAMILIES
 from repscope.papers.aubry_russell.experiments import Sizes, experiments
 from repscope.papers.aubry_russell.study import jobs_for, write_summary
 from repscope.papers.tsai_cox import study
+from repscope.studies.activation_files import activations_job
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import run_jobs
 
@@ -109,6 +111,17 @@ def pictures(folder):
     folder.write("factors", rs.factors(model, design(), ["2", "output"]))
 
 
+def responses(folder):
+    model, trials = network(), np.random.default_rng(0).random((9, 4, 3))
+    recorded = xr.DataArray(trials, dims=("stimulus", "unit", "repeat"))
+    folder.write("survey", rs.survey(model, ["1", "output"], textures(6), top=2))
+    folder.write("decode", rs.decode(model, design(), ["1", "3"]))
+    folder.write("factors", rs.factors(model, design(), "3", identity="style"))
+    folder.write("factors-recorded", rs.factors(recorded, design()))
+    folder.write("similarity", rs.similarity(model, recorded, images=design()))
+    run_jobs([activations_job(folder.path, False, model, design(), ["output"])], folder)
+
+
 def checkpoints(folder):
     small = {"units": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
     scenes = {"design": design(), "identity": "style", "normalize": True}
@@ -140,7 +153,7 @@ def aubry_russell(folder):
 
 
 MAKERS = (
-    *(units, scenes, neurons, inversions, pictures),
+    *(units, scenes, neurons, inversions, pictures, responses),
     *(checkpoints, performance, tsai_cox, aubry_russell),
 )
 KINDS = {make.__name__: make for make in MAKERS}

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
-from scipy import linalg
 from scipy.spatial.distance import squareform
 
 from repscope.stats.jackknife import correlation
@@ -45,7 +44,7 @@ def procrustes(first: Grams, second: Grams) -> np.ndarray:
 def _fitted_products(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each row's product with its partner after the best rotation. They add up to |X'Y|_*."""
     cross = x.T @ y
-    squares, right = linalg.eigh(cross.T @ cross, driver="evd", check_finite=False)
+    squares, right = np.linalg.eigh(cross.T @ cross)
     real = squares > 1e-14 * squares[-1]
     right = right[:, real] / squares[real] ** 0.25
     return _row_products(x @ (cross @ right), y @ right)

@@ -1,10 +1,8 @@
 """Models and recordings, lined up on the same stimuli so that their layers can be compared."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +12,13 @@ from repscope.measures.similarity import LEAST_IMAGES
 from repscope.models.graph.layers import Position
 from repscope.models.model import Model, checked_model
 from repscope.presentation.kept import kept
+from repscope.presentation.matching import Stimuli, matched
 from repscope.presentation.passes import Layers, Pass
 from repscope.presentation.preparing import describe_briefly
 from repscope.presentation.recordings import Recording, is_recording
 from repscope.presentation.trials import Trials, sampled_rows
 from repscope.progress import Progress, counter
-from repscope.stimuli.design import Design, counting_order
-from repscope.stimuli.files import folded
+from repscope.stimuli.design import Design
 from repscope.stimuli.image_sets import Images, as_design
 from repscope.variance.gram import Gram, exact_or_sketched
 
@@ -93,15 +91,10 @@ def _stimuli(
     most = (showing.samples, MOST_IMAGES, showing.seed)
     trials, rows = None, []
     if recordings:
-        first = recordings[0]
-        chosen = sampled_rows(len(first), *most)
-        rows = [_matched(first, chosen, each.images, len(each), each.name) for each in recordings]
+        first, chosen = Stimuli.of(recordings[0]), sampled_rows(len(recordings[0]), *most)
+        rows = [matched(first, Stimuli.of(each))[chosen] for each in recordings]
         if design:
-            _check_order(design, first)
-            names = list(map(design.row_name, range(design.size))) if first.images else []
-            trials = Trials.in_order(design).take(
-                _matched(first, chosen, names, design.size, design.name)
-            )
+            trials = Trials.in_order(design).take(matched(first, Stimuli.of(design))[chosen])
     elif design:
         trials = Trials.up_to(design, *most)
     if trials and trials.design.is_labelled:
@@ -111,54 +104,6 @@ def _stimuli(
             factors, cells = recording.factors()
             return trials, rows, dict(zip(factors, cells[own].T, strict=True))
     return trials, rows, {}
-
-
-def _matched(
-    first: Recording, rows: np.ndarray, names: list[str], count: int, of: str
-) -> np.ndarray:
-    """The places among `count` stimuli of some of a recording's: by name, or else in order."""
-    if first.images and names and names != first.images:
-        wanted = [first.images[row] for row in rows]
-        # A table often leaves out the folders, or the suffix.
-        for short in (
-            str,
-            folded,
-            lambda x: folded(_path(x).name),
-            lambda x: folded(_path(x).stem),
-        ):
-            keys, sought = Counter(map(short, names)), list(map(short, wanted))
-            if len(set(sought)) == len(sought) and all(keys[key] == 1 for key in sought):
-                places = {short(name): place for place, name in enumerate(names)}
-                return np.array([places[key] for key in sought])
-        if not any(own == list(map(str, range(len(own)))) for own in (names, first.images)):
-            lost = next(
-                (x for x, key in zip(wanted, sought, strict=True) if keys[key] != 1), wanted[0]
-            )
-            raise RepscopeError(
-                f"The image {lost!r} of {first.name} is not in {of}, or is there twice."
-            )
-    if count != len(first):
-        raise RepscopeError(
-            f"{first.name} has responses to {len(first):,} stimuli, and {of} has {count:,}."
-        )
-    return rows
-
-
-def _path(name: str) -> PurePosixPath:
-    return PurePosixPath(name.replace("\\", "/"))
-
-
-def _check_order(design: Design, recording: Recording) -> None:
-    """Responses that name no image are matched in order, which a folder's names may not settle."""
-    names = list(design.row_names)
-    if recording.images or not design.is_folder:
-        return
-    for listed, counted in zip(names, sorted(names, key=counting_order), strict=True):
-        if listed != counted:
-            raise RepscopeError(
-                f"{recording.name} does not name its images, and it is unclear whether {listed} "
-                f"or {counted} comes first. Give the files as a list or a table, in its order."
-            )
 
 
 def _recorded(layers: dict[str, Recording], rows: list[np.ndarray]) -> Side:

@@ -19,7 +19,7 @@ from repscope.report.style import COLOURS, Results, new_figure, styled
 from repscope.results.tables import tolerance_columns
 
 MOST_UNITS, SIDE = 24, 72
-LEAST_PATCH, POSITIONS = 16, 6  # pixels, and positions, across a patch of a large field
+LEAST_PATCH, POSITIONS = 16, 4  # pixels, and positions, across a patch of a large field
 TABULATED = ("shift 4", "rotation 37", "scale 1.67", "mirror", "hue 180", "negative")
 Units = Sequence[int | str] | None
 
@@ -85,11 +85,11 @@ def top_patches(result: xr.Dataset, units: Units = None, layer: str | None = Non
     own = one_layer(result, layer)
     chosen, ranks = _chosen(own, units), min(own.sizes["rank"], 6)
     tops, bottoms = (patches(own, chosen, end=end) for end in ("top", "bottom"))
-    across, width = min(2, len(chosen)), ranks + 2.6
+    across, width = min(2, len(chosen)), ranks + 1.45 + 1.15 * any(bottoms)
     sheet = Sheet(math.ceil(len(chosen) / across), across * width, top=0.4, cell=0.6)
     for column in range(across):
         sheet.text(-0.2, column * width + 1.4 + ranks / 2, "highest")
-        sheet.text(-0.2, column * width + 2.05 + ranks, "lowest")
+        sheet.text(-0.2, column * width + 2.05 + ranks, "lowest" * any(bottoms))
     for index, (unit, top, bottom) in enumerate(zip(chosen, tops, bottoms, strict=True)):
         (row, column), about = divmod(index, across), own.sel(unit=unit)
         label = [str(unit), about["unit_name"].item()[:13] if "unit_name" in own else ""]
@@ -97,7 +97,9 @@ def top_patches(result: xr.Dataset, units: Units = None, layer: str | None = Non
         sheet.text(
             row + 0.5, column * width + 1.35, "\n".join(filter(None, label)), "right", size=7.5
         )
-        for first, strip, count in ((1.4, top, ranks), (1.55 + ranks, bottom, 1)):
+        for first, strip, count in [(1.4, top, ranks), (1.55 + ranks, bottom, 1)][
+            : 1 + any(bottoms)
+        ]:
             sheet.show_strip(
                 row, column * width + first, [_tile(x) for x in [*strip, *[None] * count][:count]]
             )
@@ -138,7 +140,7 @@ def tolerances(results: Results) -> Figure:
     across = min(len(changes), 6 if len(names) < 8 else 3)
     down = math.ceil(len(changes) / across)
     figure = new_figure(max(across * max(1.6, 0.2 * len(names)) + 0.6, 4), 1.55 * down + 1.3)
-    panels = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    panels = figure.subplots(down, across, squeeze=False).ravel()
     for index, (axes, change) in enumerate(zip(panels, changes, strict=False)):
         for k, own in enumerate(tables):
             held = [name for name in own if change in own[name]]
@@ -151,10 +153,10 @@ def tolerances(results: Results) -> Figure:
         labels = names if index + across >= len(changes) else [""] * len(names)
         axes.set_xticks(range(len(names)), labels, rotation=50, ha="right", rotation_mode="anchor")
         axes.axhline(0, color="#cccccc", lw=0.8, zorder=0)
-        axes.set(title=change, xlim=(-0.5, len(names) - 0.5))
+        lowest = -1.05 if axes.get_ylim()[0] < -0.2 else -0.2
+        axes.set(title=change, xlim=(-0.5, len(names) - 0.5), ylim=(lowest, 1.05))
     for axes in panels[len(changes) :]:
         axes.set_axis_off()
-    panels[0].set_ylim(min(panels[0].get_ylim()[0], 0), 1.05)
     figure.supylabel("tolerance", size=9)
     keys = [Line2D([], [], color=COLOURS[k % len(COLOURS)]) for k in range(len(listed))]
     figure.legend(keys, [x["model"].item() for x in listed], loc="outside upper left", ncols=4)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
+import torch
 
 from repscope.variance.gram import Gram
 
@@ -57,24 +57,34 @@ def held_out(
 
 
 class _Fit:
-    """The normal equations of some rows, with an intercept: over features, or else over rows."""
+    """The normal equations of some rows, with an intercept: over features, or else over rows.
+
+    All in PyTorch. NumPy and SciPy each have their own threads, which slow each other fourfold.
+    """
 
     def __init__(self, gram: Gram, targets: np.ndarray, train: np.ndarray) -> None:
+        seen, new = (torch.from_numpy(np.flatnonzero(rows)) for rows in (train, ~train))
         self._mean = targets[train].mean(0)
-        self._known = targets[train] - self._mean
-        if gram.rows is not None and gram.rows.shape[1] < train.sum():
-            rows = gram.rows - gram.rows[train].mean(0)
-            seen = rows[train]
-            self._normal, self._known, self._new = seen.T @ seen, seen.T @ self._known, rows[~train]
+        self._known = torch.from_numpy(targets[train] - self._mean)
+        if gram.rows is not None and gram.rows.shape[1] < len(seen):
+            x, self._new = (torch.from_numpy(gram.rows).index_select(0, at) for at in (seen, new))
+            self._new -= (centre := x.mean(0))
+            self._normal, self._known = x.sub_(centre).T @ x, x.T @ self._known
         else:
-            columns = gram.kernel.compress(train, 1)
-            columns -= columns[train].mean(0)
-            columns -= columns.mean(1, keepdims=True)
-            self._normal, self._new = columns[train], columns[~train]
+            kernel = torch.from_numpy(gram.kernel)
+            self._normal, self._new = (kernel[at[:, None], seen] for at in (seen, new))
+            centre = self._normal.mean(0)
+            for products in (self._normal, self._new):
+                products.sub_(centre).sub_(products.mean(1, keepdim=True))
+        self._diagonal, self._factor = (
+            self._normal.diagonal().clone(),
+            torch.empty_like(self._normal).T,
+        )
 
     def predicted(self, penalty: float) -> np.ndarray:
         """For the other rows."""
-        system = self._normal.copy()
-        system.flat[:: len(system) + 1] += penalty
-        factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
-        return self._new @ linalg.cho_solve(factor, self._known, check_finite=False) + self._mean
+        self._normal.diagonal().copy_(self._diagonal + penalty)
+        lower = torch.linalg.cholesky(self._normal.T, out=self._factor)
+        half = torch.linalg.solve_triangular(lower, self._known, upper=False)
+        weights = torch.linalg.solve_triangular(lower.T, half, upper=True)
+        return (self._new @ weights).numpy() + self._mean

@@ -31,12 +31,12 @@ def of_layer(model: Model, read: Site, spread: Spread, tolerance: np.ndarray | N
         name: (("unit", "quantile")[: values.ndim], values)
         for name, values in spread.numbers().items()
     }
-    for name, ranked, sign in (("top", spread.top, 1), ("bottom", spread.bottom, -1)):
-        real, axes = spread.departs(ranked).numpy().T, ("unit", "rank")
-        where = np.where(real[..., None], centres[ranked.positions.numpy().T], np.nan)
+    for name, ranked in (("top", spread.top), ("bottom", spread.bottom)):
+        (counts, responses, images, positions), axes = spread.ranks(ranked), ("unit", "rank")
+        where = np.where(counts[..., None], centres[positions], np.nan)
         variables |= {
-            f"{name}_source": (axes, np.where(real, ranked.images.T, _NONE)),
-            f"{name}_response": (axes, np.where(real, sign * ranked.values.T, np.nan)),
+            f"{name}_source": (axes, np.where(counts, images, _NONE)),
+            f"{name}_response": (axes, np.where(counts, responses, np.nan)),
             f"{name}_place": ((*axes, "axis"), where.astype(np.float32)),
         }
     for end, values in zip(("", "_low", "_high"), () if tolerance is None else tolerance):  # noqa: B905

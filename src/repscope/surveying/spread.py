@@ -22,7 +22,8 @@ class Spread:
     ) -> None:
         positions, units = blank.shape
         self._blank, self._seen = blank.float().cpu(), 0
-        self.top, self.bottom = (Highest(units, top, sign, sources) for sign in (1, -1))
+        # One more than is wanted, to see which are tied.
+        self.top, self.bottom = (Highest(units, top + 1, sign, sources) for sign in (1, -1))
         self._sums = torch.zeros(2, units, dtype=torch.float64)
         self._origin, self._first = torch.empty(0), torch.empty(0)
         self._varies = torch.zeros(units, dtype=torch.bool)
@@ -56,11 +57,19 @@ class Spread:
             parts.append(torch.stack([centred.sum(1), centred.square_().sum(1)]))
         return torch.cat(parts, 1).cpu()
 
-    def departs(self, ranked: Highest) -> Tensor:
-        """Which of `top` drive their unit above the blank there, or of `bottom` below it."""
+    def ranks(self, ranked: Highest) -> tuple[np.ndarray, ...]:
+        """Of `top` or `bottom`, (unit, rank): which count, the responses, images and positions.
+
+        It counts if it moves the unit that way from the blank. But where many photographs silence
+        a unit, none of them is its lowest.
+        """
         sign = 1 if ranked is self.top else -1
         blank = sign * self._blank.gather(0, ranked.positions)
-        return self._varies & (ranked.values > blank + ROUNDING * blank.abs())
+        counts = self._varies & (ranked.values > blank + ROUNDING * blank.abs())
+        if ranked is self.bottom:
+            counts &= ranked.values > ranked.values[-1]
+        found = (counts, sign * ranked.values, ranked.images, ranked.positions)
+        return tuple(each[:-1].T.numpy() for each in found)
 
     def numbers(self) -> dict[str, np.ndarray]:
         """Each over the units, and for `quantiles` then over those."""
