@@ -32,6 +32,8 @@ from repscope.models.graph.layers import site
 
 EFFORT = rs.Effort(steps=10)
 ANGLES = (0.8, math.pi / 2)
+CLIP = (6,)
+FUNCTIONAL = {"F_relu": "features"}  # DenseNet's last stage, and the layer that it rectifies
 MEAN, STD = 0.5, 0.25
 # Of an error, against the differences between responses that the analysis is about.
 TOLERANCE = 1e-3
@@ -44,6 +46,46 @@ class Case:
     size: int = 64
     channels_last: bool = False  # of maps; tokens always are
     extra_tokens: int = 0  # before the patches
+    frames: tuple[int, ...] = ()  # how many, for video
+    axes: str = "cyx"  # of its input
+    as_map: Callable[[nn.Module, str, Tensor], Tensor] | None = None  # for tokens in another order
+
+    @property
+    def frame(self) -> tuple[int, ...]:
+        return (3, *self.frames, self.size, self.size)
+
+    def laid_out(self, frames: Tensor) -> Tensor:
+        order = "ctyx" if self.frames else "cyx"
+        return frames.permute(0, *(1 + order.index(name) for name in self.axes)).contiguous()
+
+
+class ChannelsLast(nn.Sequential):
+    """As Keras's and ONNX's converters leave a network."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.permute(0, 3, 1, 2))
+
+
+class EachFrame(nn.Module):
+    """A CNN on each frame, and a recurrent core over their features."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cnn, self.core = (
+            timm.create_model("resnet10t", num_classes=8),
+            nn.GRU(8, 8, batch_first=True),
+        )
+
+    def forward(self, clips: Tensor) -> Tensor:
+        return self.core(self.cnn(clips.flatten(0, 1)).unflatten(0, clips.shape[:2]))[0][:, -1]
+
+
+def rerolled(hiera: nn.Module, layer: str, tokens: Tensor) -> Tensor:
+    return hiera.reroll(tokens, int(layer.split(".")[1])).movedim(3, 1)
+
+
+def by_clip(module: nn.Module, layer: str, found: Tensor) -> Tensor:
+    return found.mT if found.ndim == 3 else found.unflatten(0, (-1, CLIP[0])).transpose(1, 2)
 
 
 def from_timm(name: str, size: int = 64, options: Any = None, **layout: Any) -> tuple[str, Case]:
@@ -76,6 +118,8 @@ TOKENS = {
     **{"num_hidden_layers": 6, "num_attention_heads": 3},
 }
 SMALL_VIT = partial(torchvision.models.VisionTransformer, 64, 16, 6, 3, 48, 96)
+DETECTOR = {"weights_backbone": None, "min_size": 128, "max_size": 128, "num_classes": 3}
+VIDEO = {"frames": CLIP, "axes": "ctyx"}
 NO_AUXILIARY = {"aux_logits": False, "init_weights": False, "transform_input": True}
 CASES = dict(
     [
@@ -96,6 +140,18 @@ CASES = dict(
         ("VisionTransformer", Case("torchvision", SMALL_VIT, extra_tokens=1)),
         from_torchvision("lraspp_mobilenet_v3_large", 64, {"weights_backbone": None}),
         from_torchvision("deeplabv3_mobilenet_v3_large", 64, {"weights_backbone": None}),
+        from_torchvision("fasterrcnn_mobilenet_v3_large_320_fpn", 128, DETECTOR),
+        from_torchvision("retinanet_resnet50_fpn", 128, DETECTOR),
+        from_torchvision("r3d_18", 48, **VIDEO),
+        from_torchvision("r2plus1d_18", 48, **VIDEO),
+        (
+            "resnet10t on each frame, then a GRU",
+            Case("timm", EachFrame, frames=CLIP, axes="tcyx", as_map=by_clip),
+        ),
+        (
+            "resnet10t, channels last",
+            Case("timm", lambda: ChannelsLast(timm.create_model("resnet10t")), axes="yxc"),
+        ),
         from_timm("resnet10t"),
         from_timm("resnetblur18"),
         from_timm("resnest14d"),
@@ -119,6 +175,8 @@ CASES = dict(
         from_timm("eva02_tiny_patch14_224", 56, extra_tokens=1),
         from_timm("xcit_nano_12_p16_224"),
         from_timm("swin_tiny_patch4_window7_224", 64, {"window_size": 4}, channels_last=True),
+        from_timm("hiera_tiny_224", 64, {"img_size": (64, 64)}, as_map=rerolled),
+        from_timm("nest_tiny", 64),
         from_timm("maxvit_pico_rw_256"),
         from_timm("mobilevit_xxs"),
         from_timm("pvt_v2_b0"),
@@ -137,13 +195,21 @@ CASES = dict(
 )
 
 
+def scaled(frames: Tensor, gains: Tensor) -> Tensor:
+    return (frames.movedim(0, -1) * gains).movedim(-1, 0)
+
+
+def centre_of(maps: Tensor) -> Tensor:
+    return maps[:, :, *(size // 2 for size in maps.shape[2:])]
+
+
 def lively(case: Case) -> nn.Module:
     """Seeded weights with which every branch counts, and no signal dies out or explodes."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         module = case.build().eval()
         for part in module.modules():
-            if isinstance(part, nn.Conv2d):
+            if isinstance(part, nn.Conv2d | nn.Conv3d):
                 nn.init.kaiming_uniform_(part.weight)
             if isinstance(part, nn.modules.batchnorm._BatchNorm):
                 part.train().momentum = 1.0
@@ -154,7 +220,8 @@ def lively(case: Case) -> nn.Module:
                 parameter.uniform_(*((-0.1, 0.1) if is_shift else (0.3, 0.7)))
         # Batch norm learns its statistics from smooth and rough images, faint and strong.
         smooth = nn.functional.interpolate(torch.randn(8, 3, 8, 8), case.size, mode="bilinear")
-        module(smooth + torch.randn_like(smooth) * torch.linspace(0, 4, 8)[:, None, None, None])
+        smooth = smooth[:, :, None].expand(8, *case.frame) if case.frames else smooth
+        module(case.laid_out(smooth + scaled(torch.randn_like(smooth), torch.linspace(0, 4, 8))))
     return module.eval().requires_grad_(False)
 
 
@@ -165,6 +232,8 @@ class Plain:
         self.module, self.case = module, case
 
     def returned(self, layer: str, inputs: Tensor) -> Tensor:
+        if layer in FUNCTIONAL:
+            return self.returned(FUNCTIONAL[layer], inputs).relu()
         path, _, call = layer.partition("#")
         seen = []
 
@@ -175,12 +244,14 @@ class Plain:
 
         part = self.module if layer == "output" else self.module.get_submodule(path)
         with part.register_forward_hook(keep):
-            self.module(inputs)
+            self.module(self.case.laid_out(inputs))
         return seen[int(call or 1) - 1]
 
     def maps(self, layer: str, inputs: Tensor) -> Tensor:
-        """Responses (input, channel, row, column)."""
+        """Responses (input, channel, any frame, row, column)."""
         found = self.returned(layer, inputs)
+        if self.case.as_map and found.ndim > 2:
+            return self.case.as_map(self.module, layer, found)
         if found.ndim == 3:
             patches = found[:, self.case.extra_tokens :]
             return patches.mT.unflatten(2, (math.isqrt(patches.shape[1]), -1))
@@ -189,20 +260,19 @@ class Plain:
         return found.movedim(3, 1) if self.case.channels_last else found
 
     def centre(self, layer: str, inputs: Tensor) -> Tensor:
-        maps = self.maps(layer, inputs)
-        return maps[:, :, maps.shape[2] // 2, maps.shape[3] // 2]
+        return centre_of(self.maps(layer, inputs))
 
     def shown(self, result: xr.Dataset, *stimuli: Any) -> np.ndarray:
         """The centre's responses to the blank, and then to stimuli in the result's window."""
-        top, left, height, width = result.window.data
-        parts = torch.cat([torch.tensor(s.data).reshape(-1, 3, *s.shape[-2:]) for s in stimuli])
-        inputs = torch.zeros(1 + len(parts), 3, self.case.size, self.case.size)
-        inputs[1:, :, top : top + height, left : left + width] = parts[..., :height, :width]
+        corner, size = result.window.data.reshape(2, -1)
+        parts = torch.cat([torch.tensor(s.data).reshape(-1, 3, *size) for s in stimuli])
+        inputs = torch.zeros(1 + len(parts), *self.case.frame)
+        inputs[1:, :, *map(slice, corner, corner + size)] = parts
         return self.centre(result.layer.item(), inputs).double().numpy()
 
 
 def noise(case: Case, count: int) -> Tensor:
-    return torch.randn(count, 3, case.size, case.size, generator=torch.Generator().manual_seed(1))
+    return torch.randn(count, *case.frame, generator=torch.Generator().manual_seed(1))
 
 
 def check_layers(model: rs.Model, plain: Plain) -> None:
@@ -215,16 +285,30 @@ def check_layers(model: rs.Model, plain: Plain) -> None:
         maps = plain.maps(name, inputs.requires_grad_(name == stages[0]))
         assert (table["shape"][name][0], *table.grid[name]) == maps.shape[1:], f"layout of {name}"
         if name == stages[0]:
-            centre = maps[:, :, maps.shape[2] // 2, maps.shape[3] // 2]
+            centre = centre_of(maps)
             (slope,) = torch.autograd.grad((centre * centre.detach().cos()).sum(), inputs)
             reached = slope.ne(0).any(1).any(0).nonzero()
             field = tuple((reached.amax(0) - reached.amin(0) + 1).tolist())
             assert field == table.receptive_field[name], f"the field of {name} is {field}"
 
 
+def check_centres(model: rs.Model, case: Case) -> None:
+    """The default position looks at the middle: in the first stage, and in each reordered layer."""
+    layers = map(model.layer, model.layers().index)
+    reordered = {layer.shape[1:]: layer for layer in layers if layer.order is not None}
+    for layer in (model.layer(model.stages()[0]), *reordered.values()):
+        inputs = noise(case, 4).requires_grad_()
+        own = site(layer, None).within(model.responses(inputs, layer.name)[layer.name])
+        power = torch.autograd.grad((own * own.detach().cos()).sum(), inputs)[0].square()
+        for axis, count in enumerate(layer.grid, 2):
+            along = power.movedim(axis, 0).flatten(1).sum(1)
+            place = (along.cumsum(0) < along.sum() / 2).sum() / len(along)  # its median
+            assert abs(place - 0.5) <= 1 / count + 0.04, f"{layer.name} looks at {place:.2f}"
+
+
 def search(analysis: Any, model: rs.Model, plain: Plain, layer: str, **options: Any) -> xr.Dataset:
     """One unit's result: the one that noise drives furthest above the blank."""
-    responses = plain.centre(layer, noise(plain.case, 3) * torch.arange(3.0)[:, None, None, None])
+    responses = plain.centre(layer, scaled(noise(plain.case, 3), torch.arange(3.0)))
     unit = int((responses[1:].amin(0) - responses[0]).argmax())
     result = analysis(model, layer, [unit], space="pixel", effort=EFFORT, **options).isel(unit=0)
     assert result.status == "ok", f"unit {unit} of {layer} is {result.status.item()}"
@@ -256,13 +340,15 @@ def population_error(result: xr.Dataset, plain: Plain) -> float:
 
 def factors_error(model: rs.Model, plain: Plain) -> float:
     """Against a two-way analysis of variance of every stage and of the output."""
-    size, layers = plain.case.size, [*model.stages(), "output"]
+    size, layers = plain.case.size, model.stages()
+    layers += ["output"] if "output" in model.layers().index else []  # a detector has none
     textures = np.random.default_rng(0).random((3, size, size, 3), np.float32)
     images = np.array([[t, t * np.float32([1, 0.7, 0.4])] for t in textures])
     levels = {"texture": [0, 1, 2], "tint": [0, 1]}
     design = rs.Design(levels, draw=lambda texture, tint: images[texture, tint])
     result = rs.factors(model, design, layers, precision="float32")
     inputs = (torch.tensor(images).flatten(0, 1).movedim(3, 1) - MEAN) / STD
+    inputs = inputs[:, :, None].expand(6, *plain.case.frame) if plain.case.frames else inputs
     errors = []
     for layer in layers:
         responses = plain.returned(layer, inputs).double().reshape(3, 2, -1)
@@ -276,8 +362,11 @@ def measure(name: str) -> dict[str, Any]:
     """One row of the table. A failed check raises."""
     case = CASES[name]
     plain = Plain(lively(case), case)
-    model = rs.Model(plain.module, (3, case.size, case.size), MEAN, STD, device="cpu")
+    shape = case.laid_out(noise(case, 1)).shape[1:]
+    model = rs.Model(plain.module, tuple(shape), MEAN, STD, device="cpu")
+    assert model.mapping.axes == case.axes, f"axes {model.mapping.axes}"
     check_layers(model, plain)
+    check_centres(model, case)
     stages = model.stages()
     # The second resolution is past the stem. The first of several blocks already is.
     early = stages[model.layer(stages[0]).grid != model.layer(stages[1]).grid]

@@ -22,6 +22,10 @@ def known(function, gradients=True, shape=SHAPE):
     return rs.Model(lambda x: function(x.reshape(len(x), -1) @ rows.T, np), shape, gradients=False)
 
 
+def without_gradient(x):
+    return torch.from_numpy(x.detach().numpy())
+
+
 def seeded(build):
     with torch.random.fork_rng():
         torch.manual_seed(0)

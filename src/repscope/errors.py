@@ -9,6 +9,10 @@ class RepscopeError(ValueError):
     """Bad input, described in a sentence that the command prints as it is."""
 
 
+class Unmeasurable(RepscopeError):
+    """A fault of one layer, which need not stop the others being measured."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> RepscopeError:
     """The error for a name that is not among `choices`, with the nearest ones."""
     known = list(choices)

@@ -99,7 +99,7 @@ def test_population(run, tmp_path):
 )
 def test_a_mistake_gets_a_sentence(run, line, message):
     code, text = run(line)
-    assert code == 1 and text.strip().startswith("Error: ") and message in text
+    assert code == 1 and text.splitlines()[-1].startswith("Error: ") and message in text
 
 
 def test_every_figure_is_a_function_that_copes_with_silent_units(tmp_path):

@@ -105,9 +105,9 @@ def test_a_hugging_face_classifier_brings_its_labels(tmp_path):
     assert rs.load(f"hf:{tmp_path}").layer().names == ("well", "sick")
 
 
-def test_an_image_tower_that_is_measured_without_its_classifier_has_no_names(tmp_path):
+def test_an_image_tower_keeps_its_classifier(tmp_path):
     sizes = {"hidden_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1, "image_size": 32}
     config = transformers.SiglipConfig(vision_config=sizes | {"intermediate_size": 8})
     transformers.SiglipForImageClassification(config).save_pretrained(tmp_path)
     transformers.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(tmp_path)
-    assert rs.load(f"hf:{tmp_path}").layer().names is None
+    assert rs.load(f"hf:{tmp_path}").layer().names == ("LABEL_0", "LABEL_1")

@@ -111,13 +111,9 @@ def test_modules_called_by_a_function_are_measured_in_eval_mode_too():
     assert torch.equal(module[0][1].running_var, small_cnn()[1].running_var)
 
 
-@pytest.mark.parametrize(
-    "last", [nn.BatchNorm2d(2, track_running_stats=False), nn.LocalResponseNorm(1)]
-)
-def test_layers_that_depend_on_chance_or_on_the_batch_are_refused(last):
+def test_layers_that_depend_on_the_batch_are_refused():
+    last = nn.BatchNorm2d(2, track_running_stats=False)
     module = seeded(lambda: nn.Sequential(nn.Conv2d(3, 2, 3), last))
-    if isinstance(last, nn.LocalResponseNorm):
-        last.register_forward_hook(lambda m, i, out: nn.functional.dropout(out))
     model = rs.Model(module, (3, 6, 6))
     assert rs.optimal(model, "0", effort=BRIEF).sizes["unit"] == 2
     with pytest.raises(rs.RepscopeError, match="responds differently"):

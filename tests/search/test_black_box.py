@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from neurons import basis, known
+from neurons import basis, known, without_gradient
 
 import repscope as rs
 
@@ -51,7 +51,7 @@ def test_measures_that_noise_would_decide_are_withheld():
 
 
 def test_one_unit_without_a_gradient_is_found():
-    model = known(lambda c, xp: torch.stack([c[:, 0], c[:, 1].detach()], 1))
+    model = known(lambda c, xp: torch.stack([c[:, 0], without_gradient(c[:, 1])], 1))
     with pytest.raises(rs.RepscopeError, match=r"unit 1.*gradients=False"):
         rs.optimal(model, units=1)
 
@@ -80,7 +80,7 @@ def test_a_module_without_gradients_is_searched_at_any_layer():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.detach().sum((1, 2)),
+        lambda x: without_gradient(x).sum((1, 2)),
         lambda x: np.tanh(np.asarray(x)).sum((1, 2)),
         lambda x: x.astype(float),
         lambda x: x.sum((1, 2)).round(),

@@ -13,7 +13,7 @@ from torch import nn
 
 import repscope as rs
 from repscope.analyses.optimal import Optimal
-from repscope.models.inputs import Window
+from repscope.models.windows import Window
 from repscope.presentation.natural import NaturalImages
 from repscope.studies.folder import Folder
 

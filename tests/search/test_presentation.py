@@ -7,15 +7,19 @@ from scipy.fft import dctn
 
 import repscope as rs
 from repscope.models.evaluator import Evaluator
-from repscope.models.inputs import Window
+from repscope.models.windows import Window
 from repscope.presentation.landscape import Landscape, Presentation
 from repscope.presentation.objectives import Response
-from repscope.presentation.spaces import SPACES, MaskedSpace, make_space
+from repscope.presentation.spaces import SPACES, MaskedSpace, NaturalSpace, Space
 from repscope.search.ascent import Ascent
 from repscope.search.problem import Task
 from repscope.search.sphere import Sphere, unit
 
 SHAPES = [(2, 7), (3, 5, 6), (3, 4, 5, 6)]
+
+
+def make_space(shape, name, **parameters):
+    return Space(shape) if name == "pixel" else NaturalSpace(shape, **parameters)
 
 
 def noise(*shape, seed=0):
@@ -29,7 +33,7 @@ def test_a_space_has_an_inverse_and_a_true_gradient(shape, name, is_masked):
     space, points = make_space(shape, **SPACES[name]), noise(2, *shape)
     if is_masked:
         masks = noise(2, *shape[1:], seed=1).sigmoid() * (noise(2, *shape[1:], seed=2) > -0.5)
-        space, points = MaskedSpace(space, masks), points * (masks[:, None] > 0)
+        space, points = MaskedSpace(space, masks[:, None]), points * (masks[:, None] > 0)
     points = points.flatten(1).requires_grad_()
     patterns, weights = space.patterns(points), noise(2, *shape, seed=3)
     torch.testing.assert_close(space.points(patterns.detach()), points, atol=1e-3, rtol=0)

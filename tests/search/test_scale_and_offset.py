@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from neurons import BRIEF, known, seeded
+from neurons import BRIEF, known, seeded, without_gradient
 from torch import nn
 
 import repscope as rs
@@ -105,7 +105,7 @@ def test_an_activation_is_not_bypassed_where_that_would_move_the_peak(tail):
 @pytest.mark.parametrize(
     ("trouble", "cause"),
     [
-        (lambda c: c[:, 1].detach(), "no gradient"),
+        (lambda c: without_gradient(c[:, 1]), "no gradient"),
         (lambda c: c[:, 1] + torch.nan, "not finite"),
         (lambda c: torch.where(c[:, 1] > 2.5, torch.inf, c[:, 1]), "not finite"),
     ],

@@ -7,7 +7,7 @@ from neurons import BRIEF, small_cnn
 from scipy.optimize import minimize
 
 import repscope as rs
-from repscope.presentation.spaces import SPACES, make_space
+from repscope.presentation.spaces import SPACES, NaturalSpace
 
 SHAPE = (3, 6, 6)
 
@@ -17,7 +17,12 @@ def test_a_linear_unit_reaches_the_answer_of_a_general_solver(energy):
     weights = torch.randn(108, generator=torch.Generator().manual_seed(0)) + 0.7
     model = rs.Model(lambda x: x.flatten(1) @ weights[:, None], SHAPE, 0.5, 0.5)
     result = rs.optimal(model, energy=energy, in_range=True)
-    shown = make_space(SHAPE, **SPACES["natural"]).patterns(torch.eye(108)).flatten(1).T.numpy()
+    shown = (
+        NaturalSpace(SHAPE, 0.75, SPACES["natural"]["colour_gains"])
+        .patterns(torch.eye(108))
+        .flatten(1)
+        .T.numpy()
+    )
     slope = (weights.numpy() @ shown).astype(float)
     room = {
         "type": "ineq",

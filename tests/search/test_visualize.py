@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
-from neurons import small_cnn
+from neurons import small_cnn, without_gradient
 from PIL import Image
 from sklearn.datasets import load_digits
 from torch import nn
@@ -145,7 +145,7 @@ def test_a_digit_network_s_pictures_look_like_its_digits():
         (lambda: linear(X[None, None]), {"energy": 3}, "keyword 'energy'"),
         (lambda: rs.Model(lambda x: x.sum(2), (1, 4, 4), gradients=False), {}, "needs gradients"),
         (
-            lambda: rs.Model(lambda x: x.sum(2).detach() + 0 * x.sum(2), (1, 4, 4)),
+            lambda: rs.Model(lambda x: without_gradient(x.sum(2)) + 0 * x.sum(2), (1, 4, 4)),
             {},
             "no gradient",
         ),

@@ -11,7 +11,7 @@ from repscope.cli.options import parse_model
 from repscope.errors import RepscopeError
 from repscope.presentation import calibration
 from repscope.profiling import study as study
-from repscope.profiling.subjects import step_in
+from repscope.profiling.checkpoints import step_in
 from repscope.report.page import write_report
 from repscope.studies import unfinished
 

@@ -15,6 +15,7 @@ import xarray as xr
 
 from repscope.errors import RepscopeError
 from repscope.models.class_names import first_name
+from repscope.models.devices import true_float32
 from repscope.models.graph.layers import Layer, Position
 from repscope.models.model import Model, checked_model
 from repscope.presentation.passes import Layers, Pass
@@ -30,6 +31,7 @@ TABLE = "stimuli.csv"
 IN_MEMORY = 2**28  # bytes: more responses than this wait in a temporary file
 
 
+@true_float32()
 def activations(
     model: Model,
     images: Images,
@@ -159,7 +161,10 @@ def _check_room(folder: Path, size: int) -> None:
 
 
 def _labelled(values: np.ndarray, layer: Layer, table: pd.DataFrame) -> xr.DataArray:
-    places = {1: ["token"], 2: ["row", "column"]}.get(values.ndim - 2)
+    places = {1: ["token"], 2: ["row", "column"], 3: ["frame", "row", "column"]}.get(
+        values.ndim - 2
+    )
+    places = ["frame"] if len(layer.grid) == 1 else places
     axes = ["stimulus", "unit", *(places or [f"axis_{n}" for n in range(2, values.ndim)])]
     labels: dict[str, Any] = {"unit": np.arange(layer.shape[0]), "layer": layer.name}
     for name, column in table.items():

@@ -15,7 +15,7 @@ from repscope.search.found import Found
 from repscope.search.problem import values_of
 from repscope.search.repulsion import FIRST_STEP, diversity, spread
 from repscope.search.sphere import angle_between, unit
-from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
+from repscope.synthesis.base import Batch, Variables, Workload
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
 
@@ -85,7 +85,7 @@ class Diverse(UnitSynthesis):
             found.put(ok, Found(points, values_of(landscape, points, targets[ok])))
         kept = (found.values - baseline[:, None]) / gain[:, None]
         return units.variables(centres, responses) | {
-            "diverse_set": (("sample", *IMAGE), batch.presentation.inputs(found.points)),
+            "diverse_set": (("sample", *batch.axes), batch.presentation.inputs(found.points)),
             "diverse_set_response": (("sample",), kept),
             "diverse_set_angle": (("sample",), angle_between(found.points, centres[:, None])),
             "diversity": ((), diversity(found.points)),

@@ -12,6 +12,7 @@ from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures
 from repscope.models.class_names import first_name, named
+from repscope.models.devices import true_float32
 from repscope.models.graph.layers import Layer, Position, site
 from repscope.models.inputs import InputMapping
 from repscope.models.model import Model, checked_model
@@ -22,7 +23,7 @@ from repscope.presentation.stored import PlainSite, mapping_of, presentations, s
 from repscope.progress import Progress
 from repscope.results import settings, stamp
 from repscope.results.catalogue import ANALYSES
-from repscope.results.stimuli import listing
+from repscope.results.stimuli import corners_of, listing
 from repscope.results.tables import unit_names
 
 # The variable that holds the responses to each kind of stimulus.
@@ -37,6 +38,7 @@ RESPONSES = {
 }
 
 
+@true_float32()
 def evaluate(
     result: xr.Dataset,
     model: Model,
@@ -92,7 +94,7 @@ def evaluate(
         scores /= _scales(result, source, view)[lines["row"].tolist()]
     lines["score"], found = scores.numpy(), {}
     for kind, own in lines.groupby("kind"):
-        found[kind] = result[kind].isel(channel=0, y=0, x=0, drop=True) * np.nan
+        found[kind] = corners_of(result, str(kind)) * np.nan
         found[kind].data.reshape(len(found[kind]), -1)[own["row"], own["index"]] = own["score"]
     if is_population:
         measured = _of_population(result, found)
@@ -118,16 +120,18 @@ def evaluate(
 
 def converted(inputs: Tensor, source: InputMapping, target: InputMapping) -> Tensor:
     """One model's inputs as another's: the same light, unclipped, and resized whole."""
-    black, white = source.limits
-    light = (inputs - black) / (white - black)
-    if source.frame == target.frame:
+    if source.frame == target.frame and source.shown == target.shown:
         if np.array_equal(source.displayable, target.displayable):
             return inputs
-        black, white = target.limits
-        return black + (white - black) * light
-    if not (source.takes_pictures and target.takes_pictures):
+        (low, high), (black, white) = source.limits, target.limits
+        return (black + (white - black) * (inputs - low) / (high - low)).where(
+            target.free, target.blank
+        )
+    fits = not source.has_time or source.frame[1:-2] == target.frame[1:-2]
+    if not (source.takes_pictures and target.takes_pictures and fits):
         raise RepscopeError(f"Inputs of shape {source.shape} cannot be made into {target.shape}.")
-    return target.from_pictures(light.expand(-1, 3, -1, -1).permute(0, 2, 3, 1).numpy())
+    light = source.light(inputs).movedim(1, -1)
+    return target.from_pictures(light.expand(*light.shape[:-1], 3).numpy())
 
 
 def _matched(result: xr.Dataset, units: Units, layer: Layer) -> list[int]:

@@ -14,6 +14,7 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.errors import RepscopeError, check_count, unknown
+from repscope.models.devices import true_float32
 from repscope.models.graph.layers import POOLINGS
 from repscope.models.model import Model, checked_model
 from repscope.models.strided import Strided, feature_count
@@ -41,6 +42,7 @@ ROUNDING = 2e-3
 CHECK_IMAGES = 32
 
 
+@true_float32()
 def faces(
     model: Model,
     folder: AnyPath | Pairs,
@@ -186,7 +188,7 @@ class Matching:
         return responses
 
     def _crops(self) -> Trials:
-        draw = partial(self.pairs.picture, size=self.model.mapping.frame[1:], crop=self.crop)
+        draw = partial(self.pairs.picture, size=self.model.mapping.frame[-2:], crop=self.crop)
         files = self.pairs.images if isinstance(self.pairs.images, list) else []
         names = files or range(len(self.pairs.images))
         return Trials.in_order(Design.listed(names, draw, thread_safe=bool(files)))

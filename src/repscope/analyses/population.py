@@ -17,7 +17,7 @@ from repscope.presentation.selection import Units
 from repscope.progress import Progress
 from repscope.search.paths import ANGLES, INVARIANT, SELECTIVE, SET_SIZE, Around, checked_angles
 from repscope.search.problem import Task
-from repscope.synthesis.base import IMAGE, Batch, Variables, Workload
+from repscope.synthesis.base import Batch, Variables, Workload
 from repscope.synthesis.bounds import with_bounds
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.populations import PopulationSynthesis, ReferenceResponses
@@ -114,7 +114,7 @@ class Population(PopulationSynthesis):
         if not self.settings.images:
             return np.full(points.shape[:2], np.nan)
         both = (batch.presentation.stimuli(each) for each in (points, centres[:, None]))
-        stimuli, references = (each.flatten(-len(IMAGE)).cpu().numpy() for each in both)
+        stimuli, references = (each.flatten(-len(batch.axes)).cpu().numpy() for each in both)
         return measures.alignment(stimuli, references, self._components)
 
     @cached_property

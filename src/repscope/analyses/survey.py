@@ -17,8 +17,9 @@ from repscope.progress import Progress, counter
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.changes import Wanted, amounts
-from repscope.stimuli.design import Design, Inputs
+from repscope.stimuli.design import Design
 from repscope.stimuli.image_sets import Images, as_design
+from repscope.stimuli.inputs import Inputs
 from repscope.stimuli.patches import photographs
 from repscope.surveying import dataset
 from repscope.surveying.album import Album
@@ -147,4 +148,4 @@ def _design(model: Model, images: Images | None) -> Design:
         return as_design(images, model.mapping)
     if not model.mapping.takes_pictures:
         raise RepscopeError("No photographs fit this model's input: give the images as an array.")
-    return photographs(None, size := model.mapping.frame[1:]).crops(size, CROPS)
+    return photographs(None, size := model.mapping.frame[-2:]).crops(size, CROPS)

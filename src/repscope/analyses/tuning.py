@@ -113,11 +113,18 @@ class Tuning(UnitSynthesis):
             "transformation_response": (("transformation", "level"), normalised(kept)),
             "contrast_response": (("gain",), normalised(transformed.scaled())),
         }
+        if (mapping := self.model.mapping).has_time:
+            backwards = batch.presentation.placed(
+                batch.presentation.stimuli(points).flip(2), targets
+            )
+            curves["reversed_response"] = ((), normalised(landscape.score(backwards, targets)))
         stimuli = batch.presentation.stimuli(optima.stages.points)
         high, low = (normalised(path.stages.values) for path in (peaks.path, selective))
         sets = peaks.solutions.stages.points.nan_to_num_(0)
         measured = {
-            "complexity": measures.complexity(stimuli.cpu().numpy()),
+            "complexity": measures.complexity(
+                stimuli[:, :, sorted(mapping.shown)].cpu().numpy(), len(batch.axes) - 1
+            ),
             "invariance": measures.invariance(high, angles),
             "selectivity": measures.selectivity(low, angles),
             "half_angle": half.cpu().numpy(),

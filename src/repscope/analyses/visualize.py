@@ -8,8 +8,8 @@ import torch
 import xarray as xr
 
 from repscope.errors import RepscopeError
-from repscope.models.inputs import Window
 from repscope.models.model import Model
+from repscope.models.windows import Window
 from repscope.presentation.energy import Energy
 from repscope.presentation.keywords import with_options
 from repscope.presentation.selection import Units
@@ -17,7 +17,7 @@ from repscope.presentation.settings import OF_PICTURES
 from repscope.presentation.spaces import SPACES
 from repscope.presentation.views import RandomViews
 from repscope.progress import Progress
-from repscope.synthesis.base import IMAGE, Batch, Variables
+from repscope.synthesis.base import Batch, Variables
 from repscope.synthesis.chunks import collect
 from repscope.synthesis.pictures import PROBES, PictureSearch, steps
 from repscope.synthesis.units import UnitResponses, UnitSynthesis
@@ -60,6 +60,10 @@ class Visualize(UnitSynthesis):
             raise RepscopeError(
                 f"An input of shape {model.input_shape} is not a grey or colour image: use optimal."
             )
+        if model.mapping.has_time or model.mapping.fixed_channels:
+            raise RepscopeError(
+                "visualize draws still pictures that fill every channel: use optimal."
+            )
         model.mapping.check_blank()
         self.settings = replace(self.settings, space=SPACES["natural"])
         return super()._prepare()
@@ -77,9 +81,10 @@ class Visualize(UnitSynthesis):
         (points, gains), kept = search.find()
         driven = units.exceeds(gains, points)
         units.give_up(~driven & units.exceeds(search.natural_gains, points), "not driven")
+        pictures = search.views.pictures(points, batch.targets)
         return units.summary(points, units.baseline + gains) | {
-            "picture": (IMAGE, search.views.pictures(points, batch.targets)),
-            "opacity": (IMAGE[1:], search.views.opacity()),
+            "picture": (batch.axes, pictures[:, self.model.mapping.shown]),
+            "opacity": (batch.axes[1:], search.views.opacity()),
             "steadiness": ((), kept / gains.where(driven, torch.nan)),
         }
 

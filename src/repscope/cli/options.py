@@ -26,13 +26,33 @@ def model_option(text: str, metavar: str | None = None, *flags: str) -> Any:
 
 
 InputShape = Annotated[str | None, model_option("The shape of one input.", "C,H,W")]
-Weights = Annotated[Path | None, model_option("A state dict to load, PyTorch or safetensors.")]
+Weights = Annotated[Path | None, model_option("A state dict or checkpoint, or its folder.")]
 Pretrained = Annotated[
     bool, model_option("Published or random weights.", None, "--pretrained/--untrained")
 ]
 Device = Annotated[str | None, model_option("cpu, cuda or mps. By default the best.")]
+_CHANNELS = "One number, or one for each channel, in the model's order."
+# Where a command takes several models, these are for all of them.
+MEANING = Group(
+    mean=(
+        Annotated[str | None, model_option(f"Of images from 0 to 1. {_CHANNELS}", "R,G,B")],
+        None,
+    ),
+    std=(Annotated[str | None, model_option("Their standard deviation.", "R,G,B")], None),
+    channel_order=(Annotated[str | None, model_option("Such as bgr.", "ORDER")], None),
+    input_axes=(
+        Annotated[str | None, model_option("Such as yxc, or tcyx for video.", "AXES")],
+        None,
+    ),
+    weights_entry=(
+        Annotated[str | None, model_option("Of several in the file, such as ema.", "KEY")],
+        None,
+    ),
+)
+Meaning = Annotated[dict[str, Any], MEANING]
 LOADING = Group(
     input_shape=(InputShape, None),
+    **MEANING,
     weights=(Weights, None),
     pretrained=(Pretrained, True),
     device=(Device, None),
@@ -66,7 +86,10 @@ Units = Annotated[
     ),
 ]
 Position = Annotated[
-    str | None, Option(metavar="ROW,COLUMN", help="Or cls, or mean. By default the centre.")
+    str | None,
+    Option(
+        metavar="ROW,COLUMN", help="Or cls, or mean, or frames such as 4:8. By default the centre."
+    ),
 ]
 Pooling = Annotated[
     str | None, Option(metavar="cls|mean", help="Pool the layer. By default it is read whole.")
@@ -127,10 +150,19 @@ def parse_shape(text: str | None) -> tuple[int, ...] | None:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
-def parse_position(text: str | None) -> tuple[int, ...] | str | None:
-    if text is None or not re.fullmatch(r"-?\d+(\s*,\s*-?\d+)*", text):
+def parse_numbers(name: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else list(map(float, re.split(r"[,\s]+", text.strip("()[] "))))
+    except ValueError:
+        raise RepscopeError(f"Write {name} as in 0.485,0.456,0.406, not {text!r}.") from None
+
+
+def parse_position(text: str | None) -> tuple[Any, ...] | str | None:
+    """Indices, or spans such as 4:8."""
+    parts = (text or "").split(",")
+    if not all(re.fullmatch(r"\s*(-?\d+|\d+:\d+)\s*", part) for part in parts):
         return text
-    return tuple(map(int, text.split(",")))
+    return tuple(tuple(map(int, part.split(":"))) if ":" in part else int(part) for part in parts)
 
 
 def parse_units(text: str | None) -> Any:

@@ -3,6 +3,8 @@
 import re
 import shutil
 import textwrap
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,6 +38,7 @@ def profile(
     settings: Annotated[dict[str, Any], o.SETTINGS.without("effort")],
     described: Annotated[dict[str, Any], s.DESIGN.without("steps")],
     showing: Annotated[dict[str, Any], s.SHOWING],
+    meaning: o.Meaning,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     parts: Annotated[
@@ -73,8 +76,9 @@ def profile(
 ) -> None:
     """Measure networks across depth, compare them, and write a report."""
     design = _design(described)
+    from repscope.models.loading.weights import WEIGHTS
     from repscope.profiling.study import Study, findings
-    from repscope.profiling.subjects import WEIGHTS, subjects
+    from repscope.profiling.subjects import subjects
     from repscope.report.findings import as_text
     from repscope.studies.cluster import executor
 
@@ -86,14 +90,15 @@ def profile(
             )
     where = executor(workers, scheduler, device)
     shapes = _shapes(input_shape, len(models))
+    load = partial(load_model, device=device, **meaning)
     if checkpoints:
         if len(models) > 1 or weights or not pretrained or o.parse_model(models[0])[0] != models[0]:
             raise RepscopeError("--checkpoints takes one MODEL, and gives it its weights.")
-        loaded, numbers = _checkpoints(models[0], shapes[0], checkpoints, steps, device)
+        loaded, numbers = _checkpoints(models[0], shapes[0], checkpoints, steps, load)
     elif steps is not None:
         raise RepscopeError("--steps goes with --checkpoints.")
     else:
-        loaded, numbers = _models(models, shapes, weights, pretrained, device), None
+        loaded, numbers = _models(models, shapes, weights, pretrained, load), None
     study = Study(
         subjects(loaded, numbers, layer), parts and re.split(r"[,\s]+", parts.strip(", ")),
         effort, units, references, design, samples, showing, o.parse_settings(settings),
@@ -146,7 +151,7 @@ def _models(
     shapes: list[str | None],
     weights: Path | None,
     pretrained: bool,
-    device: str | None,
+    load: Callable[..., "Model"],
 ) -> list["Model"]:
     sources = [o.parse_model(name) for name in names]
     if (weights or not pretrained) and (len(names) > 1 or sources[0][1:] != (None, True)):
@@ -155,19 +160,20 @@ def _models(
             "MODEL@WEIGHTS.pt or MODEL@untrained instead."
         )
     return [
-        load_model(name, shape, own or weights, published and pretrained, device)
+        load(name, shape, own or weights, published and pretrained)
         for (name, own, published), shape in zip(sources, shapes, strict=True)
     ]
 
 
 def _checkpoints(
-    name: str, shape: str | None, places: list[str], steps: str | None, device: str | None
+    name: str, shape: str | None, places: list[str], steps: str | None, load: Callable[..., "Model"]
 ) -> tuple[list["Model"], list[float]]:
-    from repscope.profiling.subjects import checked_steps, checkpoint_files, step_in
+    from repscope.profiling.checkpoints import checkpoint_files, step_in
+    from repscope.profiling.subjects import checked_steps
 
-    files = checkpoint_files(places)
+    files = checkpoint_files(places, needs_steps=steps is None)
     if steps is not None and not re.fullmatch(r"\d+(\.\d+)?(, *\d+(\.\d+)?)*", steps):
         raise RepscopeError(f"Write the steps as in 0,100,200, not {steps!r}.")
     given = list(map(step_in, files) if steps is None else map(float, steps.split(",")))
     numbers = checked_steps(given, len(files))
-    return [load_model(name, shape, file, True, device) for file in files], numbers
+    return [load(name, shape, file, True, is_stated=file == files[0]) for file in files], numbers

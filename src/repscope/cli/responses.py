@@ -154,6 +154,7 @@ def similarity(
         ),
     ],
     described: s.DesignOptions,
+    meaning: o.Meaning,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
     layer_b: Annotated[
@@ -184,7 +185,7 @@ def similarity(
     loaded: dict[str, Any] = {}
     for text in (text for text in sources if not s.names_responses(text)):
         name, weights, is_trained = o.parse_model(text)
-        loaded[text] = load_model(name, input_shape, weights, is_trained, device)
+        loaded[text] = load_model(name, input_shape, weights, is_trained, device, **meaning)
     if not loaded and s.is_given(described):
         raise RepscopeError("Responses alone need no images.")
     images = s.images_from(described, next(iter(loaded.values()))) if loaded else None

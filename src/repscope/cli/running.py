@@ -16,7 +16,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from repscope.cli.options import parse_shape
+from repscope.cli.options import parse_numbers, parse_shape
 
 if TYPE_CHECKING:
     from repscope.models.model import Model
@@ -28,13 +28,25 @@ messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft
 
 
 def load_model(
-    name: str, input_shape: str | None, weights: Path | None, pretrained: bool, device: str | None
+    name: str,
+    input_shape: str | None,
+    weights: Path | None,
+    pretrained: bool,
+    device: str | None,
+    *,
+    is_stated: bool = True,
+    **meaning: Any,
 ) -> "Model":
-    shape = parse_shape(input_shape)
+    """From the options of `MEANING`. Of the user's weights or code, it says what it assumes."""
+    meaning |= {key: parse_numbers(f"--{key}", meaning.get(key)) for key in ("mean", "std")}
+    meaning |= {"axes": meaning.pop("input_axes", None), "input_shape": parse_shape(input_shape)}
     with messages.status("Loading the model"):
-        from repscope.models.loading.load import load
+        from repscope.models.loading.load import is_own, load
 
-        return load(name, weights=weights, pretrained=pretrained, input_shape=shape, device=device)
+        model = load(name, weights=weights, pretrained=pretrained, device=device, **meaning)
+    if is_stated and (weights or is_own(name)):
+        messages.print(f"{model.name} is given {model.mapping.describe()}. See --mean and --std.")
+    return model
 
 
 @contextmanager

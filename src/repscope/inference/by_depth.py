@@ -57,7 +57,7 @@ class Stage:
     @cached_property
     def window(self) -> tuple[int, int]:
         """The height and width of a typical stimulus."""
-        height, width = np.median(self.result["window"].to_numpy()[:, 2:], axis=0)
+        height, width = np.median(self.result["window"].to_numpy()[:, -2:], axis=0)
         return int(height), int(width)
 
     @cached_property

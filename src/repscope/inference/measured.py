@@ -191,7 +191,9 @@ def _result(result: xr.Dataset) -> Measured:
     labels.loc[own_model, "fingerprint"] = made["model"]["fingerprint"]
     labels[list(CONDITIONS)] = list(conditions(made).values())
     if "window" in result:
-        sides = np.nanmedian(result["window"].to_numpy().reshape(-1, 4)[:, 2:], axis=0)
+        sides = np.nanmedian(
+            result["window"].to_numpy().reshape(-1, 2, result.sizes["edge"] // 2)[:, 1], axis=0
+        )
         labels["window"] = sides.prod()
     return part
 

@@ -10,8 +10,8 @@ SSIM_WINDOW, SSIM_SIGMA = 11, 1.5
 
 
 def ssim(reference: np.ndarray, image: np.ndarray) -> float:
-    """Structural similarity of two (channel, y, x) images, over the reference's range."""
-    sides = [side for side in reference.shape[1:] if side > 1]
+    """Structural similarity of two (..., y, x) images or clips, over the reference's range."""
+    sides = [side for side in reference.shape[-2:] if side > 1]
     window = (min([SSIM_WINDOW, *sides]) - 1) // 2 * 2 + 1
     if not sides or window < 3 or not np.ptp(reference):
         return math.nan

@@ -23,9 +23,10 @@ def selectivity(curves: np.ndarray, angles: Sequence[float]) -> np.ndarray:
     return -invariance(curves, angles)
 
 
-def complexity(stimuli: np.ndarray) -> np.ndarray:
-    """The L1 norm of the Fourier amplitudes of (..., channel, y, x), at most 1."""
-    amplitudes = np.abs(fft.fft2(stimuli, norm="ortho")).reshape(*stimuli.shape[:-3], -1)
+def complexity(stimuli: np.ndarray, sides: int = 2) -> np.ndarray:
+    """The L1 norm of the Fourier amplitudes of (..., channel, and so many `sides`), at most 1."""
+    spectra = fft.fftn(stimuli, axes=range(-sides, 0), norm="ortho")
+    amplitudes = np.abs(spectra).reshape(*stimuli.shape[: -sides - 1], -1)
     return amplitudes.mean(-1) / np.sqrt(np.square(amplitudes).mean(-1))
 
 

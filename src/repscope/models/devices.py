@@ -1,14 +1,18 @@
 """What the hardware offers: the device, its precisions and its batch size."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
+import numpy as np
 import torch
 
 from repscope.errors import RepscopeError, first_line
 
 # On a CPU, batches past this lose more to cache misses than they gain.
 CPU_BATCH_BYTES = 48e6
+_DRAWING = threading.RLock()
 
 
 def choose(name: str | torch.device | None) -> torch.device:
@@ -52,19 +56,71 @@ def room(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 1 << 30
 
 
+class _Settings:
+    """Our settings of the process, from the first thread that enters to the last that leaves."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._set()
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+    def _set(self) -> None:
+        backends: Any = torch.backends
+        cudnn, onednn = backends.cudnn, backends.mkldnn
+        kernels = (
+            cudnn.conv,
+            cudnn.rnn,
+            backends.cuda.matmul,
+            onednn.conv,
+            onednn.rnn,
+            onednn.matmul,
+        )
+        wanted: list[tuple[Any, str, Any]] = [(x, "fp32_precision", "ieee") for x in kernels]
+        for owner, name, value in (
+            *wanted,
+            (cudnn, "benchmark", False),
+            (cudnn, "deterministic", True),
+        ):
+            self._undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+
+
+_SETTINGS = _Settings()
+
+
 @contextmanager
 def true_float32() -> Iterator[None]:
-    """Turn off what silently rounds float32: the caller's autocast, and CUDA's TF32."""
-    kernels = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
-    before = [kernel.fp32_precision for kernel in kernels]
-    for kernel in kernels:
-        kernel.fp32_precision = "ieee"
-    try:
-        with torch._C._DisableAutocast():
+    """Undo the caller's default type, autocast, rounded products and choice of cuDNN's kernels."""
+    with _SETTINGS, torch._C._DisableAutocast():
+        yield
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """The global generators of PyTorch and NumPy start from a seed, and are put back after."""
+    others, state = [] if device.type == "cpu" else [device], np.random.get_state()  # noqa: NPY002
+    with _DRAWING, torch.random.fork_rng(others, device_type=device.type if others else "cuda"):
+        torch.default_generator.manual_seed(seed)
+        for other in others:
+            module = torch.get_device_module(other)
+            module.set_rng_state(torch.Generator(other).manual_seed(seed).get_state(), other)
+        np.random.seed(seed)  # noqa: NPY002
+        try:
             yield
-    finally:
-        for kernel, precision in zip(kernels, before, strict=True):
-            kernel.fp32_precision = precision
+        finally:
+            np.random.set_state(state)  # noqa: NPY002
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from repscope.errors import RepscopeError, first_line
+from repscope.errors import RepscopeError, Unmeasurable, first_line
 from repscope.models import devices
 from repscope.models.fast.activations import bypassed
 from repscope.models.fast.batching import Batching
@@ -21,9 +21,9 @@ from repscope.models.fast.thinning import worth_thinning
 from repscope.models.graph.fields import is_noisy, probed_windows, structural_window
 from repscope.models.graph.layers import Position, site
 from repscope.models.graph.nodes import ancestors
-from repscope.models.inputs import Window
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model, checked_model
+from repscope.models.windows import Window
 
 EXACT = "float32"
 # With fewer multiplications a step, threads would only queue for the interpreter.
@@ -45,7 +45,7 @@ class Evaluator:
         plain = Computation(model, self.site)
         self.is_noisy = is_noisy(model, plain)
         try:
-            if model.trace.faithful and not self.is_noisy:
+            if model.trace.faithful and not (self.is_noisy or model.is_averaged(self.site.layer)):
                 self._by_precision = fast_computations(plain) or {EXACT: plain}
             else:
                 self._by_precision = {EXACT: plain}
@@ -134,7 +134,8 @@ class Evaluator:
         device, program = self.model.device, self._by_precision[self.precisions[-1]].program
         if program:
             return Batching(program.batch_size(device, backward=True))
-        return Batching(devices.batch_size(device, sum(self.model.trace.activation_bytes)))
+        copies = self.model.repeats if self.model.is_averaged(self.site.layer) else 1
+        return Batching(devices.batch_size(device, copies * sum(self.model.trace.activation_bytes)))
 
     @property
     def batch_size(self) -> int:
@@ -173,14 +174,14 @@ class Evaluator:
         if unit is None:
             return probed_windows(self.model, self.site)(None)
         # The channels of a map share a field. The neurons of a flat layer may look anywhere.
-        return self._probe(unit) if self.site.layer.is_flat else self.field()
+        return self._probe(unit) if self.site.layer.has_own_fields else self.field()
 
     @cached_property
     def _probe(self) -> Callable[[int | None], Window]:
         return probed_windows(self.model, self.site)
 
     def no_gradient(self, cause: str) -> RepscopeError:
-        return RepscopeError(
+        return Unmeasurable(
             f"Layer {self.site.layer.name!r} of {self.model.name} has no gradient ({cause}). "
             "Pass gradients=False to search it with CMA-ES."
         )

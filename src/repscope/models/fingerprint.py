@@ -1,10 +1,31 @@
 """A hash that tells one model from another."""
 
 import hashlib
+import inspect
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+
+def captured(function: Any) -> str:
+    """A hash of a function's code, and of the numbers and arrays that it names."""
+    function = function if inspect.isroutine(function) else type(function).__call__
+    if (code := getattr(function, "__code__", None)) is None:
+        return ""
+    constants = [each for each in code.co_consts if not inspect.iscode(each)]
+    digest, found = (
+        hashlib.sha256(code.co_code + ascii(constants).encode()),
+        inspect.getclosurevars(function),
+    )
+    for value in (*found.nonlocals.values(), *found.globals.values()):
+        if isinstance(value, nn.Module):
+            digest.update(fingerprint(value, []).encode())
+        elif isinstance(value, Tensor | np.ndarray | float):
+            digest.update(torch.as_tensor(value).double().numpy(force=True).tobytes())
+    return digest.hexdigest()
 
 
 def fingerprint(module: nn.Module | None, outputs: Iterable[Tensor], before: str = "") -> str:

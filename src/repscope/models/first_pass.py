@@ -2,12 +2,15 @@
 
 import math
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import NamedTuple
 
 from torch import Tensor
 
 from repscope.errors import RepscopeError, first_line
+from repscope.models.devices import seeded
+from repscope.models.graph.recorder import SELECTIONS
 from repscope.models.graph.trace import BATCHES, Trace, trace
 from repscope.models.inputs import InputMapping
 from repscope.models.network import OUTPUT, Network, Tap
@@ -21,16 +24,19 @@ class FirstPass(NamedTuple):
     outputs: dict[Tap, Tensor]  # for the fixed probe inputs
 
 
-def first_pass(network: Network, mapping: InputMapping, name: str, size: int | None) -> FirstPass:
+def first_pass(
+    network: Network, mapping: InputMapping, name: str, size: int | None, is_seeded: bool
+) -> FirstPass:
     """Record the forward pass. If it takes only one batch size, the network is left set to that."""
+    network.layout, at = mapping.unframed, partial(_at, network, mapping, name, is_seeded)
     if size is not None and not (isinstance(size, int) and size > 0):
         raise RepscopeError(f"batch_size must be a whole number above 0, not {size!r}.")
     try:
-        return _at(size, network, mapping, name)
+        return at(size)
     except Exception as error:
         for guess in [] if size else _likely_sizes(error, mapping.shape):
             with suppress(Exception):
-                found = _at(guess, network, mapping, name)
+                found = at(guess)
                 if guess == 1 or (OUTPUT, 1) not in found.trace.unsteady:
                     return found
         if isinstance(error, RepscopeError):
@@ -42,15 +48,19 @@ def first_pass(network: Network, mapping: InputMapping, name: str, size: int | N
         ) from error
 
 
-def _at(size: int | None, network: Network, mapping: InputMapping, name: str) -> FirstPass:
-    network.batch_size = size
-    probes = mapping.as_batch(mapping.probes((size or min(BATCHES)) + 1), network.device)
+def _at(
+    network: Network, mapping: InputMapping, name: str, is_seeded: bool, size: int | None
+) -> FirstPass:
+    network.batch_size, network.unfolded = size, {}
+    probes = mapping.probes((size or min(BATCHES)) + 1).to(network.device)
     outputs: dict[Tap, Tensor] = {}
     # This pass also fills any cache that the trace should not see.
-    network.run(probes[:-1], outputs.__setitem__, paths=())
-    traced = trace(network, probes)
-    # A model that returns only labels still has layers.
-    if not any(tap in traced.batch_axes for tap in outputs or traced.taps):
+    with seeded(0, network.device) if is_seeded else nullcontext():
+        network.run(probes[:-1], outputs.__setitem__, paths=())
+    traced = trace(network, probes, mapping.frame[1] if mapping.has_time else 1, is_seeded)
+    # A model that returns only labels, or a list of detections, still has layers.
+    is_detector = any(node.name in SELECTIONS for node in traced.nodes)
+    if not any(tap in traced.batch_axes for tap in (not is_detector and outputs) or traced.taps):
         raise RepscopeError(
             f"{name} must return floating-point responses with a row for each input."
         )

@@ -38,7 +38,8 @@ class Forward:
     def __init__(self, model: Model, layers: Sequence[Layer]) -> None:
         self.model, self.layers = model, layers
         plain = partial(self._run, None)
-        self._probes = probed(plain, model.mapping, 1) if model.trace.faithful else None
+        is_replayed = model.trace.faithful and not any(map(model.is_averaged, layers))
+        self._probes = probed(plain, model.mapping, 1) if is_replayed else None
         self._use(self._checked(torch.float32))
 
     def reduced(self) -> Self:
@@ -71,9 +72,8 @@ class Forward:
         if program is None:
             returned = self.model.returned(inputs, self.layers)
         else:
-            batch = self.model.as_batch(inputs)
             window = window_of(program.region, self.model.mapping)
-            returned = program(window.of(batch) if batch.ndim == 4 else batch)
+            returned = program(window.of(self.model.as_batch(inputs)))
         return [layer.arrange(x) for layer, x in zip(self.layers, returned, strict=True)]
 
     @torch.no_grad()

@@ -1,6 +1,6 @@
 """A network, as repscope measures it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,20 +10,25 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from repscope.errors import RepscopeError, check_count, unknown
-from repscope.models import devices, shuffling
-from repscope.models.fingerprint import fingerprint
+from repscope.errors import RepscopeError, Unmeasurable, check_count, unknown
+from repscope.models import colours, devices, shuffling
+from repscope.models.axes import corrected, likely_axes
+from repscope.models.fingerprint import captured, fingerprint
 from repscope.models.first_pass import first_pass
 from repscope.models.freezing import hand_over
-from repscope.models.graph.fields import receptive_fields
-from repscope.models.graph.layers import Layer, find_layers
+from repscope.models.graph.fields import is_noisy, receptive_fields
+from repscope.models.graph.finding import find_layers
+from repscope.models.graph.geometry import roles
+from repscope.models.graph.layers import Layer
 from repscope.models.graph.stages import stages
-from repscope.models.inputs import InputMapping
-from repscope.models.network import OUTPUT, Network, module_of
+from repscope.models.graph.trace import DRIFTING
+from repscope.models.inputs import InputMapping, checked_shape
+from repscope.models.network import Network, Tap, module_of
 from repscope.models.readout import FeatureMap, read_out
 from repscope.stimuli.image_sets import Images
 
 SHUFFLED = "@shuffled"
+REPEATS = 32
 
 
 class Model:
@@ -36,14 +41,25 @@ class Model:
     module
         Takes a batch, and returns a tensor or a tuple or dict of them.
     input_shape
-        The shape of one input, without the batch: (channel, y, x) for images.
+        The shape of one input, without the batch, such as (channel, y, x).
+    axes
+        What each of those is, such as "yxc" or "tcyx": c for channels, t for time, y for rows and
+        x for columns. By default it is read from the first convolution, or else from the sizes.
     mean, std
-        The normalisation that turns an image from 0 to 1 into an input.
+        The normalisation that turns an image from 0 to 1 into an input. That of `preprocess`
+        takes its place, where there is one.
+    channel_order
+        Such as "bgr". The same holds for it. By default "rgb".
     blank
         The input that shows nothing: a number, one for each channel, or a whole input.
-        Zero by default.
+        By default mid-grey. That is zero where the range is unknown, or has zero well inside it.
     value_range
-        The input values of black and white, for a model without `mean` and `std`.
+        The input values of black and white, for a model without `mean` and `std`: one pair, or one
+        for each channel.
+    fixed_channels
+        Channels that no stimulus changes, such as those for behaviour. They stay at the blank.
+    repeats
+        A layer with noise is measured by its mean over this many draws.
     inputs
         Other keyword arguments of the forward pass. A tensor whose first axis has length 1 is
         repeated for each input of a batch.
@@ -76,7 +92,11 @@ class Model:
         std: ArrayLike | None = None,
         *,
         blank: ArrayLike | None = None,
-        value_range: tuple[float, float] | None = None,
+        value_range: ArrayLike | None = None,
+        axes: str | None = None,
+        channel_order: str | None = None,
+        fixed_channels: Iterable[int] | None = None,
+        repeats: int = REPEATS,
         inputs: Mapping[str, Any] | None = None,
         gradients: bool = True,
         device: str | torch.device | None = None,
@@ -99,18 +119,35 @@ class Model:
         self._named_device = device
         best = device or (None if is_module else "cpu")
         self.device = devices.choose(best if gradients else "cpu")
+        check_count("repeats", repeats)
+        self.repeats, self._channel_axes = int(repeats), dict(channel_axes or {})
+        shape, given = checked_shape(input_shape), {"mean": mean, "std": std, "blank": blank}
+        others = {"value_range": value_range, "fixed_channels": fixed_channels}
+        given |= others | {"channel_order": channel_order}  # type: ignore[dict-item]
         with devices.measuring():
-            self.mapping = InputMapping.checked(input_shape, mean, std, blank, value_range)
-            takes_numpy = not (gradients or is_module)
-            self.network = Network(module, self.device, inputs or {}, takes_numpy)
-            self.trace, self._probed = first_pass(self.network, self.mapping, self.name, batch_size)
-        self._channel_axes = dict(channel_axes or {})
-        self._layers = find_layers(self.trace, self.mapping.frame[1:], self._channel_axes)
+            self.network = Network(module, self.device, inputs or {}, not (gradients or is_module))
+            self._record(shape, axes or likely_axes(shape), given, batch_size)
+            if axes is None and len(shape) in (3, 4):
+                found = corrected(self.mapping.axes, shape, roles(self.trace))
+                if found != self.mapping.axes:
+                    self._record(shape, found, given, batch_size)
+            self._layers = find_layers(self.trace, self._channel_axes)
         if class_names is not None:
             self._name_classes(class_names)
         for readout, (source, features) in (readouts or {}).items():
             self._add_readout(readout, source, features)
         self._name_units(unit_ids if isinstance(unit_ids, Mapping) else {"output": unit_ids})
+
+    def _record(
+        self, shape: tuple[int, ...], axes: str, given: dict[str, Any], batch_size: int | None
+    ) -> None:
+        """Settle the input's mapping, and trace the network on it."""
+        self.mapping = InputMapping.checked(shape, axes=axes, **given)
+        if self.preprocess:
+            found = colours.measured(self.preprocess, self.mapping)
+            self.mapping = InputMapping.checked(shape, axes=axes, **given | found)
+        passed = first_pass(self.network, self.mapping, self.name, batch_size, self.gradients)
+        self.trace, self._probed = passed
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, options = self.arguments()
@@ -139,14 +176,22 @@ class Model:
     def layer(self, name: str | None = None) -> Layer:
         """One layer, by default the model's output."""
         name = "output" if name is None else name
+        if name == "output" and name not in self._layers:
+            raise Unmeasurable(
+                f"The output of {self.name} is not a row of numbers for each input. Name a layer, "
+                f"such as {self.stages()[-1]!r}."
+            )
         if not isinstance(name, str) or name not in self._layers:
             raise unknown("layer", name, self._layers)
-        if self.gradients and self._layers[name].tap in self.trace.unsteady:
-            raise RepscopeError(
-                f"Layer {name!r} of {self.name} responds differently to the same input: it is "
-                "random, or depends on the rest of its batch. For real noise, pass gradients=False."
+        if self.gradients and (cause := self.trace.unsteady.get(self._layers[name].tap)):
+            raise Unmeasurable(
+                f"Layer {name!r} of {self.name} responds differently to the same input: {cause}."
             )
         return self._layers[name]
+
+    def is_averaged(self, layer: Layer) -> bool:
+        """Whether a layer has noise, so that its response is its mean over `repeats` draws."""
+        return layer.tap in self.trace.noisy
 
     def stages(self) -> list[str]:
         """The last layer at each resolution, or about five blocks where there is only one."""
@@ -167,10 +212,10 @@ class Model:
         shuffling.permute_weights(network.module, int(seed))
         if norms := shuffling.batch_norms(network.module):
             inputs = self.as_batch(shuffling.natural_inputs(self.mapping, images))
-            network.batch_size = self.network.batch_size
+            network.batch_size, network.layout = self.network.batch_size, self.network.layout
             with shuffling.measuring_statistics(norms):
                 for batch in inputs.split(size := network.batch_size or shuffling.BATCH):
-                    network.read_in_groups(batch, {(OUTPUT, 1)}, self.trace.batch_axes, size)
+                    network.run(batch[torch.arange(size) % len(batch)], lambda *_: None, ())
         hand_over(network.module)
         options["name"] = f"{self.name}{SHUFFLED}{seed or ''}"
         return type(self)(network.function, **options)
@@ -235,6 +280,7 @@ class Model:
     def _unit_ids(self) -> dict[str, list[Any]]:
         return {name: list(layer.ids) for name, layer in self._layers.items() if layer.ids}
 
+    @devices.true_float32()
     def responses(
         self, inputs: ArrayLike | Tensor, layers: Iterable[str] | str | None = None
     ) -> dict[str, Tensor]:
@@ -248,19 +294,17 @@ class Model:
         names = [layers] if layers is None or isinstance(layers, str) else layers
         wanted = [self.layer(name) for name in names]
         with torch.set_grad_enabled(batch.requires_grad and torch.is_grad_enabled()):
-            found = zip(wanted, self.returned(batch, wanted), strict=True)
+            found = zip(wanted, self.returned(self.mapping.framed(batch), wanted), strict=True)
             return {layer.name: layer.arrange(tensor) for layer, tensor in found}
 
     def returned(self, frames: Tensor, layers: Sequence[Layer]) -> list[Tensor]:
         """What the layers return in the plain module, in its own layout."""
-        batch = self.as_batch(frames)
-        # A pass that squeezes would drop a batch axis of length 1 with the others.
-        doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
-        taps = {layer.tap for layer in layers}
-        if size := self.network.batch_size or (2 if doubled else None):
-            found = self.network.read_in_groups(batch, taps, self.trace.batch_axes, size)
-        else:
-            found = self.network.read(batch, taps)
+        batch, taps = self.as_batch(frames), {layer.tap for layer in layers}
+        noisy = taps & self.trace.noisy
+        found = self._read(batch, taps - noisy) if taps - noisy else {}
+        draws = [self._draws(one, noisy) for one in batch.split(1)] if noisy else []
+        for tap, axis in ((tap, self.trace.batch_axes[tap]) for tap in noisy):
+            found[tap] = torch.cat([each[tap] for each in draws], axis)
 
         def value(layer: Layer) -> Tensor:
             if layer.source:
@@ -269,22 +313,46 @@ class Model:
 
         return list(map(value, layers))
 
+    def _read(self, batch: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
+        # A pass that squeezes would drop a batch axis of length 1 with the others.
+        doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
+        if size := self.network.batch_size or (2 if doubled else None):
+            return self.network.read_in_groups(batch, taps, self.trace.batch_axes, size)
+        return self.network.read(batch, taps)
+
+    def _draws(self, one: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
+        """The mean responses to one input. Every input gets the same draws, so that two differ
+        far less by chance, and a search can treat the mean as it would any other function."""
+        with devices.seeded(0, self.device):
+            found = self._read(one.expand(self.repeats, *one.shape[1:]), taps)
+        return {tap: found[tap].mean(self.trace.batch_axes[tap], keepdim=True) for tap in taps}
+
+    @devices.true_float32()
     def inputs_from(self, images: ArrayLike) -> Tensor:
         """Inputs from (n, y, x, 3) images, uint8 or 0 to 1: resized whole, and normalised."""
-        return self.mapping.from_pictures(images).reshape(-1, *self.input_shape)
+        return self.mapping.unframed(self.mapping.from_pictures(images))
 
     def as_batch(self, frames: Tensor) -> Tensor:
-        """Inputs in the shape, type and place that the network takes."""
-        return self.mapping.as_batch(frames, self.device)
+        """Frames of the type, and in the place, that the network takes."""
+        return frames.to(self.device, torch.float32)
 
     @cached_property
+    @devices.measuring()
     def fingerprint(self) -> str:
-        """A hash of the weights and of the responses to fixed inputs."""
-        digest = fingerprint(self.network.module, self._probed.values())
+        """A hash of the weights, and of the responses to fixed inputs or else of the code."""
+        steady = [x for tap, x in self._probed.items() if not self._is_irregular(tap)]
+        code = "" if len(steady) == len(self._probed) else captured(self.network.function)
+        digest = fingerprint(self.network.module, steady, code)
         for name, source, readout in self._readouts():
             before = repr((digest, name, source))
             digest = fingerprint(readout.network.module, [readout.probed], before)
         return digest
+
+    def _is_irregular(self, tap: Tap) -> bool:
+        """Whether another model that was made alike could respond otherwise."""
+        if self.gradients or tap not in self.trace.batch_axes:
+            return self.trace.unsteady.get(tap) == DRIFTING
+        return is_noisy(self, lambda frames: self._read(self.as_batch(frames), [tap])[tap])
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
@@ -298,6 +366,7 @@ class Model:
         axes = {name: int(axis) for name, axis in self._channel_axes.items()}
         # The fingerprint misses these two. As None, their absence also counts against reuse.
         record |= {"unit_ids": self._unit_ids() or None, "channel_axes": axes or None}
+        record["repeats"] = self.repeats if self.trace.noisy else None
         if self.network.module is not None and (
             count := shuffling.switched_off(self.network.module)
         ):
@@ -308,11 +377,11 @@ class Model:
         """The module and the keyword arguments that would make this model again."""
         mapping, cpu = self.mapping, torch.device("cpu")
         return self.network.function, {
+            **mapping.record(),
             "input_shape": mapping.shape,
-            "mean": mapping.mean,
-            "std": mapping.std,
-            "blank": mapping.blank.numpy(),
-            "value_range": mapping.value_range,
+            "axes": mapping.axes,
+            "blank": mapping.unframed(mapping.blank[None])[0].numpy(),
+            "repeats": self.repeats,
             "inputs": self.network.inputs,
             "gradients": self.gradients,
             "device": self._named_device,

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from repscope.models.calls import Functional, KeepGradients, is_functional
 from repscope.models.devices import true_float32
 from repscope.models.freezing import frozen_copy
 
@@ -44,6 +46,12 @@ class Network:
         self.takes_numpy = takes_numpy
         self.inputs = tree_map_only(Tensor, lambda side: _own(side, device), dict(inputs))
         self.batch_size: int | None = None  # the only one that it takes, if it has one
+        self.layout: Callable[[Tensor], Tensor] = lambda frames: frames  # into the model's own
+        # For taps that hold a batch's frames along one axis, the sizes that part them again.
+        self.unfolded: dict[Tap, tuple[int, int]] = {}
+        self.keeps_detached = False  # whether gradients pass `detach`
+        # One pass at a time: hooks, and any state that a pass keeps, are on the one module.
+        self._turn = threading.RLock()
 
     def run(
         self,
@@ -55,28 +63,27 @@ class Network:
         calls: Counter[str] = Counter()
 
         def returned(tap: Tap, tensor: Tensor) -> None:
+            if tap in self.unfolded:
+                tensor = tensor.unflatten(0, self.unfolded[tap])
             # Code written for one input often drops the batch's axis.
             dropped = self.batch_size == 1 and 1 not in tensor.shape
             on_return(tap, tensor[None] if dropped else tensor)
 
-        def hook(path: str) -> Callable[..., None]:
-            def report(module: nn.Module, arguments: Any, output: Any) -> None:
-                calls[path] += 1
-                for _, tensor in list(_tensors(output))[:1]:
-                    returned((path, calls[path]), tensor)
-
-            return report
+        def report(path: str, output: Any) -> None:
+            calls[path] += 1
+            for _, tensor in list(_tensors(output))[:1]:
+                returned((path, calls[path]), tensor)
 
         # TorchScript's optimiser would change the operations from one pass to the next.
-        with ExitStack() as hooks, true_float32(), torch.jit.optimized_execution(False):
-            for path, module in self.module.named_modules() if self.module is not None else ():
-                hookable = path != OUTPUT and not isinstance(module, torch.jit.ScriptModule)
-                if hookable and (paths is None or path in paths):
-                    hooks.enter_context(module.register_forward_hook(hook(path)))
+        with self._turn, ExitStack() as hooks, true_float32(), torch.jit.optimized_execution(False):
             if self.module is None:
                 hooks.enter_context(_called_modules_in_eval_mode())
+            else:
+                _hook(self.module, paths, report, hooks)
+            if batch.requires_grad and torch.is_grad_enabled():
+                hooks.enter_context(KeepGradients(self.keeps_detached))
             # A forward pass may write to its input.
-            batch = batch.clone()
+            batch = self.layout(batch.clone())
             # A tensor with one row is a side input that every stimulus shares.
             inputs = tree_map_only(Tensor, lambda side: _for_each(side, len(batch)), self.inputs)
             output = self.function(batch.numpy() if self.takes_numpy else batch, **inputs)
@@ -106,6 +113,33 @@ class Network:
         groups = [self.read(group, taps) for group in torch.cat([batch, spare]).split(size)]
         joined = {tap: torch.cat([group[tap] for group in groups], axes[tap]) for tap in taps}
         return {tap: joined[tap].narrow(axes[tap], 0, len(batch)) for tap in taps}
+
+
+def _hook(
+    module: nn.Module,
+    paths: Collection[str] | None,
+    report: Callable[[str, Any], None],
+    hooks: ExitStack,
+) -> None:
+    """Until `hooks` closes, report what the submodules and functions in `paths`, or all, return."""
+    functional = Functional(report)
+    if follows_calls := paths is None or any(map(is_functional, paths)):
+        hooks.enter_context(functional)
+
+    def before(path: str, *_: Any) -> None:
+        functional.callers.append(path)
+
+    def after(path: str, module: nn.Module, arguments: Any, output: Any) -> None:
+        if follows_calls:
+            functional.callers.pop()
+        report(path, output)
+
+    for path, part in module.named_modules():
+        hookable = path != OUTPUT and not isinstance(part, torch.jit.ScriptModule)
+        if hookable and follows_calls:
+            hooks.enter_context(part.register_forward_pre_hook(partial(before, path)))
+        if hookable and (follows_calls or path in (paths or ())):
+            hooks.enter_context(part.register_forward_hook(partial(after, path)))
 
 
 def module_of(function: Callable[..., Any]) -> nn.Module | None:

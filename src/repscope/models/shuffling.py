@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from repscope.errors import RepscopeError
 from repscope.models.inputs import InputMapping
-from repscope.stimuli.design import Inputs
 from repscope.stimuli.image_sets import Images, as_design
+from repscope.stimuli.inputs import Inputs
 from repscope.stimuli.patches import photographs
 
 IMAGES, BATCH = 64, 16
@@ -29,11 +29,11 @@ def natural_inputs(mapping: InputMapping, images: Images | None = None) -> Tenso
     """Crops of some images or of the bundled photographs, or noise for another kind of input."""
     if images is None and not mapping.takes_pictures:
         return mapping.probes(IMAGES)
-    design, size = None if images is None else as_design(images, mapping), mapping.frame[1:]
-    photos = photographs(design, size, IMAGES)
+    design = None if images is None else as_design(images, mapping)
+    photos, size = photographs(design, mapping.frame[-2:], IMAGES), mapping.frame[1:]
     crops = np.concatenate(list(photos.cut(size, photos.places(size, IMAGES))))
     if isinstance(design, Inputs):
-        return torch.from_numpy(crops).permute(0, 3, 1, 2)
+        return torch.from_numpy(crops).movedim(-1, 1)
     return mapping.from_pictures(crops)
 
 

@@ -8,14 +8,14 @@ import torch
 
 from repscope.errors import RepscopeError
 from repscope.models.evaluator import Evaluator
-from repscope.models.inputs import Window
+from repscope.models.windows import Window
 from repscope.presentation.energy import Energy
 from repscope.presentation.fixed_energy import Aperture, FixedEnergy
 from repscope.presentation.landscape import Landscape
 from repscope.presentation.objectives import Response
 from repscope.presentation.selection import spaced
 from repscope.presentation.settings import Settings
-from repscope.presentation.spaces import make_space
+from repscope.presentation.spaces import space_of
 from repscope.search.ascent import Ascent
 from repscope.search.effort import Effort
 from repscope.search.problem import SeededNoise, Task
@@ -43,7 +43,7 @@ def patch_length(evaluator: Evaluator, settings: Settings, window: Window) -> fl
     mapping, device = evaluator.model.mapping, evaluator.model.device
     if not settings.images:
         return math.sqrt(mapping.values_in(window))
-    space = make_space((mapping.frame[0], *window.size), device=device, **settings.space)
+    space = space_of(mapping, window, settings.space, device)
     lengths = settings.images.map(lambda x: space.points(x.to(device)).norm(dim=1), window, PATCHES)
     if not lengths.any():
         raise RepscopeError("The images are all blank, so they cannot set the energy.")
@@ -71,7 +71,7 @@ def _displayable(evaluator: Evaluator, settings: Settings) -> float:
     black, white = model.mapping.limits
     # Half the range each way, if the blank sits at an edge of it.
     least = (white - black) / 4
-    contrast, points = float(least.mean()) / 2, {}
+    contrast, points = float(least[model.mapping.shown].mean()) / 2, {}
     for _ in range(3):
         reaches = []
         for size, group in groupby(fields, lambda number: fields[number].size):
@@ -82,12 +82,18 @@ def _displayable(evaluator: Evaluator, settings: Settings) -> float:
             targets = presentation.targets
             landscape = Landscape(presentation, evaluator, Response(targets.new_tensor(units)))
             if size not in points:
-                points[size] = unit(SeededNoise(0, units).normal("calibration", targets, values))
+                points[size] = unit(
+                    SeededNoise(0, units).normal("calibration", targets, presentation.space.size)
+                )
             starts = points[size][:, None]
             points[size] = ascent.climb(landscape, Sphere(), starts, targets, Task.OPTIMUM).points
             stimuli, blanks = presentation.stimuli(points[size]).cpu(), presentation.blanks.cpu()
             below, above = (blanks - black).maximum(least), (white - blanks).maximum(least)
-            reach = torch.maximum(stimuli / above, -stimuli / below).flatten(1).numpy()
+            reach = (
+                torch.maximum(stimuli / above, -stimuli / below)[:, model.mapping.shown]
+                .flatten(1)
+                .numpy()
+            )
             reaches += np.quantile(reach, DISPLAYABLE, axis=1).tolist()
         contrast /= float(np.median(reaches))
     return float(f"{contrast:.2g}")

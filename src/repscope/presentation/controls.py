@@ -14,9 +14,9 @@ from repscope.presentation.passes import Pass
 def controls(show: Pass, seed: int) -> dict[str, Pass]:
     """Passes like this one, for ``pixels`` and, where the model has a twin, for ``shuffled``."""
     model = show.forward.model
-    options = {name: getattr(model.mapping, name) for name in ("mean", "std", "value_range")}
+    options = model.mapping.record() | {"axes": model.mapping.axes, "blank": None}
     options |= {"preprocess": model.preprocess, "device": model.device, "name": "pixels"}
-    pixels = Model(torch.nn.Identity(), model.input_shape, **options)
+    pixels = Model(torch.nn.Identity(), **options)
     passes = {"pixels": replace(show, forward=Forward(pixels, [pixels.layer()]), sites=())}
     if SHUFFLED not in model.name:
         with suppress(RepscopeError):  # it has no weights that can be shuffled

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.models.graph.layers import site
+from repscope.models.inputs import MAPPING
 from repscope.models.model import Model, checked_model
 from repscope.presentation.stored import PlainSite, mapping_of, scored
 from repscope.progress import Progress
@@ -23,7 +24,7 @@ from repscope.results.stimuli import listing
 ROUNDING = 1e-5  # a value this near the range is not counted as clipped
 # The parts of a model's record that decide its responses, and their names in a message.
 IDENTITY = {
-    **{name: name for name in ("input_shape", "mean", "std", "blank", "value_range")},
+    **{name: name for name in MAPPING},
     "channel_axes": "channel_axes",
     "inputs": "side inputs",
     "fingerprint": "weights or forward pass",
@@ -37,11 +38,18 @@ class Display:
     black: Tensor  # (channel, 1, 1)
     white: Tensor
     gamma: float
+    shown_channels: list[int]
 
     def levels(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The 8-bit images, and the share of each one's pixels that is clipped in any channel."""
         light = (inputs - self.black) / (self.white - self.black)
-        clipped = ((light < -ROUNDING) | (light > 1 + ROUNDING)).any(1).float().mean((1, 2))
+        clipped = (
+            ((light < -ROUNDING) | (light > 1 + ROUNDING))[:, self.shown_channels]
+            .any(1)
+            .flatten(1)
+            .float()
+            .mean(1)
+        )
         return (255 * light.clamp(0, 1) ** (1 / self.gamma)).round().to(torch.uint8), clipped
 
     def shown(self, levels: Tensor) -> Tensor:
@@ -65,16 +73,13 @@ class Displayed:
             raise RepscopeError(f"An input of shape {self._mapping.shape} is not an image.")
         if not isinstance(gamma, int | float | np.floating) or not 0 < gamma < math.inf:
             raise RepscopeError(f"gamma must be a positive number, such as 2.2, not {gamma!r}.")
-        _check_same(checked_model(model), made["model"], but="fingerprint")
+        _check_same(checked_model(model), made["model"])
         layer, position = model.layer(made["layer"]), made["position"] or None
         units = result["unit"].data.tolist() if "unit" in result.dims else made["units"]
         self._site = PlainSite(model, site(layer, position), units)
-        # Noise changes a fingerprint each time that the model is built.
-        if not self._site.is_noisy:
-            _check_same(model, made["model"])
         black, white = self._ends(value_range)
-        self.display = Display(black, white, float(gamma))
-        self.blank = self.display.levels(self._mapping.blank[None])[0][0]
+        self.display = Display(black, white, float(gamma), self._mapping.shown)
+        self.blank = self.display.levels(self._mapping.blank[None])[0][0, self._mapping.shown]
 
     def _ends(self, value_range: tuple[float, float] | None) -> Tensor:
         mapping = self._mapping
@@ -84,7 +89,7 @@ class Displayed:
                 or not -math.inf < value_range[0] < value_range[1] < math.inf
             ):
                 raise RepscopeError(f"value_range must be (black, white), not {value_range}.")
-            return torch.tensor(value_range, dtype=torch.float32).view(2, 1, 1, 1)
+            return torch.tensor(value_range, dtype=torch.float32).view(2, *[1] * len(mapping.frame))
         if mapping.mean is None and mapping.value_range is None:
             stimuli = self._result[list(set(self._lines["kind"]))]
             if any(each.min() < 0 or each.max() > 1 for each in stimuli.values()):
@@ -95,15 +100,16 @@ class Displayed:
         return mapping.limits
 
     def batches(self, progress: Progress | None) -> Iterator[tuple[pd.DataFrame, Tensor]]:
-        """A few lines of the table at a time, with their 8-bit images (line, channel, y, x)."""
+        """A few lines of the table at a time, with their 8-bit frames in RGB or grey."""
         result, read, display = self._result, self._site, self.display
         dimension = str(result["window"].dims[0])
         labels = [name for name in (dimension, "unit_id", "unit_name", "source") if name in result]
-        baseline = read(display.shown(self.blank[None]))[0]
+        mapping = self._mapping
 
         def respond(inputs: Tensor) -> Tensor:
-            return read(display.shown(display.levels(inputs)[0]))
+            return read(display.shown(display.levels(inputs)[0]).where(mapping.free, inputs))
 
+        baseline = respond(mapping.blank[None])[0]
         for lines, inputs, scores in scored(
             result, self._lines, respond, read.batch_size, progress
         ):
@@ -114,13 +120,13 @@ class Displayed:
                 table = table.assign(response=scores.numpy(), baseline=baseline[rows].numpy())
             else:
                 table["distance"] = scores.numpy()
-            yield table.assign(clipped=clipped.numpy()), levels
+            yield table.assign(clipped=clipped.numpy()), levels[:, mapping.shown]
 
 
-def _check_same(model: Model, made: dict[str, object], but: str = "") -> None:
+def _check_same(model: Model, made: dict[str, object]) -> None:
     record = json.loads(as_json(model.record()))
     for name, what in IDENTITY.items():
-        if name != but and record[name] != made.get(name):
+        if record[name] != made.get(name):
             raise RepscopeError(
                 f"This is not the model that made the result: they differ in {what}. "
                 "To show its stimuli to another model, use evaluate."

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.models.evaluator import Evaluator
-from repscope.models.inputs import InputMapping, Window
+from repscope.models.inputs import InputMapping
+from repscope.models.windows import Window
 from repscope.presentation.landscape import Presentation
 from repscope.presentation.settings import Settings
-from repscope.presentation.spaces import MaskedSpace, make_space
+from repscope.presentation.spaces import MaskedSpace, space_of
 from repscope.search.bounds import Bounded
 from repscope.search.limits import Limited
 from repscope.search.sphere import Sphere, unit
@@ -37,7 +38,7 @@ def aperture(
         return Aperture(field, None, settings.energy.of(mapping.values_in(field), item))
     # A unit whose field the mask misses is still measured, and is then silent.
     window, mask = settings.mask.within(unit, field, evaluator.field())
-    values = mapping.frame[0] * int(mask.count_nonzero())
+    values = len(mapping.shown) * int(mask.count_nonzero())
     return Aperture(window, mask, settings.energy.of(values, item))
 
 
@@ -60,10 +61,15 @@ class FixedEnergy(Presentation):
         self.frame = Window.around(self.windows)
         self.targets = torch.arange(len(apertures), device=device)
         self.blanks = torch.stack([window.of(mapping.blank) for window in self.windows]).to(device)
-        self.space = make_space(self.blanks.shape[1:], device=device, **space)
+        self.space = space_of(mapping, self.windows[0], space, device)
         self.masks = None if masks[0] is None else torch.stack(masks).to(device)
-        if self.masks is not None:
-            self.space = MaskedSpace(self.space, self.masks)
+        if self.masks is not None or mapping.fixed_channels:
+            open_ = (
+                torch.ones_like(self.blanks[:, :1]) if self.masks is None else self.masks[:, None]
+            )
+            if mapping.fixed_channels:
+                open_ = open_ * mapping.free.to(open_)
+            self.space = MaskedSpace(self.space, open_)
         self._energies = torch.tensor(self.energies, device=device)
         self._range = mapping.limits.to(device) if in_range else None
         # In pixel space the range bounds each value of a point. In another, only its stimulus.

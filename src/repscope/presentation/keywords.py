@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from typing import ParamSpec, TypeVar
 
 from repscope.errors import RepscopeError, unknown
+from repscope.models.devices import true_float32
 from repscope.presentation.settings import OPTIONS
 
 Arguments = ParamSpec("Arguments")
@@ -33,7 +34,8 @@ def with_options(
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         for name in keywords.keys() - signature.parameters.keys():
             raise UnknownKeyword(*unknown("keyword", name, signature.parameters).args)
-        return function(*arguments, **keywords)
+        with true_float32():
+            return function(*arguments, **keywords)
 
     section = "".join(
         f"\n{name}\n{textwrap.indent(textwrap.fill(option.help, 88), '    ')}"

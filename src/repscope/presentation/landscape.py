@@ -11,7 +11,7 @@ from torch import Tensor
 
 from repscope.models.evaluator import EXACT, Evaluator, Result
 from repscope.models.fast.computations import backward
-from repscope.models.inputs import Window
+from repscope.models.windows import Window
 from repscope.presentation.objectives import Objective, Score
 from repscope.search.problem import Slope
 from repscope.search.sphere import Sphere

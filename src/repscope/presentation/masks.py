@@ -14,7 +14,8 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError, first_line
 from repscope.models.graph.layers import Layer
-from repscope.models.inputs import InputMapping, Window
+from repscope.models.inputs import InputMapping
+from repscope.models.windows import Window
 from repscope.presentation.selection import Ids, choose_units
 from repscope.stimuli.images import read_image
 
@@ -37,9 +38,11 @@ class Masks:
             self._each = dict(zip(numbers, map(self._checked, given.values()), strict=True))
             return
         array = _array(given)
-        if array.ndim == len(mapping.frame) and len(array) == layer.shape[0] > 1:
+        # For a clip, a stack of as many images as it has frames is one mask.
+        is_stack = array.ndim >= 3 and array.shape != self._size
+        if is_stack and len(array) == layer.shape[0] > 1:
             self._each = dict(enumerate(map(self._checked, array)))
-        elif array.ndim == len(mapping.frame) and len(array) > 1:
+        elif is_stack and len(array) > 1:
             raise RepscopeError(
                 f"There are {len(array)} masks for the {layer.shape[0]} units of {layer.name!r}. "
                 "Give one, one for every unit of the layer, or {unit: mask} for some."
@@ -81,6 +84,8 @@ class Masks:
 
     def _checked(self, given: Any) -> np.ndarray:
         mask = _array(given)
+        if mask.shape == self._size[-2:]:  # which serves every frame of a clip
+            mask = np.broadcast_to(mask, self._size)
         if mask.squeeze().shape != tuple(size for size in self._size if size > 1):
             raise RepscopeError(
                 f"A mask must have the input's rows and columns, {self._size}, not {mask.shape}."

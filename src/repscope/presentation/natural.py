@@ -12,19 +12,21 @@ from torch import Tensor
 
 from repscope.errors import RepscopeError
 from repscope.models.fingerprint import fingerprint
-from repscope.models.inputs import InputMapping, Window
+from repscope.models.inputs import InputMapping
+from repscope.models.windows import Window
 from repscope.presentation.preparing import as_inputs
 from repscope.presentation.spaces import noise_images
-from repscope.stimuli.design import Design, Inputs
+from repscope.stimuli.design import Design
 from repscope.stimuli.files import content_hash
 from repscope.stimuli.image_sets import Images, as_design
+from repscope.stimuli.inputs import Inputs
 from repscope.stimuli.patches import Photographs, photographs
 
 UNRELATED = 100
 
 
 def input_array(name: str, images: Any, mapping: InputMapping) -> np.ndarray:
-    """The user's array of inputs, checked, as (n, channel, y, x)."""
+    """The user's array of inputs, checked, as frames."""
     given = images.detach().cpu().float() if isinstance(images, Tensor) else images
     array = np.asarray(given)
     if array.dtype.kind != "f" and not (array.dtype.kind in "iu" and mapping.value_range):
@@ -34,8 +36,8 @@ def input_array(name: str, images: Any, mapping: InputMapping) -> np.ndarray:
         )
     array = array.astype(np.float32)
     if array.shape[1:] == mapping.shape:
-        array = array.reshape(-1, *mapping.frame)
-    if array.ndim != 4 or not len(array) or array.shape[1] != mapping.frame[0]:
+        array = mapping.framed(torch.from_numpy(array)).numpy()
+    if array.ndim != len(mapping.frame) + 1 or not len(array) or array.shape[1] != mapping.frame[0]:
         raise RepscopeError(
             f"{name} must be a folder, or an array of inputs of shape "
             f"(n, {', '.join(map(str, mapping.shape))}), not {np.shape(given)}."
@@ -50,7 +52,7 @@ def is_input_array(images: Any, mapping: InputMapping) -> bool:
     if not isinstance(images, np.ndarray | Tensor):
         return False
     if images.dtype in (np.uint8, torch.uint8) and mapping.takes_pictures:
-        fits = mapping.value_range and images.ndim and images.max() <= mapping.value_range[1]
+        fits = mapping.value_range and images.ndim and images.max() <= mapping.displayable.max()
         if not fits:
             return False
     has_colours_last = images.ndim == 4 and images.shape[3] in (1, 3, 4) and images.shape[1] > 4
@@ -74,13 +76,14 @@ class NaturalImages:
         if is_input_array(images, mapping):
             array = input_array("images", images, mapping)
             names = [str(number) for number in range(len(array))]
-            self.photographs = Photographs(list(array.transpose(0, 2, 3, 1)), names)
-            images = array if array.shape[1:] == mapping.frame else None
+            self.photographs = Photographs(list(np.moveaxis(array, 1, -1)), names)
+            is_whole = array.shape[1:] == mapping.frame
+            images = mapping.unframed(torch.from_numpy(array)) if is_whole else None
         if images is not None:
             self._design = as_design(images, mapping)
         self._are_inputs = self.photographs is not None or isinstance(self._design, Inputs)
         if self.photographs is None and (self._are_inputs or mapping.takes_pictures):
-            self.photographs = photographs(self._design, mapping.frame[1:])
+            self.photographs = photographs(self._design, mapping.frame[-2:])
         elif self.photographs is None and images is not None:
             raise RepscopeError(
                 f"Image files do not fit an input of shape {mapping.shape}: "
@@ -114,11 +117,10 @@ class NaturalImages:
         return self.photographs.names if self.photographs else []
 
     def covers(self, window: Window) -> bool:
-        images = self.photographs.images[:1] if self.photographs else []
-        return not any(np.less(image.shape[:2], window.size).any() for image in images)
+        return self.photographs is None or self.photographs.covers(window.size)
 
     def _whole(self, number: int) -> Tensor:
-        """One of the user's images as an input (channel, y, x)."""
+        """One of the user's images as a frame."""
         assert self._design is not None
         drawn = self._design.row(number)
         return as_inputs(self._mapping, self._design, [drawn], self._preprocess)[0]
@@ -140,10 +142,12 @@ class NaturalImages:
             raise RepscopeError(f"The images are smaller than the {window} field.")
         for batch in self.photographs.cut(window.size, self._places(window, which, seed)):
             if self._are_inputs:
-                patches = torch.from_numpy(batch).permute(0, 3, 1, 2)
+                patches = torch.from_numpy(batch).movedim(-1, 1)
             else:
                 patches = self._mapping.from_pictures(batch, resize=False)
-            yield patches.sub_(window.of(self._mapping.blank))
+            patches.sub_(window.of(self._mapping.blank))
+            patches[:, list(self._mapping.fixed_channels)] = 0
+            yield patches
 
     def map(
         self,

@@ -110,6 +110,7 @@ def median_distance(responses: Tensor) -> float:
 
 def _roughness(stimuli: Tensor) -> Tensor:
     """The length of each stimulus's Laplacian, over its own."""
+    stimuli = stimuli.flatten(1, -3)  # a clip frame by frame
     x = F.pad(stimuli, (1, 1, 1, 1), mode="replicate")
     neighbours = x[..., :-2, 1:-1] + x[..., 2:, 1:-1] + x[..., 1:-1, :-2] + x[..., 1:-1, 2:]
     return (neighbours - 4 * stimuli).flatten(1).norm(dim=1) / stimuli.flatten(1).norm(dim=1)

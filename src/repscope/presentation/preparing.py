@@ -12,8 +12,9 @@ from repscope.errors import RepscopeError
 from repscope.models.fingerprint import fingerprint
 from repscope.models.inputs import InputMapping
 from repscope.models.model import Model
-from repscope.stimuli.design import Design, Inputs
+from repscope.stimuli.design import Design
 from repscope.stimuli.images import as_picture
+from repscope.stimuli.inputs import Inputs
 
 Preprocess = Callable[[Any], Tensor]
 
@@ -24,16 +25,16 @@ def as_inputs(
     drawn: Sequence[np.ndarray],
     preprocess: Preprocess | None = None,
 ) -> Tensor:
-    """A batch (n, channel, y, x). Pictures go through `preprocess`, or else are resized whole."""
+    """A batch of frames. Pictures go through `preprocess`, or else are resized whole."""
     if isinstance(design, Inputs):
-        if design.frame != mapping.frame:
+        if design.takes.frame != mapping.frame:
             raise RepscopeError(
-                f"These inputs have shape {design.frame}, and a model takes {mapping.shape}: give "
-                "pictures instead, which each model can resize."
+                f"These inputs have shape {design.takes.shape}, and a model takes "
+                f"{mapping.shape}: give pictures instead, which each model can resize."
             )
         return torch.from_numpy(np.stack(drawn))
     if preprocess:
-        return torch.stack([_preprocessed(mapping, preprocess, image) for image in drawn])
+        return torch.stack([mapping.one_frame(preprocess(as_picture(x))) for x in drawn])
     if len({(image.shape, image.dtype) for image in drawn}) == 1:
         return mapping.from_pictures(np.stack(drawn))
     return torch.cat([mapping.from_pictures(image[None]) for image in drawn])
@@ -53,8 +54,8 @@ def describe(design: Design, model: Model, preprocess: bool) -> dict[str, Any]:
     record = design.describe()
     if preprocess:
         probe = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
-        one = _preprocessed(model.mapping, own_preprocessing(model), probe)
-        record["preprocessed"] = fingerprint(None, [one.reshape(1, *model.input_shape)])
+        one = model.mapping.one_frame(own_preprocessing(model)(as_picture(probe)))
+        record["preprocessed"] = fingerprint(None, [one])
     return record
 
 
@@ -63,13 +64,3 @@ def describe_briefly(design: Design, model: Model, preprocess: bool) -> dict[str
     record = describe(design, model, preprocess)
     labels = ascii((record["hash"], record.pop("factors"), design.row_names))
     return record | {"factors": list(design.names), "hash": sha256(labels.encode()).hexdigest()}
-
-
-def _preprocessed(mapping: InputMapping, preprocess: Preprocess, image: np.ndarray) -> Tensor:
-    one = torch.as_tensor(preprocess(as_picture(image)))
-    if one.shape not in (mapping.shape, mapping.frame):
-        raise RepscopeError(
-            f"The model's preprocessing gave an input of shape {tuple(one.shape)}, "
-            f"not {mapping.shape}."
-        )
-    return one.float().reshape(mapping.frame)

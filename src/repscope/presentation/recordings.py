@@ -14,6 +14,7 @@ import torch
 import xarray as xr
 
 from repscope.errors import RepscopeError, unknown
+from repscope.models.axes import plain_axes
 from repscope.models.model import Model
 from repscope.presentation.response_files import (
     IMAGE_COLUMNS,
@@ -22,7 +23,8 @@ from repscope.presentation.response_files import (
     labelled,
     read_responses,
 )
-from repscope.stimuli.design import Design, Inputs, from_columns
+from repscope.stimuli.design import Design, from_columns
+from repscope.stimuli.inputs import Inputs
 from repscope.stimuli.tables import read_table
 from repscope.variance.layout import indicator
 
@@ -172,7 +174,7 @@ class Recording:
             "row_names": self.images,
         }
         design = Inputs.observed(*self.factors(), lambda row: self.means[row], **options)
-        design.frame, design.limits = self._model.mapping.frame, self._model.mapping.displayable
+        design.takes = self._model.mapping
         return design
 
     def as_model(self) -> Model:
@@ -181,8 +183,9 @@ class Recording:
 
     @cached_property
     def _model(self) -> Model:
-        shape, axes = self.trials.shape[1:], {"output": 1}
-        return Model(torch.nn.Identity(), shape, name=self.name, device="cpu", channel_axes=axes)
+        shape = self.trials.shape[1:]
+        how: dict[str, Any] = {"axes": plain_axes(len(shape)), "channel_axes": {"output": 1}}
+        return Model(torch.nn.Identity(), shape, name=self.name, device="cpu", **how)
 
     def _summed(self, values: np.ndarray) -> np.ndarray:
         sums = indicator(self.stimuli, len(self)) @ values.reshape(len(values), -1).astype(float)

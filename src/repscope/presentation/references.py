@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.models.inputs import InputMapping, Window
+from repscope.models.inputs import InputMapping
+from repscope.models.windows import Window
 from repscope.presentation.natural import input_array, is_input_array
 from repscope.presentation.preparing import as_inputs
 from repscope.presentation.settings import Settings

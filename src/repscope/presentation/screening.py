@@ -12,13 +12,13 @@ from repscope.errors import RepscopeError
 from repscope.models.evaluator import Evaluator
 from repscope.models.forward import Forward
 from repscope.models.graph.lattice import lattice
-from repscope.models.inputs import Window
+from repscope.models.windows import Window
 from repscope.presentation.calibration import patch_length
 from repscope.presentation.energy import Energy
 from repscope.presentation.highest import Highest
 from repscope.presentation.selection import MostActive, Units, choose_units
 from repscope.presentation.settings import Settings
-from repscope.presentation.spaces import make_space, noise_images
+from repscope.presentation.spaces import noise_images, space_of
 from repscope.search.sphere import unit
 
 TOP = 4  # the natural images kept for each unit
@@ -35,8 +35,8 @@ class Screening:
         # Images that cannot be shown whole each give at least one patch.
         self._patches = patches if natural.whole_names else max(patches, len(natural.names))
         self._best_patches: Callable[[Window], Tensor] = cache(self._rank_patches)
-        is_map = len(self._site.layer.grid) == 2 and len(self._mapping.shape) == 3
-        self._moves = is_map and not isinstance(self._site.position, str)
+        is_map = len(self._site.layer.grid) == 2 and len(self._mapping.frame) == 3
+        self._moves = is_map and not (isinstance(self._site.position, str) or self._site.averages)
         self._lattice = lattice(self._site.layer, self._mapping.frame[1:])
         self._own = 0  # the site's, among the positions read
         if self._moves:
@@ -44,7 +44,9 @@ class Screening:
 
     def _screen(self, window: Window) -> Window:
         """A window around a unit's own, that it shares with the rest of the layer."""
-        shared = self._mapping.window if self._site.layer.is_flat else self._evaluator.field()
+        shared = (
+            self._mapping.window if self._site.layer.has_own_fields else self._evaluator.field()
+        )
         return shared if self._natural.covers(shared) else window
 
     def noise(self, number: int, window: Window, energy: Energy) -> Tensor:
@@ -84,9 +86,10 @@ class Screening:
 
     def _rank_noise(self, screen: Window, energy: float | None) -> tuple[Tensor, Tensor]:
         evaluator, settings, device = self._evaluator, self._settings, self._evaluator.model.device
-        space = make_space((self._mapping.frame[0], *screen.size), device=device, **settings.space)
+        space = space_of(self._mapping, screen, settings.space, device)
         images = noise_images(settings.effort.noise, space.shape, settings.seed).to(device)
         energy = energy or patch_length(evaluator, settings, screen)
+        images[:, list(self._mapping.fixed_channels)] = 0
         images = space.patterns(energy * unit(space.points(images)))
         responses = evaluator.responses(images, screen, evaluator.precisions[-1])
         ranks = responses.nan_to_num(-torch.inf).argsort(dim=0, descending=True, stable=True)

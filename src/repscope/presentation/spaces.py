@@ -5,7 +5,7 @@ A pattern has a channel axis, and any number of others.
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -14,6 +14,8 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 
+from repscope.models.inputs import InputMapping
+from repscope.models.windows import Window
 from repscope.search.sphere import dot
 
 # As results record them. Amplitude falls as 1/f to the exponent. The gains are the relative
@@ -71,15 +73,21 @@ class NaturalSpace(Space):
         exponent: float,
         colour_gains: Sequence[float],
         device: torch.device | None = None,
+        shown: Sequence[int] | None = None,
     ) -> None:
         super().__init__(shape)
         channels, *sides = shape
+        shown = range(channels) if shown is None else shown
         frequency = reduce(np.hypot, np.ix_(*(np.arange(side) / side for side in sides)))
-        is_colour = channels == len(colour_gains)
         spectrum = frequency.clip(min=1 / max(sides)) ** -exponent
-        gains = np.multiply.outer(colour_gains if is_colour else [1], spectrum)
-        # Over red, green and blue, the cosine transform's axes are the three opponent ones.
-        colours = _cosines(channels) if is_colour else np.eye(channels)
+        weights, colours = np.ones(channels), np.eye(channels)
+        if len(shown) == len(colour_gains):
+            # Over red, green and blue, the cosine transform's axes are the three opponent ones.
+            weights[sorted(shown)], colours[np.ix_(sorted(shown), shown)] = (
+                colour_gains,
+                _cosines(3),
+            )
+        gains = np.multiply.outer(weights if np.ptp(weights) else [1], spectrum)
         self._gains, *self._bases = (
             torch.tensor(array, dtype=torch.float32, device=device)
             for array in (gains / np.sqrt(np.mean(gains**2)), colours, *map(_cosines, sides))
@@ -111,7 +119,8 @@ class MaskedSpace(Space):
     """The one place where a mask is applied.
 
     A point is an image that is zero wherever its mask is, and `inner` filters it. So W is still
-    linear and invertible, and no energy can hide behind the mask. Each row has its own mask.
+    linear and invertible, and no energy can hide behind the mask. Each row has its own mask,
+    over one channel or over all.
     """
 
     def __init__(self, inner: Space, masks: Tensor) -> None:
@@ -147,15 +156,19 @@ class MaskedSpace(Space):
 
     def _beside(self, patterns: Tensor) -> Tensor:
         """The masks, to broadcast against patterns (row, ..., channel, *axes)."""
-        between = [1] * (patterns.ndim - len(self.shape))
-        return self._masks.view(-1, *between, *self.shape[1:]).to(patterns.device)
+        between = [1] * (patterns.ndim - len(self.shape) - 1)
+        masks = self._masks.view(-1, *between, *self._masks.shape[1:])
+        return masks.to(patterns.device)
 
 
-def make_space(
-    shape: tuple[int, ...], name: str, device: torch.device | None = None, **parameters: Any
+def space_of(
+    mapping: InputMapping, window: Window, record: Mapping[str, Any], device: torch.device | None
 ) -> Space:
-    """The space that a record describes."""
-    return Space(shape) if name == "pixel" else NaturalSpace(shape, device=device, **parameters)
+    """The space that a record describes, in a window of a model's input."""
+    shape, parameters = (mapping.frame[0], *window.size), dict(record)
+    if parameters.pop("name") == "pixel":
+        return Space(shape)
+    return NaturalSpace(shape, device=device, shown=mapping.shown, **parameters)
 
 
 def noise_images(count: int, shape: tuple[int, ...], seed: int) -> Tensor:

@@ -10,8 +10,9 @@ from torch import Tensor
 from repscope.models import devices
 from repscope.models.graph.fields import is_noisy, plain_responses
 from repscope.models.graph.layers import Site
-from repscope.models.inputs import InputMapping, Window
+from repscope.models.inputs import MAPPING, InputMapping
 from repscope.models.model import Model, checked_model
+from repscope.models.windows import Window
 from repscope.presentation.fixed_energy import Aperture, FixedEnergy
 from repscope.progress import Progress, counter
 from repscope.results import settings
@@ -23,8 +24,7 @@ NOISY_REPEATS = 100
 def mapping_of(result: xr.Dataset) -> InputMapping:
     """The input mapping of the model that made a result."""
     record = settings(result)["model"]
-    names = ("input_shape", "mean", "std", "blank", "value_range")
-    return InputMapping.checked(*(record[name] for name in names))
+    return InputMapping.checked(**{name: record.get(name) for name in MAPPING})
 
 
 def presentations(result: xr.Dataset) -> Iterator[FixedEnergy]:

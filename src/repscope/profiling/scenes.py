@@ -56,7 +56,10 @@ def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) ->
     model, name = subject.model, factors_name(subject, design)
     probes = model.mapping.probes(2)
     # The fast path is about twice as fast as the plain module that is timed here.
-    each = seconds_of(lambda: model.responses(probes)["output"].cpu()) / 4 + _DRAWING_SECONDS
+    each = (
+        seconds_of(lambda: [x.cpu() for x in model.responses(probes, subject.shown).values()]) / 4
+        + _DRAWING_SECONDS
+    )
     arguments = {"model": model, "design": design, "layers": subject.shown, "step": subject.step}
     if options.get("preprocess"):
         # A model's fingerprint does not cover its resize and crop.

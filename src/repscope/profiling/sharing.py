@@ -88,13 +88,18 @@ def fitting_mask(source: Source, evaluator: Evaluator) -> np.ndarray | None:
     A reference fills its window, and in a larger one the same energy would leave it faint.
     """
     frame, site, field = evaluator.model.mapping.frame[1:], evaluator.site, evaluator.field()
-    if not np.greater(field.size, source.size).any():
+    size = (*field.size[:-2], *source.size[-2:])  # a clip keeps its frames
+    if not np.greater(field.size, size).any():
         return None
     centre = np.add(field.corner, np.divide(field.size, 2))
-    if field.size == frame and isinstance(site.position, tuple) and len(site.position) == 2:
+    if (
+        field.size == frame
+        and isinstance(site.position, tuple)
+        and len(site.position) == len(frame)
+    ):
         # A token sees the whole image, but its own patch most.
         centre = np.add(site.position, 0.5) * frame / site.layer.grid
-    sides = np.minimum(source.size, field.size)
+    sides = np.minimum(size, field.size)
     last = np.add(field.corner, field.size) - sides
     corner = np.clip(np.ceil(centre - sides / 2), field.corner, last).astype(int)
     mask = np.zeros(frame, bool)

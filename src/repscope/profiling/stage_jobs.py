@@ -10,6 +10,7 @@ import torch
 
 from repscope.analyses.population import Population
 from repscope.analyses.tuning import Tuning
+from repscope.errors import Unmeasurable
 from repscope.models.devices import measuring
 from repscope.models.evaluator import Evaluator
 from repscope.models.graph.fields import receptive_fields
@@ -69,6 +70,8 @@ class StageJobs:
 
     def _plan(self, analysis: str, items: int, subject: Subject, sharing: Sharing) -> None:
         model, options, layers = subject.model, self._options, []
+        for layer, cause in subject.left_out.items():
+            self.left_out[result_name(analysis, model.name, layer)] = cause
         for layer in subject.searched:
             if not self._insist and (why := _unsuited(analysis, model, layer, options)):
                 sentence = f"The part '{analysis}' is left out, as {why}."
@@ -85,13 +88,17 @@ class StageJobs:
                     evaluator = Evaluator(model, layer, options.get("position"))
                     arguments["mask"] = fitting_mask(source, evaluator)
             earlier = self._folder and self._folder.settings(name)
-            work: Synthesis
             if analysis == "tuning":
                 arguments["units"] = spaced(model.layer(layer).shape[0], items)
-                work = Tuning(**arguments, earlier=earlier)
             else:
                 arguments["references"] = items
-                work = Population(**arguments, earlier=earlier)
+            try:
+                work = (Tuning if analysis == "tuning" else Population)(
+                    **arguments, earlier=earlier
+                )
+            except Unmeasurable as error:
+                self.left_out[name] = str(error)
+                continue
             sharing.add(work)
             if isinstance(work, Population) and work.is_dead():
                 self.left_out[name] = (

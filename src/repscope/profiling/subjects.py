@@ -1,33 +1,19 @@
 """The models of a profile: their names, steps and layers."""
 
 import copy
-import glob
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from numbers import Real
-from pathlib import Path
 from typing import Any, TypeAlias
 
-from repscope.errors import RepscopeError
+from repscope.errors import RepscopeError, Unmeasurable
 from repscope.inference.measured import STEP
 from repscope.models.model import SHUFFLED, Model
 from repscope.results.files import result_name
-from repscope.stimuli.files import find_files
 
 Models: TypeAlias = Model | Iterable[Model] | Mapping[str, Model] | Mapping[float, Model]
-WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
-
-_NUMBER = r"(\d+(?:\.\d+)?)([km](?![a-z]))?"
-# Where a checkpoint's name has its step, from the surest place to the least.
-_STEPS = (
-    rf"(?:step|iter(?:ation)?)s?[\W_]?{_NUMBER}",
-    rf"(?:epoch|(?<![a-z])ep?)s?[\W_]?{_NUMBER}",
-    rf"(?:checkpoint|ckpt)[\W_]?{_NUMBER}",
-    rf"(?<![a-z\d.]){_NUMBER}$",
-)
 
 
 @dataclass(frozen=True)
@@ -39,6 +25,7 @@ class Subject:
     searched: list[str]
     shown: list[str]
     is_chosen: bool = False
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why, by layer
 
 
 def subjects(
@@ -109,40 +96,17 @@ def _held(model: Model, wanted: list[str]) -> list[str]:
 def _subject(model: Model, step: float | None, named: list[str]) -> Subject:
     if named:
         return Subject(model, step, named, named, is_chosen=True)
-    stages = model.stages()
+    steady, left_out = [], {}
+    for name in dict.fromkeys([*(stages := model.stages()), "output"]):
+        try:
+            steady.append(model.layer(name))
+        except Unmeasurable as error:
+            left_out[name] = str(error)
+    searched = [layer.name for layer in steady if layer.name in stages]
+    if not searched:
+        raise RepscopeError(left_out[stages[0]])
     # The pass that shows the scenes gives the output, such as an embedding, at no further cost.
-    is_stage = any(model.layer(stage).node is model.layer().node for stage in stages)
-    return Subject(model, step, stages, stages if is_stage else [*stages, "output"])
-
-
-def checkpoint_files(places: Iterable[str]) -> list[Path]:
-    """The weights that each file, folder or pattern names: in the order given, then of numbers."""
-    files: list[Path] = []
-    for place in places:
-        path = Path(place).expanduser()
-        matches = [path] if path.exists() else glob.glob(str(path))  # noqa: PTH207 (absolute)
-        if not matches:
-            raise RepscopeError(f"No checkpoint matches {place}.")
-        found = [file for match in matches for file in find_files(match, WEIGHTS, "checkpoints")]
-        files += sorted(found, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), str(f)))
-    return files
-
-
-def step_in(file: Path) -> float:
-    """The step in a checkpoint's name, or else in its folder's, as in checkpoint-500/model.bin.
-
-    Examples
-    --------
-    >>> [step_in(Path(name)) for name in ("resnet18_e3.pt", "epoch=2-step=900.ckpt", "20k.pt")]
-    [3, 900, 20000]
-    """
-    # A folder's bare number is more often a run's than a step.
-    for name, patterns in ((file.stem, _STEPS), (file.parent.name, _STEPS[:-1])):
-        for pattern in patterns:
-            if found := re.search(pattern, name.lower()):
-                step = float(found[1]) * {None: 1, "k": 1e3, "m": 1e6}[found[2]]
-                return int(step) if step.is_integer() else step
-    raise RepscopeError(
-        f"The name of {file} shows no step. Leave it out, as with --checkpoints 'run/step*.pt', "
-        "or name each file and give --steps."
+    shown = list({layer.node: layer.name for layer in reversed(steady)}.values())[::-1]
+    return Subject(
+        model, step, searched, sorted(shown, key=[*stages, "output"].index), left_out=left_out
     )

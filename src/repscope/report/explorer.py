@@ -11,11 +11,12 @@ from repscope.report.item_pictures import ItemPictures
 from repscope.report.pictures import data_url
 from repscope.results import settings
 from repscope.results.catalogue import ANALYSES, ENDS
+from repscope.results.stimuli import edges
 
 # Besides the measures, where a result holds them.
 ARRAYS = (
     *("unit_id", "unit_name", "source"),
-    *("status", "cause", "stopped", "window", "energy", "evaluations"),
+    *("status", "cause", "stopped", "energy", "evaluations"),
     *("angle", "invariance_curve", "selectivity_curve", "random_curve", "invariant_set_response"),
     *("transformation", "transformation_amount", "transformation_angle", "transformation_response"),
     *("explained", "explained_chance", "gain", "contrast_response"),
@@ -42,6 +43,7 @@ def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
     made, analysis = settings(result), ANALYSES[result.attrs["analysis"]]
     bounds = [f"{name}_{end}" for name in analysis.measures for end in ENDS]
     names = [name for name in (*analysis.explained, *bounds, *ARRAYS) if name in result.variables]
+    windows = {"window": plain(result["window"].sel(edge=edges(2)))}  # without a clip's frames
     return {
         "model": result["model"].item(),
         "layer": result["layer"].item(),
@@ -50,7 +52,7 @@ def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
         "goal": made.get("goal", "max"),
         "space": made["space"]["name"],
         "numbers": plain(result[analysis.item]),
-        "arrays": {name: plain(result[name]) for name in names},
+        "arrays": {name: plain(result[name]) for name in names} | windows,
         **ItemPictures(result).within(allowance),
     }
 
@@ -68,7 +70,8 @@ def _place(position: Any) -> str:
     named = {"cls": "the class token", "mean": "the mean over positions", "all": "all positions"}
     if isinstance(position, str):
         return named[position]
-    return f"position ({', '.join(map(str, position))})" if position else ""
+    places = (":".join(map(str, x)) if isinstance(x, list) else str(x) for x in position or ())
+    return f"position ({', '.join(places)})" if position else ""
 
 
 def scene_shares(layer: dict[str, Any], designs: list[xr.Dataset]) -> list[dict[str, Any]]:

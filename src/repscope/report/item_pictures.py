@@ -10,7 +10,7 @@ import xarray as xr
 
 from repscope.report import pictures
 from repscope.results.catalogue import ANALYSES
-from repscope.results.stimuli import departures
+from repscope.results.stimuli import departures, shown
 
 # Each size in pixels and JPEG quality, from the best. Pictures shrink before any are left out.
 GRADES = ((256, 93), (256, 82), (224, 72), (160, 72), (128, 68), (96, 68))
@@ -24,7 +24,7 @@ class ItemPictures:
     """Every item has a cover: its optimum or reference. As many as fit have their other stimuli."""
 
     def __init__(self, result: xr.Dataset) -> None:
-        self.result, self.gains = result, pictures.channel_gains(result)
+        self.result = result
         self.analysis = ANALYSES[result.attrs["analysis"]]
         self.is_units = self.analysis.item == "unit"
         self.centres = list(departures(result, self.analysis.centre))
@@ -43,13 +43,13 @@ class ItemPictures:
         return {"covers": covers, "boxes": boxes, "details": details}
 
     def _box(self, centre: np.ndarray) -> tuple[slice, slice]:
-        if self.is_units and len(centre) in (1, 3):
+        if self.is_units and len(shown(self.result)) in (1, 3):
             return pictures.focus(centre)
-        return slice(0, centre.shape[1]), slice(0, centre.shape[2])
+        return slice(0, centre.shape[-2]), slice(0, centre.shape[-1])
 
     def _covers(self, allowance: float) -> dict[int, str]:
         def cover(row: int, side: int) -> str:
-            return self._url(self.centres[row][:, *self.boxes[row]], (side, 90))
+            return self._url(self.centres[row][..., *self.boxes[row]], (side, 90))
 
         probes = self.rows[:: len(self.rows) // 4 + 1]
         for side in COVER_SIDES:
@@ -78,7 +78,7 @@ class ItemPictures:
         return pd.concat(ends, axis=1).min(axis=1).sort_values(kind="stable").index.tolist()
 
     def _url(self, stimulus: np.ndarray, grade: tuple[int, int], contrast: float = 0) -> str:
-        pixels = pictures.rgb(stimulus, self.gains, contrast or pictures.contrast_of(stimulus))
+        pixels = pictures.rgb(stimulus, self.result, contrast)
         return pictures.data_url(pixels, *grade)
 
     def _detail(self, row: int, grade: tuple[int, int]) -> dict[str, Any]:

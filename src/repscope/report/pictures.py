@@ -11,7 +11,7 @@ import xarray as xr
 from PIL import Image
 
 from repscope.results import settings
-from repscope.results.stimuli import KINDS, departures
+from repscope.results.stimuli import KINDS, departures, each_channel, limits, shown
 
 SET_ANGLE = float(KINDS["invariant_set"])
 DIRECTIONS = 7
@@ -19,6 +19,7 @@ DIRECTIONS = 7
 FOCUS, LEAST_SIDE = 0.9, 28
 LOSSLESS_SIDE = 32
 EMPTY = 243  # the grey of a place with no photograph
+FRAME_MS = 120
 VISIBLE = 0.4  # of the opacity
 
 
@@ -29,24 +30,41 @@ def contrast_of(stimulus: np.ndarray) -> float:
     return float(np.partition(sizes, rank)[rank]) or float(sizes.max()) or 1.0
 
 
-def channel_gains(result: xr.Dataset) -> np.ndarray:
-    """What undoes the model's own scaling of each channel, so that colours are true."""
-    std = np.asarray(settings(result)["model"]["std"] or 1.0, np.float32).reshape(-1, 1, 1)
-    return std / std.mean()
-
-
-def rgb(departure: np.ndarray, gains: np.ndarray, contrast: float) -> np.ndarray:
-    """A (channel, y, x) difference from the blank as bytes (y, x, 3), with the blank mid-grey."""
-    return as_bytes(departure * (gains / (2 * contrast)) + 0.5)
+def rgb(departure: np.ndarray, result: xr.Dataset, contrast: float | None = None) -> np.ndarray:
+    """A difference from the blank as bytes (..., y, x, 3), with the blank mid-grey."""
+    channels = shown(result)
+    # Undoes the model's own scaling of each channel, so that colours are true.
+    gains = 1 / np.ptp(limits(result), axis=0)[channels]
+    scale = 2 * (contrast or contrast_of(departure)) * gains.mean()
+    return as_bytes(departure[channels] * (gains / scale) + 0.5)
 
 
 def photograph(departure: np.ndarray, result: xr.Dataset) -> np.ndarray:
     """A natural patch in its own colours, or around grey if the model's input has none."""
     model = settings(result)["model"]
-    if model["mean"] is None or np.ndim(model["blank"]) != 1:
-        return rgb(departure, channel_gains(result), contrast_of(departure))
-    blank, mean, std = (np.reshape(model[name], (-1, 1, 1)) for name in ("blank", "mean", "std"))
-    return as_bytes((departure + blank) * std + mean)
+    if (model["mean"] is None and not model["value_range"]) or np.ndim(model["blank"]) != 1:
+        return rgb(departure, result)
+    black, white = limits(result)
+    light = (departure + each_channel(model["blank"], result) - black) / (white - black)
+    return as_bytes(light[shown(result)])
+
+
+def still(pixels: np.ndarray) -> np.ndarray:
+    """A picture as it is, or up to nine frames of a clip, in rows as one would read them."""
+    if pixels.ndim == 3:
+        return pixels
+    frames = pixels[np.unique(np.linspace(0, len(pixels) - 1, 9).round().astype(int))]
+    return _tiled(list(frames), math.ceil(math.sqrt(len(frames))))
+
+
+def _tiled(tiles: list[np.ndarray], across: int, least: int = 0) -> np.ndarray:
+    count = max(math.ceil(len(tiles) / across) * across, least)
+    tiles = tiles + [np.full_like(tiles[0], EMPTY)] * (count - len(tiles))
+    gap = max(len(tiles[0]) // 60, 1)
+    tiles = [np.pad(x, ((0, gap), (0, gap), (0, 0)), constant_values=255) for x in tiles]
+    return np.vstack([np.hstack(tiles[k : k + across]) for k in range(0, count, across)])[
+        :-gap, :-gap
+    ]
 
 
 def top_photographs(own: xr.Dataset, box: tuple[slice, slice]) -> np.ndarray | None:
@@ -55,12 +73,8 @@ def top_photographs(own: xr.Dataset, box: tuple[slice, slice]) -> np.ndarray | N
         return None
     driving = (own["natural_response"] > own["baseline"]).data[0]
     patches = next(departures(own, "natural_top"))[driving][:4]
-    if not (tiles := [photograph(patch[:, *box], own) for patch in patches]):
-        return None
-    tiles += [np.full_like(tiles[0], EMPTY)] * (4 - len(tiles))
-    gap = max(len(tiles[0]) // 60, 1)
-    tiles = [np.pad(x, ((0, gap), (0, gap), (0, 0)), constant_values=255) for x in tiles]
-    return np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])[:-gap, :-gap]
+    tiles = [photograph(patch[..., *box], own) for patch in patches]
+    return _tiled([x if x.ndim == 3 else x[len(x) // 2] for x in tiles], 2, 4) if tiles else None
 
 
 def unit_label(own: xr.Dataset, longest: int = 40) -> str:
@@ -72,12 +86,12 @@ def unit_label(own: xr.Dataset, longest: int = 40) -> str:
 
 
 def as_bytes(values: np.ndarray) -> np.ndarray:
-    """(channel, y, x) from 0 to 1, as RGB."""
+    """(channel, ..., y, x) from 0 to 1, as RGB."""
     levels = (255 * values + 0.5).clip(0, 255).astype(np.uint8)
     if len(levels) == 3:
         return np.stack(list(levels), axis=-1)
     # Channels that are not colours are stacked.
-    return np.repeat(levels.reshape(-1, levels.shape[-1], 1), 3, axis=-1)
+    return np.concatenate(list(levels), axis=-2)[..., None].repeat(3, axis=-1)
 
 
 def focus(stimulus: np.ndarray) -> tuple[slice, slice]:
@@ -85,7 +99,7 @@ def focus(stimulus: np.ndarray) -> tuple[slice, slice]:
 
     A deep unit's optimum fills only the middle of its window. If little would be cut, nothing is.
     """
-    shape = stimulus.shape[1:]
+    stimulus = stimulus.reshape(-1, *(shape := stimulus.shape[-2:]))
     whole = slice(0, shape[0]), slice(0, shape[1])
     if min(shape) <= LEAST_SIDE or not np.ptp(stimulus):
         return whole
@@ -139,17 +153,26 @@ def main_directions(optimum: np.ndarray, stimuli: np.ndarray) -> list[tuple[np.n
 
 
 def data_url(pixels: np.ndarray, side: int, quality: int) -> str:
-    """A picture for the page, shrunk to at most `side` pixels. A small one is kept exactly."""
-    image = Image.fromarray(pixels)
-    longest = max(image.size)
-    # A vector is stretched, or it would be a hairline.
-    image = image.resize([max(n, longest // 5) for n in image.size], Image.Resampling.NEAREST)
-    image.thumbnail((side, side), Image.Resampling.BICUBIC)
-    buffer = io.BytesIO()
-    if longest <= (LOSSLESS_SIDE if quality >= 90 else LOSSLESS_SIDE // 2):
-        kind = "png"
-        image.save(buffer, kind, compress_level=1)
+    """A picture for the page, shrunk to at most `side` pixels. A small one is kept exactly.
+
+    A clip plays in a loop, with a grey frame to mark its start.
+    """
+    longest, buffer = max(pixels.shape[-3:-1]), io.BytesIO()
+    is_exact = longest <= (LOSSLESS_SIDE if quality >= 90 else LOSSLESS_SIDE // 2)
+
+    def sized(frame: np.ndarray) -> Image.Image:
+        image = Image.fromarray(frame)
+        # A vector is stretched, or it would be a hairline.
+        image = image.resize([max(n, longest // 5) for n in image.size], Image.Resampling.NEAREST)
+        image.thumbnail((side, side), Image.Resampling.BICUBIC)
+        return image
+
+    if pixels.ndim == 4:
+        kind, (first, *rest) = "webp", map(sized, [*pixels, np.full_like(pixels[0], 128)])
+        playing = {"save_all": True, "append_images": rest, "duration": FRAME_MS, "loop": 0}
+        first.save(buffer, kind, lossless=is_exact, quality=quality, method=0, **playing)
+    elif is_exact:
+        sized(pixels).save(buffer, kind := "png", compress_level=1)
     else:
-        kind = "jpeg"
-        image.save(buffer, kind, quality=quality, subsampling=0, optimize=True)
+        sized(pixels).save(buffer, kind := "jpeg", quality=quality, subsampling=0, optimize=True)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from repscope.report.pictures import change_from
-from repscope.report.sheets import Sheet, contrast_of, picture
+from repscope.report.pictures import change_from, contrast_of
+from repscope.report.sheets import Sheet, picture
 from repscope.report.style import INVARIANT, SELECTIVE, Results, by_depth, styled
 from repscope.results.stimuli import departures
 

@@ -47,7 +47,7 @@ def portraits(result: xr.Dataset, units: Sequence[int] | None = None) -> Figure:
 
 def _stimuli(panels: dict[str, Axes], own: xr.Dataset) -> None:
     (optimum,) = departures(own, "optimal")
-    part = optimum[:, *(box := pictures.focus(optimum))]
+    part = optimum[..., *(box := pictures.focus(optimum))]
     size, whole = (" \N{MULTIPLICATION SIGN} ".join(map(str, x.shape[1:])) for x in (part, optimum))
     views = {"optimal": (picture(part, own), pictures.unit_label(own, 28))}
     if (photographs := pictures.top_photographs(own, box)) is not None:

@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from repscope.report.notebook import Plot
-from repscope.report.pictures import channel_gains, contrast_of, rgb
+from repscope.report.pictures import rgb, still
 
 CELL = 0.95  # inches
 RESPONSE_COLOURS = ScalarMappable(Normalize(0, 1), "viridis")
 
 
 def picture(departure: np.ndarray, result: xr.Dataset, contrast: float | None = None) -> np.ndarray:
-    """A (channel, y, x) difference from the blank as RGB, with the blank mid-grey."""
-    return rgb(departure, channel_gains(result), contrast or contrast_of(departure)) / 255
+    """A difference from the blank as RGB, with the blank mid-grey. A clip's frames are tiled."""
+    return still(rgb(departure, result, contrast)) / 255
 
 
 class Sheet:

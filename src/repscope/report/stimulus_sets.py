@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from repscope.report.sheets import Sheet, contrast_of, picture
+from repscope.report.pictures import contrast_of
+from repscope.report.sheets import Sheet, picture
 from repscope.report.style import CONTROL, INVARIANT, SELECTIVE, by_depth, new_figure, styled
 from repscope.report.units import chosen_units, row_label
 from repscope.results.stimuli import departures

@@ -9,8 +9,8 @@ import xarray as xr
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from repscope.report.pictures import SET_ANGLE
-from repscope.report.sheets import Sheet, contrast_of, picture
+from repscope.report.pictures import SET_ANGLE, contrast_of
+from repscope.report.sheets import Sheet, picture
 from repscope.report.style import COLOURS, CONTROL, INVARIANT, SELECTIVE, new_figure, styled
 from repscope.results import table
 from repscope.results.stimuli import departures

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
 from repscope.models.class_names import named
-from repscope.report.pictures import DIRECTIONS, main_directions, unit_label
-from repscope.report.sheets import Sheet, contrast_of, picture
+from repscope.report.pictures import DIRECTIONS, contrast_of, main_directions, unit_label
+from repscope.report.sheets import Sheet, picture
 from repscope.report.style import INVARIANT, SELECTIVE, by_depth, styled
 from repscope.results.stimuli import departures
 from repscope.results.tables import unit_names

@@ -94,6 +94,11 @@ _UNEXPLAINED = Measure(
     "0 if they are all that the unit tolerates, near 1 for random directions.",
     {"none": 0, "all": 1},
 )
+_REVERSED = Measure(
+    "The share of its response that the optimal clip keeps when it is played backwards: "
+    "near 0 for a unit that is selective for direction.",
+    {"lost": 0, "kept": 1},
+)
 _OF_OPTIMA = {
     "natural_ratio": Measure(
         "The optimum's gain over the blank, divided by the best natural patch's: "
@@ -157,7 +162,7 @@ ANALYSES = {
     "survey": Analysis("Survey", "surveyed", ("layer", "unit")),
     "tuning": Analysis(
         "Units", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
-        {"unexplained": _UNEXPLAINED} | _OF_OPTIMA,
+        {"unexplained": _UNEXPLAINED, "reversed_response": _REVERSED} | _OF_OPTIMA,
         tested=("selectivity", "invariance", "capacity", "complexity"),
         headline=("selectivity", "invariance"),
     ),

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from repscope.errors import RepscopeError, unknown
-from repscope.models.ranges import displayable
+from repscope.models.ranges import displayable, shown_channels
 from repscope.results.catalogue import SEARCHES
 from repscope.results.provenance import settings
 
@@ -27,26 +28,72 @@ KINDS: dict[str, float | str] = {
 }
 
 
-def input_values(result: xr.Dataset, variable: str) -> np.ndarray:
-    """Stimuli as the model takes them. Only a `picture` is stored otherwise, from 0 to 1."""
-    if variable != "picture":
-        return result[variable].to_numpy()
+def stimulus_axes(sides: int) -> tuple[str, ...]:
+    """The dimensions of a stimulus that has so many besides its channels."""
+    return ("channel", *("t", "y", "x")[-sides:])
+
+
+def edges(sides: int) -> list[str]:
+    """The names of a window's corner, and then of its size."""
+    return [*("start", "top", "left")[-sides:], *("frames", "height", "width")[-sides:]]
+
+
+def boxes(result: xr.Dataset) -> list[tuple[slice, ...]]:
+    """Each unit's or reference's window, along each axis of the input after its channels."""
+    windows = result["window"].to_numpy().astype(int).reshape(len(result["window"]), 2, -1)
+    return [tuple(map(slice, corner, corner + size)) for corner, size in windows]
+
+
+def unpadded(box: tuple[slice, ...]) -> tuple[Any, ...]:
+    """The index of a window's stimulus, in an array that is padded to the largest."""
+    return (..., *(slice(side.stop - side.start) for side in box))
+
+
+def shown(result: xr.Dataset) -> list[int]:
+    """The channels that are red, green and blue, or else all that a stimulus changes."""
     model = settings(result)["model"]
-    black, white = displayable(model["mean"], model["std"], model["value_range"])[..., None, None]
-    return black + (white - black) * result[variable].to_numpy()
+    count = len(model["blank"])
+    return shown_channels(count, model.get("channel_order"), model.get("fixed_channels"))
+
+
+def each_channel(values: Any, result: xr.Dataset) -> np.ndarray:
+    """Values (..., channel), to broadcast against the result's stimuli."""
+    values = np.asarray(values, np.float32)
+    return values.reshape(*values.shape, *[1] * (result.sizes["edge"] // 2))
+
+
+def limits(result: xr.Dataset) -> np.ndarray:
+    """The input values of black and white, in that form."""
+    model = settings(result)["model"]
+    ends = displayable(model["mean"], model["std"], model["value_range"])
+    return each_channel(np.broadcast_to(ends, (2, len(model["blank"]))), result)
+
+
+def blanks(result: xr.Dataset) -> list[np.ndarray]:
+    """What lies behind each window."""
+    blank = np.asarray(settings(result)["model"]["blank"], np.float32)
+    return [
+        each_channel(blank, result) if blank.ndim == 1 else blank[:, *box] for box in boxes(result)
+    ]
+
+
+def _in_windows(result: xr.Dataset, variable: str, rows: Iterable[int]) -> Iterator[np.ndarray]:
+    """Some rows' stimuli as the model takes them. Only a `picture` is stored as RGB from 0 to 1."""
+    stored, windows = result[variable].to_numpy(), boxes(result)
+    for row in rows:
+        stimuli = stored[row][unpadded(windows[row])]
+        if variable == "picture":
+            (black, white), channels = limits(result), shown(result)
+            inputs = blanks(result)[row] + np.zeros_like(stimuli[:1])
+            inputs[channels] = black[channels] + (white - black)[channels] * stimuli
+            stimuli = inputs
+        yield stimuli
 
 
 def departures(result: xr.Dataset, variable: str) -> Iterator[np.ndarray]:
     """Each unit's or reference's stimuli, cut to its window, as differences from the blank."""
-    blank = np.asarray(settings(result)["model"]["blank"], np.float32)
-    rows = zip(input_values(result, variable), result["window"].to_numpy().astype(int), strict=True)
-    for stimuli, (top, left, height, width) in rows:
-        behind = (
-            blank[:, None, None]
-            if blank.ndim == 1
-            else blank[:, top : top + height, left : left + width]
-        )
-        yield stimuli[..., :height, :width] - behind
+    behind = blanks(result)
+    return map(np.subtract, _in_windows(result, variable, range(len(behind))), behind)
 
 
 def listing(result: xr.Dataset, kinds: Iterable[str] | str | None = None) -> pd.DataFrame:
@@ -67,7 +114,7 @@ def listing(result: xr.Dataset, kinds: Iterable[str] | str | None = None) -> pd.
     for kind in dict.fromkeys(chosen):
         if kind not in stored:
             raise unknown("stored kind of stimulus", kind, stored)
-        corners = result[kind].to_numpy()[..., 0, 0, 0].reshape(len(result["window"]), -1)
+        corners = corners_of(result, kind).to_numpy().reshape(len(result["window"]), -1)
         is_awake = (result["status"] != "silent").to_numpy()[:, None]
         rows, indices = np.nonzero(~np.isnan(corners) & is_awake)
         angle = KINDS[kind]
@@ -79,14 +126,20 @@ def listing(result: xr.Dataset, kinds: Iterable[str] | str | None = None) -> pd.
     return pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
 
 
+def corners_of(result: xr.Dataset, kind: str) -> xr.DataArray:
+    """One value of each stimulus of that kind."""
+    return result[kind].isel(dict.fromkeys(stimulus_axes(result.sizes["edge"] // 2), 0), drop=True)
+
+
 def frames(result: xr.Dataset, lines: pd.DataFrame, blank: np.ndarray) -> np.ndarray:
-    """Some lines of a `listing`, each at its window in a `blank` input (channel, y, x)."""
-    inputs, windows = np.repeat(blank[None], len(lines), 0), result["window"].to_numpy().astype(int)
-    arrays = {kind: input_values(result, kind) for kind in set(lines["kind"])}
-    for frame, row, kind, index in zip(
-        inputs, lines["row"], lines["kind"], lines["index"], strict=True
-    ):
-        top, left, height, width = windows[row]
-        stimulus = arrays[kind][row] if arrays[kind].ndim == 4 else arrays[kind][row, index]
-        frame[:, top : top + height, left : left + width] = stimulus[:, :height, :width]
+    """Some lines of a `listing`, each at its window in a `blank` frame."""
+    inputs, windows = np.repeat(blank[None], len(lines), 0), boxes(result)
+    for kind, own in lines.reset_index(drop=True).groupby("kind"):
+        found = _in_windows(result, str(kind), own["row"])
+        for line, row, index, stimuli in zip(
+            own.index, own["row"], own["index"], found, strict=True
+        ):
+            inputs[line][:, *windows[row]] = (
+                stimuli if stimuli.ndim == blank.ndim else stimuli[index]
+            )
     return inputs

@@ -31,13 +31,15 @@ _SPATIAL = ("shift", "rotation", "scale", "mirror", "blur")
 Wanted = Mapping[str, Iterable[float] | float] | Iterable[str] | str | None
 
 
-def amounts(wanted: Wanted, frame: tuple[int, int, int]) -> dict[str, list[float]]:
+def amounts(wanted: Wanted, frame: tuple[int, ...]) -> dict[str, list[float]]:
     """Those of each change. By default all that suit inputs of that shape."""
     channels, side = frame[0], min(frame[1:])
     fitting = [
         n for n in CHANGES if (side > 1 or n not in _SPATIAL) and (channels == 3 or n != "hue")
     ]
-    chosen = {}
+    if len(frame) > 3 and wanted:
+        raise RepscopeError("Tolerances are measured on images, and not on clips.")
+    chosen, fitting = {}, fitting if len(frame) == 3 else []
     for name in fitting if wanted is None else factor_names(wanted):
         if name not in fitting:
             raise unknown("transformation of such an input called", name, fitting)
@@ -58,7 +60,7 @@ class Changes:
     Turning, scaling and mirroring are about the pixel `pivot`. What comes into view is reflected.
     """
 
-    def __init__(self, frame: tuple[int, int, int], limits: Tensor, pivot: np.ndarray, seed: int):
+    def __init__(self, frame: tuple[int, ...], limits: Tensor, pivot: np.ndarray, seed: int):
         self._frame, self._limits, self._pivot, self._seed = frame, limits, pivot, seed
         self._sampling, self._blurring = lru_cache(1)(self._grid), lru_cache(2)(self._smoother)
 

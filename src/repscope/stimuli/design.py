@@ -270,26 +270,6 @@ class Design:
         return f"<Design {self.name!r}: {factors}, {self.size:,} images>"
 
 
-class Inputs(Design):
-    """An observed set whose images are a model's inputs already, and are shown as they are."""
-
-    frame: tuple[int, int, int]  # their channels, rows and columns
-    limits: np.ndarray  # their black and white, (2, channel)
-
-    def row(self, row: int) -> np.ndarray:
-        image = np.asarray(self.draw(range(self.size)[row]), np.float32)
-        if image.size != math.prod(self.frame) or not np.isfinite(image).all():
-            raise RepscopeError(
-                f"Image {row} must be an input of shape {self.frame} with no NaN or infinity."
-            )
-        return image.reshape(self.frame)
-
-    def picture(self, drawn: np.ndarray) -> np.ndarray:
-        black, white = self.limits
-        picture = ((drawn.transpose(1, 2, 0) - black) / (white - black)).clip(0, 1)
-        return _pixels(picture if len(black) == 3 else picture.mean(2))
-
-
 def from_columns(columns: Mapping[str, Sequence[Any]]) -> tuple[dict[str, list[Any]], np.ndarray]:
     """Each factor's levels in order, and the cells, from a level for each image."""
     factors = {name: sorted(set(own), key=counting_order) for name, own in columns.items()}

@@ -22,7 +22,9 @@ def find_files(folder: AnyPath, suffixes: Collection[str] = (), kind: str = "fil
         return [root]
     if not root.is_dir():
         raise RepscopeError(f"There is no file or folder {root}.")
-    found = sorted(path for path in _walk(root) if not suffixes or path.suffix.lower() in suffixes)
+    found = sorted(
+        path for path in _walk(root) if not suffixes or path.name.lower().endswith(tuple(suffixes))
+    )
     if not found:
         raise RepscopeError(f"There are no {kind} in {root}.")
     for path in found:

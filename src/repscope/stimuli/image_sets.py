@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,10 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate, default_convert
 
 from repscope.errors import RepscopeError
-from repscope.stimuli.design import Design, Inputs, from_columns
+from repscope.stimuli.design import Design, from_columns
 from repscope.stimuli.files import AnyPath
 from repscope.stimuli.images import check_image, named_images, read_image
+from repscope.stimuli.inputs import Inputs, Takes
 from repscope.stimuli.photographs import (
     folder_levels,
     listed_files,
@@ -40,17 +41,6 @@ _PROBES = 8
 _CHECKED_FIRST = 2000  # files: a longer pass should not end on a damaged one
 
 
-class Takes(Protocol):
-    """What a model's input is."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def frame(self) -> tuple[int, int, int]: ...
-    @property
-    def displayable(self) -> np.ndarray: ...
-
-
 def as_design(images: Images, takes: Takes, labelled: bool = False) -> Design:
     """The images in their own order. If `labelled`, any subfolders or labels are factors."""
     if isinstance(images, Design):
@@ -71,7 +61,7 @@ def as_design(images: Images, takes: Takes, labelled: bool = False) -> Design:
     design = _observed(kind, columns, items.image, thread_safe=not items.is_dataset, **options)
     design.workers = items.workers
     if isinstance(design, Inputs):
-        design.limits, design.frame = takes.displayable, takes.frame
+        design.takes = takes
     return design
 
 
@@ -134,11 +124,15 @@ def _are_inputs(probes: list[Any], takes: Takes, is_dataset: bool) -> bool:
             f"Inputs must be floats in the model's values, and pictures uint8, not {first.dtype}."
         )
     low, high = min(each.min() for each in probes), max(each.max() for each in probes)
-    if is_dataset and 0 <= low < high <= 1 and not np.allclose(takes.displayable.T, (0, 1)):
+    if (
+        (is_dataset or is_picture)
+        and 0 <= low < high <= 1
+        and not np.allclose(takes.displayable.T, (0, 1))
+    ):
         black, white = takes.displayable[:, 0]
         raise RepscopeError(
-            f"This dataset's values lie from 0 to 1, but the model's inputs run from {black:.3g} "
-            f"to {white:.3g}. Normalise them in its transform, or leave the transform out."
+            f"These images' values lie from 0 to 1, but the model's inputs run from {black:.3g} "
+            f"to {white:.3g}. Normalise them, or give them as Pillow images or as uint8."
         )
     return True
 

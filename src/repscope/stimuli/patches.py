@@ -1,6 +1,7 @@
 """Natural patches: random crops of the user's photographs, or of some that come installed."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from repscope.stimuli.design import Design, Inputs
+from repscope.stimuli.design import Design
 from repscope.stimuli.images import as_picture, read_image
+from repscope.stimuli.inputs import Inputs
 
 BUNDLED = {
     "skimage": (
@@ -22,12 +24,16 @@ BUNDLED = {
     "sklearn": ("datasets/images/china.jpg", "datasets/images/flower.jpg"),
 }
 MAX_PHOTOGRAPHS = 1000
+PAN = 2  # the most pixels a frame, along each axis
 SHORT_SIDE = 256  # about the scale of the photographs that networks are trained on
 
 
 @dataclass(frozen=True)
 class Photographs:
-    """Images (y, x, channel) to cut patches from, each with a name."""
+    """Images (y, x, channel) or clips (t, y, x, channel) to cut patches from, each with a name.
+
+    A clip that is cut from an image pans across it.
+    """
 
     images: Sequence[np.ndarray]
     names: Sequence[str]
@@ -42,11 +48,12 @@ class Photographs:
 
     @cached_property
     def _sizes(self) -> np.ndarray:
-        return np.array([image.shape[:2] for image in self.images])
+        return np.array([image.shape[:-1] for image in self.images])
 
     def places(self, size: tuple[int, ...], count: int, seed: int = 0) -> np.ndarray:
-        """Each patch's image, top and left. A shorter list is the start of a longer one."""
-        chance = np.random.default_rng(seed).random((count, 2))
+        """Each patch's image and corner. A shorter list is the start of a longer one."""
+        size = size[-self._sizes.shape[1] :]
+        chance = np.random.default_rng(seed).random((count, len(size)))
         order = np.random.default_rng([seed, 1]).permutation(len(self.images))
         images = np.resize(order, count)
         room = self._sizes[images] - size + 1
@@ -64,16 +71,28 @@ class Photographs:
         return Design.observed({"source": self.names}, places[:, :1], draw, **options)
 
     def cut(self, size: tuple[int, ...], places: np.ndarray) -> Iterator[np.ndarray]:
-        """The patches at those places, in batches (n, y, x, channel) of a few megabytes."""
-        height, width = size
-        batch = max(500_000 // (height * width), 1)
+        """The patches at those places, in batches (n, ..., channel) of a few megabytes."""
+        batch = max(500_000 // math.prod(size), 1)
         for first in range(0, len(places), batch):
-            chosen = places[first : first + batch].tolist()
-            yield np.stack([self.images[i][y : y + height, x : x + width] for i, y, x in chosen])
+            yield np.stack(
+                [self._patch(size, *each) for each in places[first : first + batch].tolist()]
+            )
+
+    def _patch(self, size: tuple[int, ...], number: int, *corner: int) -> np.ndarray:
+        image = self.images[number]
+        if len(size) == len(corner):
+            return image[*map(slice, corner, np.add(corner, size))]
+        reach = np.random.default_rng([number, *corner]).uniform(-PAN, PAN, 2) * size[0]
+        last = np.clip(corner + reach, 0, self._sizes[number] - size[1:])
+        corners = np.linspace(corner, last, size[0]).round().astype(int).tolist()
+        return np.stack([self._patch(size[1:], number, *each) for each in corners])
+
+    def covers(self, size: tuple[int, ...]) -> bool:
+        return bool((self._sizes[0] >= size[-self._sizes.shape[1] :]).all())
 
 
 def photographs(
-    design: Design | None, input_size: tuple[int, int], most: int | None = None
+    design: Design | None, input_size: tuple[int, ...], most: int | None = None
 ) -> Photographs:
     """Some of a design's images, or the bundled ones, for inputs of that height and width.
 
@@ -84,12 +103,12 @@ def photographs(
     rows = np.unique(np.linspace(0, design.size - 1, most or MAX_PHOTOGRAPHS, dtype=int)).tolist()
     drawn, names = map(design.row, rows), list(map(design.row_name, rows))
     if isinstance(design, Inputs):
-        return Photographs([image.transpose(1, 2, 0) for image in drawn], names)
+        return Photographs([np.moveaxis(image, 0, -1) for image in drawn], names)
     return Photographs([_scaled(as_picture(image), input_size) for image in drawn], names)
 
 
 @lru_cache(maxsize=4)
-def _bundled(input_size: tuple[int, int]) -> Photographs:
+def _bundled(input_size: tuple[int, ...]) -> Photographs:
     # Found without importing either package, which would take longer than reading them.
     files = [
         Path(str(getattr(find_spec(package), "origin", ""))).parent / name
@@ -99,7 +118,7 @@ def _bundled(input_size: tuple[int, int]) -> Photographs:
     return Photographs([_scaled(read_image(f), input_size) for f in files], [f.name for f in files])
 
 
-def _scaled(image: Image.Image, input_size: tuple[int, int]) -> np.ndarray:
+def _scaled(image: Image.Image, input_size: tuple[int, ...]) -> np.ndarray:
     """Shrunk to the usual scale, and enlarged only if it would not cover the input."""
     covering = max(input_size[0] / image.height, input_size[1] / image.width)
     usual = max(SHORT_SIDE / min(image.size), covering * 8 / 7)

@@ -14,6 +14,8 @@ FINER = 4
 class Transformations:
     """Changes a batch of stimuli (n, channel, y, x), each by its own amount (n).
 
+    The frames of a clip are further channels here: (n, channel x frame, y, x).
+
     Stimuli are differences from the blank, which also fills what moves into view. Each turns
     about its own centre of energy, as a field need not lie in the middle of its window.
     `ranges` is each channel's difference between white and black.
@@ -30,7 +32,7 @@ class Transformations:
         self._radius = (power * self._offsets.square().sum(-1)).sum((1, 2)).sqrt()
 
     def applies(self, name: str) -> bool:
-        channels, *sides = self._stimuli.shape[1:]
+        channels, sides = len(self._ranges), self._stimuli.shape[2:]
         return name == "contrast" or (min(sides) > 1 and (name != "hue" or channels == 3))
 
     def shift(self, radii: Tensor, along: bool = False) -> Tensor:
@@ -59,10 +61,12 @@ class Transformations:
 
     def hue(self, degrees: Tensor) -> Tensor:
         """Each colour turned about the grey axis."""
-        angle, colours = _each(degrees.deg2rad()), self._stimuli / self._ranges
+        angle = _each(degrees.deg2rad())
+        colours = self._stimuli.reshape(len(self._stimuli), 3, 1, -1) / self._ranges
         grey = colours.mean(1, keepdim=True)
         sideways = (colours.roll(1, 1) - colours.roll(-1, 1)) / math.sqrt(3)
-        return (grey + angle.cos() * (colours - grey) + angle.sin() * sideways) * self._ranges
+        turned = grey + angle.cos() * (colours - grey) + angle.sin() * sideways
+        return (turned * self._ranges).reshape(self._stimuli.shape)
 
     def contrast(self, octaves: Tensor) -> Tensor:
         """Each value to the power 2^octaves: strong parts gain on faint ones, or lose."""

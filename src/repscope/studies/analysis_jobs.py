@@ -1,5 +1,6 @@
 """Single analyses, with their results stored in a folder."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -80,7 +81,7 @@ def _wanted(
     analysis: Callable[..., xr.Dataset], model: Model, design: Design, options: dict[str, Any]
 ) -> dict[str, Any]:
     """The settings that a call would store, its defaults among them."""
-    wanted = (analysis.__kwdefaults__ or {}) | options
+    wanted = (inspect.unwrap(analysis).__kwdefaults__ or {}) | options
     wanted = {name: wanted[name] for name in wanted if name not in ("progress", "resume")}
     algorithm = ANALYSES[analysis.__name__].algorithm
     stimuli = describe(design, model, wanted["preprocess"])

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from repscope import results
 from repscope.errors import RepscopeError
+from repscope.models import devices
 from repscope.models.model import Model
 from repscope.presentation.display import Displayed
 from repscope.progress import Progress
@@ -20,6 +21,7 @@ from repscope.studies.folder import Folder, unit_file_name
 TABLE, SCALE, BLANK, IMAGES = "stimuli.csv", "display.json", "blank.png", "stimuli"
 
 
+@devices.true_float32()
 def export(
     result: xr.Dataset,
     model: Model,
@@ -38,7 +40,8 @@ def export(
     result, model
         The result of any search, such as `tuning`, and the model that made it.
     folder
-        Gets stimuli/*.png, blank.png, stimuli.csv and display.json.
+        Gets stimuli/*.png, blank.png, stimuli.csv and display.json. A clip is a PNG for each
+        frame, and its `file` has ``%03d`` for their number.
     kinds
         The stimulus variables to write, such as "optimal". By default all that the result holds.
     gamma
@@ -70,12 +73,16 @@ def export(
         # The table goes first and comes last, so that a stopped run cannot be taken for whole.
         for file in earlier:
             file.unlink()
-        _save(displayed.blank, root / BLANK)
+        is_clip = displayed.blank.ndim == 4
+        _save(displayed.blank[:, 0] if is_clip else displayed.blank, root / BLANK)
         parts = []
         for lines, images in displayed.batches(progress):
             files = [_name(line) for line in lines.to_dict("records")]
+            if is_clip:
+                files = [name.removesuffix(".png") + "-frame%03d.png" for name in files]
             for name, image in zip(files, images, strict=True):
-                _save(image, root / name)
+                for number, frame in enumerate(image.unbind(1) if is_clip else [image]):
+                    _save(frame, root / name.replace("%03d", f"{number:03d}"))
             lines.insert(list(lines).index("angle") + 1, "file", files)
             parts.append(lines)
         ends = {"black": display.black.flatten(), "white": display.white.flatten()}

@@ -27,8 +27,9 @@ class Album:
             return
         ranked = np.concatenate([each.images.numpy().ravel() for each in self._rankings])
         new = np.unique(ranked[ranked >= first])
-        black, white = self._mapping.limits
-        levels = (inputs[new - first].cpu() - black).mul_(255 / (white - black)).add_(0.5)
+        light = self._mapping.light(inputs[new - first].cpu())
+        light = light[:, :, light.shape[2] // 2] if self._mapping.has_time else light
+        levels = light.mul_(255).add_(0.5)
         for number, image in zip(new.tolist(), levels.clamp_(0, 255).to(torch.uint8), strict=True):
             bands = [Image.fromarray(band) for band in image.numpy()]
             picture, file = Image.merge("RGB" if len(bands) == 3 else "L", bands), io.BytesIO()

@@ -22,7 +22,7 @@ def of_layer(model: Model, read: Site, spread: Spread, tolerance: np.ndarray | N
     """One layer's part, in which images are still numbers."""
     layer, size = read.layer, model.mapping.frame[1:]
     # What is pooled has no one place, and sees the whole image.
-    places = None if read.position in ("cls", "mean") else lattice(layer, size)
+    places = None if read.position == "cls" or read.averages else lattice(layer, size)
     centres = places.centres if places else np.full((np.prod(layer.grid, dtype=int), 2), np.nan)
     if places and not isinstance(read.position, str):
         centres = centres[[np.ravel_multi_index(read.position, layer.grid)]]
@@ -41,8 +41,8 @@ def of_layer(model: Model, read: Site, spread: Spread, tolerance: np.ndarray | N
         }
     for end, values in zip(("", "_low", "_high"), () if tolerance is None else tolerance):  # noqa: B905
         variables[f"tolerance{end}"] = (("unit", "transformation", "level"), values)
-    variables["field"] = ("axis", list(field.size if field else size))
-    variables["stride"] = ("axis", places.stride if places else np.array(size, float))
+    variables["field"] = ("axis", list(field.size if field else size[-2:]))
+    variables["stride"] = ("axis", places.stride if places else np.array(size[-2:], float))
     names = map(first_name, layer.names) if layer.names else map(str, layer.ids or ())
     if labels := list(names):
         variables["unit_name"] = ("unit", np.array(labels, object))

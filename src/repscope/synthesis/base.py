@@ -18,8 +18,8 @@ from repscope.errors import RepscopeError
 from repscope.models import devices
 from repscope.models.evaluator import Evaluator
 from repscope.models.graph.layers import Position
-from repscope.models.inputs import Window
 from repscope.models.model import Model
+from repscope.models.windows import Window
 from repscope.presentation.energy import UNRESOLVED, Energy
 from repscope.presentation.fixed_energy import Aperture, FixedEnergy
 from repscope.presentation.landscape import Counter, Landscape, no_count
@@ -31,6 +31,7 @@ from repscope.presentation.settings import OPTIONS
 from repscope.progress import Progress
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
+from repscope.results.stimuli import edges, stimulus_axes
 from repscope.search.ascent import Ascent
 from repscope.search.bounds import NoRoom
 from repscope.search.evolution import Evolution
@@ -39,7 +40,6 @@ from repscope.search.problem import Optimiser, SeededNoise, Task
 from repscope.synthesis.chunks import Meter
 
 BUDGET = 100  # the paper's evaluations for each value of a stimulus, in a run to an optimum
-IMAGE = ("channel", "y", "x")
 Variables = dict[str, tuple[tuple[str, ...], Any]]  # dimensions after the first, and the data
 
 
@@ -193,16 +193,16 @@ class Synthesis(ABC):
         windows = np.reshape(shown.windows, (len(batch.items), -1))
         where: Variables = {"window": (("edge",), windows), "energy": ((), list(shown.energies))}
         if shown.masks is not None:
-            where["mask"] = (IMAGE[1:], shown.masks)
+            where["mask"] = (batch.axes[1:], shown.masks)
         arrays = {
             name: ((self.dimension, *axes), data.cpu().numpy() if torch.is_tensor(data) else data)
             for name, (axes, data) in (where | variables).items()
         }
         coordinates = {self.dimension: batch.items, **self._coordinates(batch.items)}
         coordinates |= {"model": self.model.name, "layer": layer.name, "depth": layer.depth}
-        coordinates["edge"] = ["top", "left", "height", "width"]
+        coordinates["edge"] = edges(len(batch.axes) - 1)
         # Numbered, so that results with other windows can be aligned.
-        coordinates |= dict(zip(IMAGE[1:], map(range, shown.windows[0].size), strict=True))
+        coordinates |= dict(zip(batch.axes[1:], map(range, shown.windows[0].size), strict=True))
         return stamp(xr.Dataset(arrays, coordinates), self.analysis, self.record()).assign_attrs(
             evaluator=self.evaluator.method,
             precision=self.evaluator.precisions[-1],
@@ -217,6 +217,7 @@ class Batch:
         self, work: Synthesis, apertures: Mapping[int, Aperture], count: Counter = no_count
     ) -> None:
         model, settings, each = work.model, work.settings, list(apertures.values())
+        self.axes = stimulus_axes(len(model.mapping.frame) - 1)  # of a stimulus, in a result
         self.work, self.items, self._count = work, list(apertures), count
         shown = FixedEnergy(each, settings.space, model.mapping, model.device, settings.in_range)
         self.presentation, self.targets, size = shown, shown.targets, shown.space.size
@@ -231,7 +232,7 @@ class Batch:
         """Why each of some searches stopped, and their stimuli if those are kept."""
         variables: Variables = {f"{name}_stopped": ((axis,), stopped(climbed))}
         if self.work.keeps(axis):
-            variables[name] = ((axis, *IMAGE), self.presentation.inputs(climbed.points))
+            variables[name] = ((axis, *self.axes), self.presentation.inputs(climbed.points))
         return variables
 
 

@@ -39,7 +39,8 @@ def join(chunks: Sequence[xr.Dataset], dimension: str, order: Sequence[Any]) -> 
     """One result, with the items in `order` first. Smaller windows are padded with zeros."""
     result = chunks[0]
     if len(chunks) > 1:
-        largest = {axis: range(max(chunk.sizes[axis] for chunk in chunks)) for axis in ("y", "x")}
+        sides = {"t", "y", "x"} & set(result.dims)
+        largest = {axis: range(max(chunk.sizes[axis] for chunk in chunks)) for axis in sides}
         parts = [chunk.reindex(largest, fill_value=0, copy=False) for chunk in chunks]
         result = xr.concat(parts, dimension, "minimal", "minimal", "override", join="override")
     rank = {item: index for index, item in enumerate(order)}

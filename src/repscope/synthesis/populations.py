@@ -20,7 +20,7 @@ from repscope.presentation.references import References, load_references
 from repscope.search.found import Climbed
 from repscope.search.problem import Task, values_of
 from repscope.search.sphere import Sphere, unit
-from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, statuses, stopped
+from repscope.synthesis.base import Batch, Synthesis, Variables, statuses, stopped
 
 # Inversions that are this far from their goal, against unrelated images, say nothing of the layer.
 UNMATCHED = 0.5
@@ -120,7 +120,11 @@ class ReferenceResponses:
     def likeness(self, points: Tensor) -> np.ndarray:
         """The SSIM of points (reference, sample, size) with their references."""
         shown = self._batch.presentation
-        pairs = zip(shown.inputs(self.centres).numpy(), shown.inputs(points).numpy(), strict=True)
+        channels, axis = self._work.model.mapping.shown, -len(self._batch.axes)
+        both = (
+            shown.inputs(x).numpy().take(sorted(channels), axis) for x in (self.centres, points)
+        )
+        pairs = zip(*both, strict=True)
         return np.array([[ssim(one, image) for image in many] for one, many in pairs])
 
     def variables(self, climbed: Climbed, dimension: str) -> Variables:
@@ -129,8 +133,8 @@ class ReferenceResponses:
         mismatch = -values_of(self.landscape, points, shown.targets)
         return {
             "source": ((), np.array(self._work.names, object)[items]),
-            "stimulus": (IMAGE, shown.inputs(self.centres)),
-            "inversion": ((dimension, *IMAGE), shown.inputs(points)),
+            "stimulus": (self._batch.axes, shown.inputs(self.centres)),
+            "inversion": ((dimension, *self._batch.axes), shown.inputs(points)),
             "inversion_ssim": ((dimension,), self.likeness(points)),
             "inversion_stopped": ((dimension,), stopped(climbed)),
             "inversion_mismatch": ((dimension,), mismatch),

@@ -42,10 +42,13 @@ class Transformed:
     ) -> None:
         self._presentation, self._landscape = batch.presentation, landscape
         self._centres, self._targets = centres, targets
-        black, white = torch.from_numpy(landscape.evaluator.model.mapping.displayable)
+        mapping = landscape.evaluator.model.mapping
+        self._channels = sorted(mapping.shown)
+        black, white = torch.from_numpy(mapping.displayable[:, self._channels])
         # The patterns change, and any mask stays where it is.
-        patterns = self._presentation.space[targets].patterns(centres)
-        self._images = Transformations(patterns, (white - black).to(centres))
+        self._patterns = self._presentation.space[targets].patterns(centres)
+        free = self._patterns[:, self._channels].flatten(1, -3)
+        self._images = Transformations(free, (white - black).to(centres))
         self._names = [name for name in TRANSFORMATIONS if self._images.applies(name)]
         self._exists = np.isin(list(TRANSFORMATIONS), self._names)[:, None] & ~np.isnan(AMOUNTS)
         self.count = int(self._exists.sum())
@@ -88,7 +91,9 @@ class Transformed:
 
     def _points(self, change: Callable[[Tensor], Tensor], amounts: Tensor | float) -> Tensor:
         each = torch.as_tensor(amounts).to(self._centres).expand(len(self._centres))
-        return self._presentation.nearest(change(each), self._targets)
+        patterns = torch.zeros_like(self._patterns)
+        patterns[:, self._channels] = change(each).unflatten(1, (-1, *patterns.shape[2:-2]))
+        return self._presentation.nearest(patterns, self._targets)
 
     def _span(self, name: str) -> Tensor:
         """The directions (centre, k, size) in which a transformation leaves each centre."""

@@ -17,7 +17,7 @@ from repscope.presentation.objectives import Objective, Response
 from repscope.search.found import Climbed
 from repscope.search.problem import Task
 from repscope.search.sphere import Sphere
-from repscope.synthesis.base import IMAGE, Batch, Synthesis, Variables, Workload, statuses, stopped
+from repscope.synthesis.base import Batch, Synthesis, Variables, Workload, statuses, stopped
 from repscope.synthesis.starts import from_natural, from_noise, top_images
 
 ROUNDING = 1e-5  # of the blank's response
@@ -100,7 +100,7 @@ class UnitResponses:
         self, points: Tensor, responses: Tensor, awake: Tensor | None = None
     ) -> Variables:
         """Those that describe each unit's optimum."""
-        optima: Variables = {"optimal": (IMAGE, self._batch.presentation.inputs(points))}
+        optima: Variables = {"optimal": (self._batch.axes, self._batch.presentation.inputs(points))}
         return optima | self.summary(points, responses, awake) | {"stopped": ((), self._stopped)}
 
     def summary(self, points: Tensor, responses: Tensor, awake: Tensor | None = None) -> Variables:
@@ -130,7 +130,7 @@ class UnitResponses:
             if self._batch.work.keeps("rank"):
                 shown = self._batch.presentation
                 inputs = shown.space.masked(natural.patterns) + shown.blanks[:, None]
-                variables["natural_top"] = (("rank", *IMAGE), inputs)
+                variables["natural_top"] = (("rank", *self._batch.axes), inputs)
         return variables
 
     def _require_finite(self, responses: Tensor, shown: str) -> None:

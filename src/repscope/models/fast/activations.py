@@ -34,7 +34,7 @@ class Bypassed(NamedTuple):
 def bypassed(end: Node, site: Site) -> Bypassed:
     """`end` without the activations that only affine operations follow, and their names."""
     # The mean of rectified values is not a function of the mean of their inputs.
-    return Bypassed(end, frozenset()) if site.position == "mean" else _bypassed(end, ACTIVATIONS)
+    return Bypassed(end, frozenset()) if site.averages else _bypassed(end, ACTIVATIONS)
 
 
 def _bypassed(node: Node, allowed: frozenset[str]) -> Bypassed:

@@ -17,8 +17,8 @@ from repscope.models.graph.fields import plain_responses, window_of
 from repscope.models.graph.layers import Site
 from repscope.models.graph.regions import whole
 from repscope.models.graph.trace import agree
-from repscope.models.inputs import Window
 from repscope.models.model import Model
+from repscope.models.windows import Window
 
 # Rounding moves rectifiers across their kinks, so gradients agree far less than responses. A rough
 # one only has to point uphill: each search ends on finer ones.
@@ -48,8 +48,7 @@ class Computation:
         """With `drive`, the gradient passes straight through the last activations."""
         if self.program is None:
             return plain_responses(self.model, self.site, frames)
-        is_image = len(self.model.input_shape) == 3
-        after, before = self.program(frames if is_image else self.model.as_batch(frames), softness)
+        after, before = self.program(frames, softness)
         outputs = after.detach() + (before - before.detach()) if drive else after
         if self.units is None:
             return self.site.vector(outputs)

@@ -57,7 +57,11 @@ def _does_nothing(node: Node) -> bool:
 def _fold_batch_norm(norm: Node) -> Node:
     conv = norm.sources[0]
     weights = [*norm.sources[1:], *conv.sources[1:]]
-    if conv.name != "conv2d" or norm.argument("training") or any(w.value is None for w in weights):
+    if (
+        conv.name not in ("conv2d", "conv3d")
+        or norm.argument("training")
+        or any(w.value is None for w in weights)
+    ):
         return norm
 
     def value(node: Node, name: str) -> torch.Tensor | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from repscope.models.graph.regions import Plan, padding_value, slides
 
 aten = torch.ops.aten
 # Their backward passes do not read their results, which may therefore be overwritten.
-OVERWRITABLE = ("conv2d", "add", "linear", "max_pool2d")
+OVERWRITABLE = ("conv2d", "conv3d", "add", "linear", "max_pool2d")
 
 
 def choose(
@@ -35,7 +36,8 @@ def _sliding(
     node: Node, overhang: list[tuple[int, int]], arguments: dict[str, Any]
 ) -> tuple[Callable[..., Tensor], dict[str, Any]]:
     """Slide over a cropped input, padding only where the crop meets the true edge."""
-    own, ((top, bottom), (left, right)) = split_padding(node, overhang)
+    own, margins = split_padding(node, overhang)
+    padding = [margin for edges in reversed(margins) for margin in edges]
     strides = [window.stride for window in slides(node)]
     source, *rest = arguments
     others = {name: arguments[name] for name in rest}
@@ -44,17 +46,16 @@ def _sliding(
         operation = aten.alias.default
     elif node.name == "conv2d" and _is_stem(node, others):
         operation = _Stem(others["weight"], others.get("bias"), strides[0], own)
-    elif node.name == "conv2d":
-        others |= {"stride": strides, "padding": own}
-        operation = lambda x: F.conv2d(x, **others)  # noqa: E731
+    elif node.name.startswith("conv"):
+        operation = partial(getattr(F, node.name), **others | {"stride": strides, "padding": own})
     else:
         if node.name != "lp_pool":  # which never pads
             others |= {"stride": strides, "padding": own, "ceil_mode": False}
         operation = lambda x: node.op(x, **others)  # noqa: E731
 
     def slide(x: Tensor) -> Tensor:
-        if left or right or top or bottom:
-            x = F.pad(x, (left, right, top, bottom), value=padding_value(node))
+        if any(padding):
+            x = F.pad(x, padding, value=padding_value(node))
         return operation(x)
 
     return slide, {"x": arguments[source]}

@@ -21,6 +21,7 @@ from repscope.models.graph.trace import agree
 
 # The error allowed against the plain module, relative to the responses' size.
 TOLERANCE = {"float32": 1e-4, "bfloat16": 0.3, "int8": 0.15}
+LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 @dataclass
@@ -61,9 +62,9 @@ class Program:
         self._outputs = [
             _Read(folded[node], plans[folded[node]].computed, region) for node, region in targets
         ]
-        # Stimuli always bring every channel, so only their rows and columns are cropped.
+        # Stimuli always bring every channel, so only their other axes are cropped.
         read = plans[self._input].computed
-        self.region: Region = (None, None, *read[2:]) if len(read) == 4 else whole(input)
+        self.region: Region = (None, None, *read[2:])
         plans[self._input].computed = self.region
         trunk = self._trunk = find_trunk(plans, self.targets)
         self.precision = "int8" if in_bytes else str(dtype).removeprefix("torch.")
@@ -83,7 +84,7 @@ class Program:
         self._multiplications = {
             node: size / 2 * math.prod(node.argument("weight").shape[1:])
             for node, size in sizes.items()
-            if node.name in ("conv2d", "linear")
+            if node.name in ("conv2d", "conv3d", "linear")
         }
         self.multiplications = sum(self._multiplications.values())
         self.values = sum(self._activations) / dtype.itemsize  # computed for each input
@@ -125,8 +126,7 @@ class Program:
     def _prepare(self, tensor: Any) -> Any:
         if not (isinstance(tensor, Tensor) and tensor.dtype == torch.float32):
             return tensor
-        layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
-        return tensor.to(self.dtype, memory_format=layout)
+        return tensor.to(self.dtype, memory_format=LAYOUTS.get(tensor.ndim, torch.preserve_format))
 
     def _compile(self, plans: dict[Node, Plan], skipped: list[Node]) -> list[_Step]:
         uses = Counter(self.targets)

@@ -15,7 +15,17 @@ from repscope.models.fast.activations import RECTIFIERS
 from repscope.models.graph.nodes import Node
 
 SOFTENED = {"hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "relu", "relu6", "silu"}
-KINKED = RECTIFIERS | {"abs", "amax", "amin", "leaky_relu", "max", "max_pool2d", "min", "prelu"}
+KINKED = RECTIFIERS | {
+    "abs",
+    "amax",
+    "amin",
+    "leaky_relu",
+    "max",
+    "max_pool2d",
+    "max_pool3d",
+    "min",
+    "prelu",
+}
 
 
 def is_softened(node: Node) -> bool:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import starmap
 from typing import Protocol
 
 import torch
@@ -12,9 +13,10 @@ from repscope.models import devices
 from repscope.models.graph.layers import Layer, Site, site
 from repscope.models.graph.nodes import Node, ancestors
 from repscope.models.graph.regions import Region, cone, crop, keeps_positions, whole
-from repscope.models.graph.trace import Trace, agree
-from repscope.models.inputs import InputMapping, Window
+from repscope.models.graph.trace import Trace, differ
+from repscope.models.inputs import InputMapping
 from repscope.models.leaky import Leaky
+from repscope.models.windows import Window
 
 PROBES = 8
 # The share of the squared gradient that a window may leave out on each side. A Gaussian envelope
@@ -23,8 +25,8 @@ FLAT_TAIL = 1e-6
 MAP_TAIL = 1e-14
 BAND_TAIL = 1e-10  # of a squared change in responses, and above float32's rounding
 
-# How much each row and each column of the input matters to one unit, or to them all.
-Influence = Callable[[int | None], tuple[Tensor, Tensor]]
+# How much each place along each axis of the input matters to one unit, or to them all.
+Influence = Callable[[int | None], list[Tensor]]
 
 
 class Traced(Protocol):
@@ -38,10 +40,8 @@ class Traced(Protocol):
 
 
 def window_of(region: Region, mapping: InputMapping) -> Window:
-    """The rectangle in a region of the input."""
-    if len(region) != 4:
-        return mapping.window
-    spans = (span or (0, size) for span, size in zip(region[2:], mapping.shape[1:], strict=True))
+    """The box in a region of the input."""
+    spans = (span or (0, size) for span, size in zip(region[2:], mapping.frame[1:], strict=True))
     return Window.between(*zip(*spans, strict=True))
 
 
@@ -70,14 +70,14 @@ def is_noisy(model: Traced, respond: Callable[[Tensor], Tensor]) -> bool:
         return False
     # Enough probes for a sparse spiking neuron to fire.
     probes = model.mapping.probes(32)
-    return not agree(respond(probes), respond(probes), 1e-5)
+    return differ(respond(probes), respond(probes))
 
 
 def probed_windows(
     model: Traced, site: Site, probes: int = PROBES
 ) -> Callable[[int | None], Window]:
     """A function that gives one unit's window, or with None the window of them all."""
-    if len(model.mapping.shape) == 1:
+    if "y" not in model.mapping.axes and not model.mapping.has_time:
         return lambda unit: model.mapping.window
     everything = model.mapping.window
     by_gradient = cache(partial(_gradients, model, site, probes))
@@ -88,19 +88,19 @@ def probed_windows(
         for node in ancestors([site.layer.node])
     )
 
-    def bounds(rows: Tensor, columns: Tensor, tail: float) -> Window:
-        if not rows.any():
+    def bounds(powers: list[Tensor], tail: float) -> Window:
+        if not powers[0].any():
             return everything
-        return Window(*zip(_support(rows, tail), _support(columns, tail), strict=True))
+        return Window(*zip(*(_support(power, tail) for power in powers), strict=True))
 
     def window(unit: int | None) -> Window:
         if model.gradients:
-            found = bounds(*by_gradient()(unit), MAP_TAIL if unit is None else FLAT_TAIL)
+            found = bounds(by_gradient()(unit), MAP_TAIL if unit is None else FLAT_TAIL)
             if found == everything or not selects:
                 return found
         if unit is None:
             return _bisected(model, site, probes)
-        return bounds(*by_perturbation()(unit), FLAT_TAIL)
+        return bounds(by_perturbation()(unit), FLAT_TAIL)
 
     return window
 
@@ -112,20 +112,20 @@ def _gradients(model: Traced, site: Site, probes: int) -> Influence:
         responses = plain_responses(model, site, frames) + 0 * frames.flatten()[0]
 
     @devices.measuring()
-    def influence(unit: int | None) -> tuple[Tensor, Tensor]:
+    def influence(unit: int | None) -> list[Tensor]:
         mix = torch.randn(responses.shape, generator=torch.Generator().manual_seed(0))
         if unit is not None:
             mix = torch.zeros_like(mix).index_fill(1, torch.tensor(unit), 1)
         (gradient,) = torch.autograd.grad(responses, frames, mix.to(responses), retain_graph=True)
         power = gradient.double().nan_to_num(0, 0, 0).square().sum(1)
-        power = (power / power.sum((1, 2), keepdim=True)).nan_to_num(0).sum(0)
-        return power.sum(1), power.sum(0)
+        power = (power / power.sum([*range(1, power.ndim)], keepdim=True)).nan_to_num(0).sum(0)
+        return [power.movedim(axis, 0).flatten(1).sum(1) for axis in range(power.ndim)]
 
     return influence
 
 
 def _perturbing(model: Traced, site: Site, probes: int) -> Callable[[int, slice], Tensor]:
-    """Each unit's squared change, when some rows (axis 2) or columns are flipped and amplified."""
+    """Each unit's squared change, when some lines across an axis are flipped and amplified."""
     blank = model.mapping.blank
     frames = model.mapping.probes(2 * probes)
     frames = torch.cat([frames, 2 * blank - frames])
@@ -142,13 +142,13 @@ def _perturbing(model: Traced, site: Site, probes: int) -> Callable[[int, slice]
 
 @devices.measuring()
 def _perturbations(model: Traced, site: Site, probes: int) -> Influence:
-    """Change each row and column in turn, which gives every unit's field at once."""
+    """Change each frame, row and column in turn, which gives every unit's field at once."""
     change = _perturbing(model, site, probes)
-    rows, columns = (
+    changes = [
         torch.stack([change(axis, slice(line, line + 1)) for line in range(size)])
-        for axis, size in zip((2, 3), model.mapping.frame[1:], strict=True)
-    )
-    return lambda unit: (rows[:, unit], columns[:, unit])
+        for axis, size in enumerate(model.mapping.frame[1:], 2)
+    ]
+    return lambda unit: [each[:, unit] for each in changes]
 
 
 @devices.measuring()
@@ -169,7 +169,7 @@ def _bisected(model: Traced, site: Site, probes: int) -> Window:
         )
         return start, size - beyond - start
 
-    return Window(*zip(*map(extent, (2, 3), model.mapping.frame[1:]), strict=True))
+    return Window(*zip(*starmap(extent, enumerate(model.mapping.frame[1:], 2)), strict=True))
 
 
 def _support(power: Tensor, tail: float) -> tuple[int, int]:
@@ -181,7 +181,7 @@ def _support(power: Tensor, tail: float) -> tuple[int, int]:
 
 
 def receptive_fields(model: Traced, layers: list[Layer]) -> list[tuple[int, ...]]:
-    """The height and width of each layer's central field."""
+    """The size of each layer's central field."""
     everything = model.mapping.window
     by_node = {layer.node: layer for layer in layers}
     windows: dict[Node, Window] = {}

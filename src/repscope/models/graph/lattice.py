@@ -7,7 +7,7 @@ import numpy as np
 
 from repscope.models.graph.layers import Layer
 from repscope.models.graph.nodes import Node, ancestors
-from repscope.models.graph.regions import SLIDING, slides
+from repscope.models.graph.regions import slides, slides_over_maps
 
 
 class Lattice(NamedTuple):
@@ -25,7 +25,7 @@ class Lattice(NamedTuple):
 
 def lattice(layer: Layer, size: tuple[int, ...]) -> Lattice | None:
     """For an input of that height and width. None unless the layer has rows and columns."""
-    if len(layer.grid) != 2:
+    if len(layer.grid) != 2 or len(size) != 2:
         return None
     known: dict[Node, _Chain] = {}
     for node in (node for node in ancestors([layer.node]) if node.varies):
@@ -34,7 +34,7 @@ def lattice(layer: Layer, size: tuple[int, ...]) -> Lattice | None:
         main = max(sources, key=lambda x: (math.prod(x.shape), known[x].reach), default=None)
         if node.op is None:
             known[node] = _Chain(size, np.zeros(2), np.ones(2), 0)
-        elif main and not (node.name in SLIDING and len(node.shape) == 4):
+        elif main and not slides_over_maps(node):
             known[node] = known[main]  # tokens too lie where their convolution put them
         elif main and main.shape[2:] == known[main].extent:
             known[node] = known[main].then(node)

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,9 @@ from torch import Tensor
 from repscope.errors import RepscopeError, unknown
 from repscope.models.graph.nodes import Node
 from repscope.models.graph.regions import Region, span
-from repscope.models.graph.trace import Trace
-from repscope.models.network import OUTPUT, Tap
+from repscope.models.network import Tap
 
-Position = tuple[int, ...] | str | None
+Position = tuple[Any, ...] | slice | str | None
 POOLINGS = ("cls", "mean")  # the positions that stand for a whole layer
 
 
@@ -27,7 +25,7 @@ class Layer:
 
     name: str
     shape: tuple[int, ...]  # units first
-    grid: tuple[int, ...]  # the positions, as rows and columns; empty for a flat layer
+    grid: tuple[int, ...]  # the positions: any frames, then rows and columns. Empty if it is flat
     first_patch: int  # the class and register tokens before the patches
     depth: float  # its place in the forward pass, from 0 to 1
     tap: Tap
@@ -36,11 +34,18 @@ class Layer:
     ids: tuple[int, ...] | tuple[str, ...] | None = field(default=None, repr=False)  # the user's
     names: tuple[str, ...] | None = field(default=None, repr=False)  # of classes, which may repeat
     source: "Layer | None" = field(default=None, repr=False)  # the layer that a read-out reads
+    # The number of the position at each place of the grid, unless they follow it row by row.
+    order: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def is_flat(self) -> bool:
         """Whether each unit has one value, and so may look at a place of its own."""
         return math.prod(self.shape[1:]) == 1
+
+    @property
+    def has_own_fields(self) -> bool:
+        """The same, though it may have a value for each frame."""
+        return self.is_flat or len(self.grid) < 2
 
     def arrange(self, returned: Tensor) -> Tensor:
         """A returned tensor, or a part of one, with inputs on axis 0 and units on axis 1."""
@@ -51,6 +56,8 @@ class Layer:
     def by_position(self, responses: Tensor) -> Tensor:
         """Arranged responses as (input, position, unit), without class and register tokens."""
         positions = responses.movedim(1, -1).reshape(len(responses), -1, self.shape[0])
+        if self.order is not None:
+            return positions[:, self.order.ravel()]
         return positions[:, self.first_patch : self.first_patch + math.prod(self.grid)]
 
     def with_ids(self, ids: Any) -> "Layer":
@@ -80,7 +87,7 @@ class Site:
     """The part of a layer that an analysis reads, as one vector for each input."""
 
     layer: Layer
-    position: tuple[int, ...] | str
+    position: tuple[Any, ...] | str  # along each axis of the grid, an index or (start, stop)
     bounds: tuple[tuple[int, int], ...]  # along each axis after the units
 
     def region(self, channel: int | None = None) -> Region:
@@ -102,6 +109,11 @@ class Site:
         return part.reshape(*part.shape[:2], -1).mean(2)
 
     @property
+    def averages(self) -> bool:
+        """Whether it is the mean over several positions."""
+        return self.position == "mean" or any(isinstance(x, tuple) for x in self.position)
+
+    @property
     def as_read(self) -> Layer:
         """The whole layer, or else the flat one that `within` gives."""
         flat = replace(self.layer, shape=self.layer.shape[:1], grid=(), first_patch=0)
@@ -110,7 +122,7 @@ class Site:
     def vector(self, part: Tensor) -> Tensor:
         """Responses (input, unit), from that region of the returned tensor."""
         responses = self.layer.arrange(part).float()
-        if self.position == "mean" and responses.ndim > 2:
+        if self.averages and responses.ndim > 2:
             return responses.flatten(2).mean(2)
         return responses.flatten(1)
 
@@ -130,74 +142,33 @@ def site(layer: Layer, position: Position) -> Site:
         if not layer.first_patch:
             raise RepscopeError(f"Layer {layer.name!r} has no class token.")
         return Site(layer, position, ((0, 1),))
-    place = tuple(size // 2 for size in layer.grid) if position is None else position
-    if not (
-        isinstance(place, tuple | list)
-        and len(place) == len(layer.grid)
-        and all(isinstance(i, Integral) and 0 <= i < n for i, n in zip(place, layer.grid))  # noqa: B905
-    ):
+    place = _place(layer, position)
+    if layer.order is None and layer.grid == layer.shape[1:]:
+        return Site(layer, place, tuple(x if isinstance(x, tuple) else (x, x + 1) for x in place))
+    if any(isinstance(index, tuple) for index in place):
+        raise RepscopeError(f"The tokens of layer {layer.name!r} are read one at a time, or all.")
+    number = layer.first_patch + np.ravel_multi_index(place, layer.grid)
+    indices = np.unravel_index(
+        number if layer.order is None else layer.order[place], layer.shape[1:]
+    )
+    return Site(layer, place, tuple((int(index), int(index) + 1) for index in indices))
+
+
+def _place(layer: Layer, position: Any) -> tuple[Any, ...]:
+    """An index or a span for each axis of the grid. A layer with frames may be given only those."""
+    given = list(position) if isinstance(position, tuple | list) else [position]
+    if position is None or (len(given) == 1 and len(layer.grid) == 3):
+        given = [*given, None, None][: len(layer.grid)]
+    place: list[Any] = []
+    for index, size in zip(given, layer.grid, strict=False):
+        if isinstance(index, slice | range) and index.step in (None, 1):
+            index = (index.start or 0, size if index.stop is None else index.stop)
+        ends = np.ravel(size // 2 if index is None else index)
+        if ends.dtype.kind in "iu" and len(ends) == 1 and 0 <= ends[0] < size:
+            place.append(int(ends[0]))
+        elif ends.dtype.kind in "iu" and len(ends) == 2 and 0 <= ends[0] < ends[1] <= size:
+            place.append(tuple(ends.tolist()))
+    if not len(given) == len(place) == len(layer.grid):
         has = f"a {' x '.join(map(str, layer.grid))} grid" if layer.grid else "no positions"
         raise RepscopeError(f"Position {position} is not in layer {layer.name!r}: it has {has}.")
-    place = tuple(map(int, place))
-    indices = (layer.first_patch + place[0] * layer.grid[1] + place[1],) if is_tokens else place
-    return Site(layer, place, tuple((index, index + 1) for index in indices))
-
-
-def find_layers(
-    trace: Trace, image_size: tuple[int, int], channel_axes: Mapping[str, int]
-) -> dict[str, Layer]:
-    """Every tap that holds one response for each input, in the order that they return."""
-    calls = Counter(path for path, _ in trace.taps)
-    order = {node: (index + 1) / len(trace.nodes) for index, node in enumerate(trace.nodes)}
-    patches = _patch_spans(trace.nodes)
-    maps = {node.shape[2:] for node in trace.nodes if node.name == "conv2d"}
-    layers = {}
-    for tap, node in trace.taps.items():
-        if tap not in trace.batch_axes:
-            continue
-        name = _name(tap, calls)
-        batch = trace.batch_axes[tap]
-        rest = [axis for axis in range(len(node.shape)) if axis != batch]
-        channel = (
-            channel_axes[name] % len(node.shape) if name in channel_axes else node.channel_axis
-        )
-        rest.sort(key=lambda axis: axis != channel)
-        shape = tuple(node.shape[axis] for axis in rest) or (1,)
-        first_patch, grid = 0, shape[1:]
-        if len(shape) == 2:
-            first_patch, count = patches.get(shape[1], (0, shape[1]))
-            grid = _grid(count, image_size, maps)
-        depth = order.get(node, 1.0)
-        layers[name] = Layer(name, shape, grid, first_patch, depth, tap, (batch, *rest), node)
-    for name in channel_axes.keys() - layers.keys():
-        raise unknown("layer", name, layers)
-    return layers
-
-
-def _name(tap: Tap, calls: Counter[str]) -> str:
-    path, call = tap
-    if path == OUTPUT or path.startswith("."):
-        return f"output{path}"
-    # A submodule that is itself called "output" must not hide the model's.
-    return f"{path}#{call}" if calls[path] > 1 or path == "output" else path
-
-
-def _patch_spans(nodes: list[Node]) -> dict[int, tuple[int, int]]:
-    """For each length of token sequence, where the patches start and how many there are."""
-    spans: dict[int, tuple[int, int]] = {}
-    for node in nodes:
-        if node.name in ("cat", "concat", "concatenate") and node.varies and len(node.shape) == 3:
-            axis = node.argument("dim") % 3
-            sizes = [part.shape[axis] for part in node.sources if len(part.shape) == 3]
-            largest = sizes.index(max(sizes))
-            if axis != node.channel_axis and 2 * sizes[largest] > sum(sizes):
-                start, count = spans.get(sizes[largest], (0, sizes[largest]))
-                spans[sum(sizes)] = (sum(sizes[:largest]) + start, count)
-    return spans
-
-
-def _grid(count: int, image_size: tuple[int, int], maps: set[tuple[int, ...]]) -> tuple[int, int]:
-    """Rows and columns for `count` patches: those of a convolution, or the image's shape."""
-    aspect = image_size[0] / image_size[1]
-    grids = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
-    return min(grids, key=lambda g: (g not in maps, abs(math.log(g[0] / g[1] / aspect))))
+    return tuple(place)

@@ -78,6 +78,11 @@ def ancestors(targets: Iterable[Node]) -> list[Node]:
     return list(ordered)
 
 
+def folded_source(node: Node) -> Node:
+    """A layer's node as the model made it, before any frames were parted from its batch."""
+    return node.sources[0] if node.name == "unflatten" and node.argument("dim") == 0 else node
+
+
 def item(sequence: list[Tensor], index: int) -> Tensor:
     """The operation that picks one result of an operation that has several."""
     return sequence[index]

@@ -26,7 +26,11 @@ ALONG_DIM = {
     *("amax", "amin", "cat", "linalg_vector_norm", "log_softmax", "mean", "narrow", "slice"),
     *("read_out", "softmax", "std", "sum", "var"),
 }
-SLIDING = {"avg_pool2d", "conv2d", "lp_pool", "max_pool2d", "pad"}
+SLIDING = {
+    "lp_pool",
+    "pad",
+    *(f"{name}{n}d" for name in ("avg_pool", "conv", "max_pool") for n in "23"),
+}
 
 
 def span(bounds: Span, size: int) -> Span:
@@ -144,7 +148,7 @@ def _local_plan(node: Node, region: Region) -> Plan | None:
     if name in ("permute", "transpose"):
         order = _permutation(node)
         return Plan(region, [tuple(region[order.index(axis)] for axis in range(rank))])
-    if name in SLIDING and rank == 4:
+    if slides_over_maps(node):
         return _sliding(node, region, weights)
     if name == "batch_norm" and not node.argument("training"):
         return Plan(region, [region, *[region[1:2]] * len(weights)])
@@ -215,18 +219,18 @@ def _joined(node: Node, region: Region) -> Plan:
 
 
 def _sliding(node: Node, region: Region, weights: list[Region]) -> Plan | None:
-    if node.name == "pad" and len(node.argument("pad")) > 4:
+    if node.name == "pad" and len(node.argument("pad")) > 2 * len(node.shape[2:]):
         return None
     read: list[Span] = []
     overhang = []
-    for axis, slide in zip((2, 3), slides(node), strict=True):
+    for axis, slide in enumerate(slides(node), 2):
         size = node.sources[0].shape[axis]
         start, stop = slide.reach(region[axis] or (0, node.shape[axis]))
         read.append(span((start, stop), size))
         overhang.append((max(-start, 0), max(stop - size, 0)))
     if is_empty(tuple(read)):
         return None
-    computed = (region[0], None if node.name == "conv2d" else region[1], *region[2:])
+    computed = (region[0], None if node.name.startswith("conv") else region[1], *region[2:])
     if any(map(any, overhang)) and padding_value(node) is None:
         # Where the padding is not a constant, all is computed, though little of it matters.
         if node.argument("mode") == "circular":
@@ -243,32 +247,39 @@ def _mirrored(bounds: Span, overhang: tuple[int, int], size: int) -> Span:
     return min(start, size - 1 - after), max(stop, before + 1)
 
 
-def slides(node: Node) -> list[Slide]:
-    """The window of a convolution, a pooling or a padding, down and across."""
+def slides_over_maps(node: Node) -> bool:
+    """Whether it slides over all the axes after a batch's channels, which are two or three."""
+    axes = int(node.name[-2]) if node.name[-2:] in ("2d", "3d") else len(node.shape) - 2
+    return node.name in SLIDING and len(node.shape) - 2 == axes in (2, 3)
 
-    def pair(name: str, default: Any) -> list[int]:
-        return (_listed(node.argument(name) or default) * 2)[:2]
+
+def slides(node: Node) -> list[Slide]:
+    """The window of a convolution, a pooling or a padding, along each of those axes."""
+    axes = len(node.shape) - 2
+
+    def each(name: str, default: Any) -> list[int]:
+        return (_listed(node.argument(name) or default) * axes)[:axes]
 
     if node.name == "pad":
-        left, _, top, _ = [*node.argument("pad"), 0, 0][:4]
-        return [Slide(1, 1, top), Slide(1, 1, left)]
-    kernel = node.argument("weight").shape[2:] if node.name == "conv2d" else pair("kernel_size", 1)
-    sizes = [d * (k - 1) + 1 for k, d in zip(kernel, pair("dilation", 1), strict=True)]
+        return [Slide(1, 1, before) for before in [*node.argument("pad")[::2], 0, 0][:axes][::-1]]
+    is_convolution = node.name.startswith("conv")
+    kernel = node.argument("weight").shape[2:] if is_convolution else each("kernel_size", 1)
+    sizes = [d * (k - 1) + 1 for k, d in zip(kernel, each("dilation", 1), strict=True)]
     padding = node.argument("padding")
     if isinstance(padding, str):
         paddings = [(size - 1) // 2 if padding == "same" else 0 for size in sizes]
     else:
-        paddings = pair("padding", 0)
-    return list(map(Slide, sizes, pair("stride", kernel), paddings))
+        paddings = each("padding", 0)
+    return list(map(Slide, sizes, each("stride", kernel), paddings))
 
 
 def padding_value(node: Node) -> float | None:
     """The constant that an operation sees past the edge, if it is one."""
-    if node.name == "max_pool2d":
+    if node.name.startswith("max_pool"):
         return -torch.inf
     if node.name == "pad":
         return (node.argument("value") or 0.0) if node.argument("mode") == "constant" else None
-    if node.name == "avg_pool2d":
+    if node.name.startswith("avg_pool"):
         plain = node.argument("count_include_pad") and not node.argument("ceil_mode")
         return 0.0 if plain else None
     return 0.0

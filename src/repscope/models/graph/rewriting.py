@@ -9,7 +9,7 @@ from repscope.models.graph.nodes import Node, item
 aten = torch.ops.aten
 
 
-def restate(nodes: list[Node]) -> None:
+def restate(nodes: list[Node], keeps_detached: bool) -> None:
     """Turn splits into `narrow`, and reshapes of channels into `flatten` or `unflatten`."""
     offsets: dict[Node, int] = {}
     for node in nodes:
@@ -20,6 +20,8 @@ def restate(nodes: list[Node]) -> None:
                 start, length = offsets.get(source, 0), node.shape[axis]
                 offsets[source] = start + length
                 _become(node, aten.narrow.default, source, dim=axis, start=start, length=length)
+        elif source and node.name == "detach" and keeps_detached:
+            _become(node, aten.alias.default, node)
         elif source and node.name in ("reshape", "view"):
             _regroup(node, source.shape, node.shape)
 

@@ -2,24 +2,28 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from repscope.models.calls import is_functional
 from repscope.models.graph.layers import Layer
-from repscope.models.graph.nodes import Node, ancestors
+from repscope.models.graph.nodes import Node, ancestors, folded_source
 
 BLOCKS = 5
 STEM_DEPTH = 0.1
+MAPS = ("conv2d", "conv3d")
 
 
 def stages(layers: list[Layer]) -> list[Layer]:
     """The last layer at each resolution, or evenly spaced blocks if there is only one."""
+    layers = [replace(layer, node=folded_source(layer.node)) for layer in layers]
     outputs = [layer for layer in layers if layer.name.partition(".")[0] == "output"]
     inner = [layer for layer in layers if layer not in outputs]
     # Attention maps have rows and columns too. A resolution is one that the trunk passes through.
     trunk = _trunk([layer.node for layer in outputs[:1]])
-    grids = {layer.grid for layer in inner if layer.node in trunk or layer.node.name == "conv2d"}
+    grids = {layer.grid for layer in inner if layer.node in trunk or layer.node.name in MAPS}
     nodes, parents = {layer.node for layer in inner}, _parents(inner)
     maps = [
         layer
@@ -69,7 +73,7 @@ def _enclosing(layer: Layer) -> list[str]:
 
 
 def _parents(layers: list[Layer]) -> set[str]:
-    return {layer.name.rpartition(".")[0] for layer in layers}
+    return {x.name.rpartition(".")[0] for x in layers if not is_functional(x.tap[0])}
 
 
 def _repeated_blocks(layers: list[Layer]) -> list[list[Layer]]:

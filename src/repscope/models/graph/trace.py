@@ -1,26 +1,27 @@
-"""Record a forward pass as it runs.
-
-Nothing is traced symbolically, so any Python works. In inference mode the dispatcher reports
-whole operations (`conv2d`, `linear`, `layer_norm`), not the pieces that autograd splits them into.
-"""
+"""A network's graph, and what passes on a few probes show of each of its layers."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from repscope.models.graph.nodes import Node, PerInput, item, leaves, map_leaves
+from repscope.models.graph.nodes import Node, PerInput, leaves, map_leaves
+from repscope.models.graph.recorder import Recorder, recording
 from repscope.models.graph.rewriting import restate
 from repscope.models.network import OUTPUT, Network, Tap
 
 # Sizes that differ between two passes are the batch's. A batch of 1 takes special paths.
 BATCHES = (2, 3)
-# These take only a type and a device from the tensor that they are called on.
-FACTORIES = ("new_empty", "new_full", "new_ones", "new_zeros")
+STEPS = ("argmax", "ceil", "floor", "ge", "gt", "heaviside", "le", "lt", "round", "sign", "trunc")
+DRAWS = ("bernoulli", "multinomial", "poisson")
+MIXED = "it depends on the rest of its batch, as a batch norm without stored statistics does"
+DRIFTING = (
+    "it keeps a state from one pass to the next, or draws noise from a generator of its own. Reset "
+    "the state at the start of each pass, or for noise pass gradients=False"
+)
 
 
 @dataclass
@@ -31,8 +32,9 @@ class Trace:
     nodes: list[Node]
     taps: dict[Tap, Node]
     batch_axes: dict[Tap, int]  # only for taps that have one entry for each input
-    unsteady: set[Tap]  # the same inputs gave other responses in another batch
+    unsteady: dict[Tap, str]  # why the same inputs gave other responses, which no mean would cure
     faithful: bool  # whether replaying the graph can stand for the module
+    noisy: frozenset[Tap] = frozenset()  # those that draw from the global random generators
 
     @property
     def activation_bytes(self) -> list[float]:
@@ -49,31 +51,59 @@ def agree(fast: Tensor, plain: Tensor, tolerance: float) -> bool:
     return bool(error.norm() <= tolerance * plain.nan_to_num(0, 0, 0).norm())
 
 
-def trace(network: Network, probes: Tensor) -> Trace:
-    """Record the network on the first inputs of `probes`."""
-    if network.batch_size:
-        return _trace_fixed(network, probes, network.batch_size)
-    first, second = (_Recorder(network, probes[:size]) for size in BATCHES)
-    batch_axes = {}
+def differ(a: Tensor, b: Tensor) -> bool:
+    """Whether any value differs by more than its own rounding, whatever its offset."""
+    if a.shape != b.shape or not a.numel():
+        return a.shape != b.shape
+    a, b = (each.float().nan_to_num(0, 0, 0) for each in (a, b))
+    return not a.equal(b) and bool(
+        ((a - b).abs() > 5e-7 * a.abs() + 1e-5 * a.std(correction=0)).any()
+    )
+
+
+def trace(network: Network, probes: Tensor, frames: int, is_seeded: bool) -> Trace:
+    """Record the network on the first of some `probes`, which are clips of so many `frames`.
+
+    If it `is_seeded`, each pass draws the same random numbers.
+    """
+    size, record = network.batch_size, partial(Recorder, network, 0 if is_seeded else None)
+    batches = (
+        [probes[start:][:size] for start in (0, int(size > 1))]
+        if size
+        else [probes[:n] for n in BATCHES]
+    )
+    first, second = map(record, batches)
+    if frames > 1 and (folded := _folded_frames(first, second, frames, size)):
+        network.unfolded = folded
+        first, second = map(record, batches)
+    batch_axes, mixed = _fixed_axes(first, second, size) if size else _free_axes(first, second)
+    batch_axes = {tap: axis for tap, axis in batch_axes.items() if tap not in first.after_selection}
+    noisy, drifting = _irregular(network, first, batches[0]) if is_seeded else (set(), set())
+    unsteady = dict.fromkeys(mixed - noisy, MIXED) | dict.fromkeys(drifting, DRIFTING)
+    faithful = not size and first.faithful and _free_the_batch(first.nodes, second.nodes)
+    # Around a step, a detached value lends it a slope. Elsewhere it only hides one.
+    network.keeps_detached = not any(node.varies and node.name in STEPS for node in first.nodes)
+    restate(first.nodes, network.keeps_detached)
+    return Trace(
+        first.input, first.nodes, first.taps, batch_axes, unsteady, faithful, frozenset(noisy)
+    )
+
+
+def _free_axes(first: Recorder, second: Recorder) -> tuple[dict[Tap, int], set[Tap]]:
+    """The batch's axis of each tap, and the taps whose responses depend on the rest of it."""
+    axes = {}
     for tap in first.taps.keys() & second.taps.keys():
         sizes = list(zip(first.taps[tap].shape, second.taps[tap].shape, strict=False))
         if [(a, b) for a, b in sizes if a != b] == [BATCHES]:
-            batch_axes[tap] = sizes.index(BATCHES)
-    unsteady = {
-        tap
-        for tap, axis in batch_axes.items()
-        if not agree(second.returned[tap].narrow(axis, 0, BATCHES[0]), first.returned[tap], 1e-3)
-    }
-    faithful = first.faithful and _free_the_batch(first.nodes, second.nodes)
-    restate(first.nodes)
-    return Trace(first.input, first.nodes, first.taps, batch_axes, unsteady, faithful)
+            axes[tap] = sizes.index(BATCHES)
+    same = {tap: second.returned[tap].narrow(axes[tap], 0, BATCHES[0]) for tap in axes}
+    return axes, {tap for tap in axes if not agree(same[tap], first.returned[tap], 1e-3)}
 
 
-def _trace_fixed(network: Network, probes: Tensor, size: int) -> Trace:
+def _fixed_axes(first: Recorder, second: Recorder, size: int) -> tuple[dict[Tap, int], set[Tap]]:
     """With one batch size, the batch's axis is the one along which results follow their inputs."""
     shift, kept = int(size > 1), max(size - 1, 1)
-    first, second = (_Recorder(network, probes[start:][:size]) for start in (0, shift))
-    batch_axes, unsteady = {}, set()
+    batch_axes, mixed = {}, set()
     for tap in first.taps.keys() & second.taps.keys():
         ours, theirs = first.returned[tap], second.returned[tap]
         axes = [axis for axis, length in enumerate(ours.shape) if length == size]
@@ -85,8 +115,44 @@ def _trace_fixed(network: Network, probes: Tensor, size: int) -> Trace:
                 if agree(theirs.narrow(axis, 0, kept), ours.narrow(axis, shift, kept), 1e-3)
             ]
             batch_axes[tap] = (follows or axes)[0]
-            unsteady |= set() if follows else {tap}
-    return Trace(first.input, first.nodes, first.taps, batch_axes, unsteady, faithful=False)
+            mixed |= set() if follows else {tap}
+    return batch_axes, mixed
+
+
+def _folded_frames(
+    first: Recorder, second: Recorder, frames: int, size: int | None
+) -> dict[Tap, tuple[int, int]]:
+    """The taps of a network that takes each frame as an image, and how to part their first axis."""
+    counts = (size * frames,) * 2 if size else tuple(n * frames for n in BATCHES)
+    pairs = ((tap, a, second.returned.get(tap, a)) for tap, a in first.returned.items())
+    folded = {tap: (a, b) for tap, a, b in pairs if a.shape[:1] + b.shape[:1] == counts}
+    if not folded:
+        return {}
+    # Clip by clip, a batch's first clips give the same first rows in both passes.
+    a, b = next(iter(folded.values()))
+    by_clip = agree(b[:-frames], a[frames:] if size else a, 1e-3) or size == 1
+    return dict.fromkeys(folded, (-1, frames) if by_clip else (frames, -1))
+
+
+def _irregular(network: Network, first: Recorder, batch: Tensor) -> tuple[set[Tap], set[Tap]]:
+    """The taps that change with the seed alone, and those that change even with the same seed."""
+
+    def changed(seed: int) -> set[Tap]:
+        again: dict[Tap, Tensor] = {}
+        with recording(network, seed):
+            network.run(batch, again.__setitem__)
+        return {tap for tap in again if differ(again[tap], first.returned.get(tap, again[tap]))}
+
+    # A sparse unit's spikes need not differ in two passes.
+    drawn: set[Node] = set()
+    for node in first.nodes:
+        if node.name in DRAWS or not drawn.isdisjoint(node.sources):
+            drawn.add(node)
+    varied = changed(1)
+    drifting = changed(0) if varied else set()
+    return (
+        varied | {tap for tap, node in first.taps.items() if node in drawn}
+    ) - drifting, drifting
 
 
 def _free_the_batch(nodes: list[Node], others: list[Node]) -> bool:
@@ -110,119 +176,3 @@ def _free_the_batch(nodes: list[Node], others: list[Node]) -> bool:
                 return False
         node.arguments = map_leaves(lambda _, freed=freed: freed.pop(0), node.arguments)  # type: ignore[misc]
     return True
-
-
-class _Recorder(TorchDispatchMode):
-    def __init__(self, network: Network, batch: Tensor) -> None:
-        super().__init__()
-        self.nodes: list[Node] = []
-        self.taps: dict[Tap, Node] = {}
-        self.returned: dict[Tap, Tensor] = {}
-        self.faithful = not network.takes_numpy
-        # Holding each tensor keeps its id and its storage from being reused.
-        self._known: dict[int, tuple[Tensor, Node, int]] = {}
-        self._writes: Counter[int] = Counter()
-        self.input = Node(varies=True, channel_axis=1)
-        self._informed = {_storage(batch)}  # the storages that hold anything of the input's values
-        self._bind(batch, self.input)
-        # PyTorch's fused attention layers have no gradient, and hide their parts.
-        fuses = torch.backends.mha.get_fastpath_enabled()
-        torch.backends.mha.set_fastpath_enabled(False)
-        try:
-            with torch.inference_mode(), self:
-                network.run(batch, self._on_return)
-        finally:
-            torch.backends.mha.set_fastpath_enabled(fuses)
-        self._known.clear()
-        # A constant that was made in inference mode could not take part in a backward pass.
-        for source in (source for node in self.nodes for source in node.sources):
-            if source.value is not None and source.value.is_inference():
-                source.value = source.value.clone()
-
-    def _on_return(self, tap: Tap, tensor: Tensor) -> None:
-        self.taps[tap], self.returned[tap] = self._node(tensor), tensor
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        schema = op._schema
-        given = dict(zip((a.name for a in schema.arguments), args, strict=False)) | (kwargs or {})
-        arguments = map_leaves(lambda a: self._node(a) if isinstance(a, Tensor) else a, given)
-        result = op(*args, **(kwargs or {}))
-        node = Node(op, arguments)
-        node.varies = any(source.varies for source in node.sources)
-        if schema.is_mutable:
-            self._make_pure(node, result)
-        if isinstance(result, Tensor):
-            self._add(node, result, leaves(given))
-        elif isinstance(result, list | tuple):
-            self.nodes.append(node)
-            for index, part in enumerate(result):
-                if isinstance(part, Tensor):
-                    picked = Node(item, {"sequence": node, "index": index}, varies=node.varies)
-                    self._add(picked, part, leaves(given))
-        elif node.varies:
-            self.faithful = False  # a value left the graph, perhaps to choose a branch
-        return result
-
-    def _make_pure(self, node: Node, written: Any) -> None:
-        """Replace an in-place operation with the one that returns a new tensor."""
-        name, overload = node.op.__name__.split(".")
-        pure = getattr(getattr(torch.ops.aten, name.removesuffix("_"), None), overload, None)
-        if pure is None or pure is node.op or not isinstance(written, Tensor):
-            self.faithful = False
-            return
-        node.op = pure
-        self._writes[_storage(written)] += 1
-
-    def _add(self, node: Node, result: Tensor, operands: list[Any]) -> None:
-        tensors = [(a, self._known[id(a)][1]) for a in operands if isinstance(a, Tensor)]
-        node.channel_axis = _channel_axis(node, result, tensors)
-        if node.name not in FACTORIES and any(_storage(t) in self._informed for t, _ in tensors):
-            self._informed.add(_storage(result))
-        self.nodes.append(node)
-        self._bind(result, node)
-
-    def _bind(self, tensor: Tensor, node: Node) -> None:
-        node.shape = tuple(tensor.shape)
-        self._known[id(tensor)] = (tensor, node, self._writes[_storage(tensor)])
-
-    def _node(self, tensor: Tensor) -> Node:
-        if id(tensor) not in self._known:
-            self._bind(tensor, Node(value=tensor))
-        _, node, writes = self._known[id(tensor)]
-        if writes == self._writes[_storage(tensor)]:
-            return node
-        # It changed through another view, which the graph cannot show.
-        if _storage(tensor) in self._informed:
-            self.faithful = False
-        else:  # a mask filled in slice by slice, as Swin's is, can be kept as a constant
-            self._bind(tensor, node := Node())
-            node.value = tensor.clone()
-        return node
-
-
-def _storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
-
-
-def _channel_axis(node: Node, result: Tensor, operands: list[tuple[Tensor, Node]]) -> int | None:
-    """Follow the axis that the last convolution or linear map wrote. Shapes can be ambiguous."""
-    if not node.varies or result.ndim < 2:
-        return None
-    if node.name.startswith("conv"):
-        return 1
-    if node.name in ("linear", "matmul"):
-        weights_first = node.name == "matmul" and not operands[0][1].varies
-        return result.ndim - (2 if weights_first else 1)
-    labelled = [(t, source.channel_axis) for t, source in operands if source.channel_axis]
-    if not labelled:
-        return None
-    tensor, axis = labelled[0]
-    reshapes = node.name in ("flatten", "reshape", "unflatten", "view")
-    if reshapes and axis == tensor.ndim - 1 > 1:
-        return result.ndim - 1  # attention heads, split or joined
-    reorders = _storage(tensor) == _storage(result) and result.stride() != tensor.stride()
-    if result.ndim == tensor.ndim and not (reshapes or reorders):
-        return axis
-    size, stride = tensor.shape[axis], tensor.stride(axis)
-    same_size = [a for a in range(1, result.ndim) if result.shape[a] == size]
-    return min(same_size, key=lambda a: result.stride(a) != stride, default=None)

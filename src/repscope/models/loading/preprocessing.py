@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
+
+from repscope.models.inputs import InputMapping
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -26,18 +29,23 @@ class Preprocess:
         # Transforms for dense prediction keep the photograph's proportions.
         return center_crop(self.transform(image.convert("RGB")), list(self.size))
 
-    def following(self, options: Mapping[str, Any]) -> "Preprocess":
-        """The same steps for another `input_shape`, `mean` or `std`."""
+    def following(self, mapping: InputMapping) -> "Preprocess":
+        """The same steps for another size, other values or another order of colours."""
         from timm.data import create_transform
 
-        size = tuple(options["input_shape"][-2:])
         steps: dict[str, Any] = {
             "crop_pct": self.crop_pct,
             "crop_mode": self.crop_mode,
             "interpolation": self.interpolation,
         }
-        transform = create_transform(size, mean=options["mean"], std=options["std"], **steps)
-        return Preprocess(transform, size, **steps)
+        framing = create_transform(size := mapping.frame[-2:], normalize=False, **steps)
+        return Preprocess(partial(_mapped, framing, mapping), size, **steps)
+
+
+def _mapped(framing: Callable[["Image"], Tensor], mapping: InputMapping, image: "Image") -> Tensor:
+    """From the bytes that `framing` gives."""
+    frame = mapping.from_pictures(framing(image).permute(1, 2, 0)[None].numpy())[0]
+    return frame[:, 0] if mapping.has_time else frame
 
 
 def of_timm(config: Mapping[str, Any]) -> Preprocess:
@@ -74,4 +82,5 @@ class _Processor:
     processor: Any
 
     def __call__(self, image: "Image") -> Tensor:
-        return self.processor(images=image, return_tensors="pt")["pixel_values"][0]
+        values = self.processor(images=[image], return_tensors="pt")["pixel_values"]
+        return values.flatten(0, -4)[0]  # a processor for video makes a clip of one frame

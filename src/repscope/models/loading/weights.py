@@ -1,40 +1,81 @@
 """Weights files, read without running pickled code."""
 
-import pickle
+import re
 import warnings
+import zipfile
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import nn
 
 from repscope.errors import RepscopeError, first_line
 
+WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".pt.tar")
+# What trainers keep beside the weights.
+_OTHERS = r"(optim(izer)?|(lr_)?scheduler|scaler|rng_state|random_states|training_args)([\W_].*)?"
+# Functions that only build plain values.
+_NUMPY = (np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0])
+_PLAIN: list[Any] = [
+    *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in np.typecodes["All"]}),
+    *(
+        (each, f"numpy.{core}.multiarray.{each.__name__}")
+        for each in _NUMPY
+        for core in ("core", "_core")
+    ),  # type: ignore[union-attr]
+]
+_INERT = (
+    r"argparse.Namespace|collections.defaultdict|builtins.(dict|float|int|list|range|slice|str)"
+)
+
+
+def stem(file: Path) -> str:
+    return Path(file.name.removesuffix(".tar")).stem
+
+
+def holds_weights(file: Path) -> bool:
+    return file.name.lower().endswith(WEIGHTS) and not re.fullmatch(_OTHERS, stem(file).lower())
+
+
+def weights_file(path: Path) -> Path:
+    """The file itself, or the one in a folder that holds weights."""
+    if not path.exists():
+        raise RepscopeError(f"There is no weights file {path}.")
+    files = sorted(filter(holds_weights, path.iterdir())) if path.is_dir() else [path]
+    if len(files) != 1:
+        found = ", ".join(file.name for file in files[:6]) or "none"
+        raise RepscopeError(f"{path} must hold one weights file, and has {found}: name the file.")
+    return files[0]
+
 
 def read_tensors(path: Path) -> Any:
-    """What a PyTorch or safetensors file holds."""
+    """What a PyTorch or safetensors file holds. An object becomes a dict of its attributes."""
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise RepscopeError(
-            f"{path} is not a plain state dict, and repscope runs no pickled code. "
-            "Save module.state_dict() instead."
-        ) from error
+        if path.suffix.lower() == ".safetensors":
+            return load_file(path)
+        is_listed = zipfile.is_zipfile(path)  # as the files of PyTorch 1.6 and later are
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_listed else []
+        classes = [
+            n for n in names if n.rpartition(".")[2][:1].isupper() or re.fullmatch(_INERT, n)
+        ]
+        stand_ins = [(_stand_in(), n) for n in {*classes, "argparse.Namespace"} if "numpy" not in n]
+        with torch.serialization.safe_globals(_PLAIN + stand_ins):
+            return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
+        if found := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            raise RepscopeError(
+                f"{path} holds an entry that needs {found[1]}, and repscope runs no pickled code. "
+                "Save module.state_dict() without it."
+            ) from error
         raise RepscopeError(f"{path} is not a weights file ({first_line(error)}).") from error
 
 
-def read_weights(path: Path) -> dict[str, torch.Tensor]:
-    if not path.is_file():
-        raise RepscopeError(f"There is no weights file {path}.")
-    state = read_tensors(path)
-    # Training checkpoints keep the weights under one of these keys.
-    for key in ("state_dict", "model_state_dict", "model"):
-        if isinstance(state, dict) and isinstance(state.get(key), dict):
-            state = state[key]
-    if not isinstance(state, dict):
-        raise RepscopeError(f"{path} holds a {type(state).__name__}, not a state dict.")
-    return state
+def _stand_in() -> type:
+    """For a pickled class. Whatever it is given, it makes an empty dict, and runs nothing."""
+    return type("StandIn", (), {"__new__": lambda *_: OrderedDict()})
 
 
 def load_torchscript(file: Path | BinaryIO) -> nn.Module:
@@ -52,25 +93,3 @@ def read_torchscript(path: Path) -> nn.Module:
             f"{path} is not a TorchScript file. If it holds weights, name the architecture and "
             "pass it as the weights file."
         ) from error
-
-
-def load_state(module: Any, state: Any, path: Path) -> None:
-    if not isinstance(module, nn.Module):
-        raise RepscopeError("A weights file needs a torch.nn.Module to load into.")
-    for wrapper in ("module.", "_orig_mod.", "model."):
-        if state.keys() != module.state_dict().keys() and all(k.startswith(wrapper) for k in state):
-            state = {key.removeprefix(wrapper): value for key, value in state.items()}
-    # DataParallel may have wrapped one part, and the head may be for other classes, as for Places.
-    if not any(".module." in key for key in module.state_dict()):
-        state = {key.replace(".module.", "."): value for key, value in state.items()}
-    for place, head in [(n, m) for n, m in module.named_modules() if isinstance(m, nn.Linear)][-1:]:
-        weight = state.get(f"{place}.weight", head.weight)
-        if weight.shape[1:] == head.weight.shape[1:] and len(weight) != head.out_features:
-            module.set_submodule(
-                place, nn.Linear(head.in_features, len(weight), head.bias is not None)
-            )
-    try:
-        module.load_state_dict(state)
-    except RuntimeError as error:
-        cause = " ".join(str(error).split("\n\t")[1:2])[:200]
-        raise RepscopeError(f"The weights in {path} do not fit the model: {cause}") from error
