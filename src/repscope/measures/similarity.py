@@ -37,7 +37,7 @@ def procrustes(first: Grams, second: Grams) -> np.ndarray:
         x, y = sorted((a.root, b.root), key=lambda root: -root.shape[1])
         lengths = [_row_products(root, root) for root in (x, y)]
         fits = _fitted_products(x, y) if a is not b and y.size else lengths[1]
-        found[:, i, j] = correlation(fits, *lengths)
+        found[:, i, j] = correlation(fits, lengths[0], lengths[1])
     return found.clip(0)
 
 

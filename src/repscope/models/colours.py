@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def measured(preprocess: Callable[[Any], Any], given: InputMapping) -> dict[str, Any]:
-    """`mean`, `std` and `channel_order`. None of them, unless each colour is only scaled and moved."""
+    """`mean`, `std` and `channel_order`, if each colour is only scaled and moved."""
     if not given.takes_pictures or given.fixed_channels:
         return {}
     try:
@@ -26,7 +26,7 @@ def measured(preprocess: Callable[[Any], Any], given: InputMapping) -> dict[str,
         ]
     except Exception:  # It is the user's, and its faults are told when it is put to use.
         return {}
-    middle = (..., *(size // 2 for size in given.frame[1:]))
+    middle: tuple[Any, ...] = (..., *(size // 2 for size in given.frame[1:]))
     black, white, *others = torch.stack(inputs)[middle].double().numpy()
     if not (np.isfinite([black, white]).all() and (white > black).all()):
         return {}

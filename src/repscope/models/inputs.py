@@ -69,9 +69,8 @@ class InputMapping:
             raise RepscopeError(f"std must be positive, not {stds.tolist()}.")
         if sorted(order := str(channel_order or "rgb").lower()) != sorted("rgb"):
             raise RepscopeError(f'channel_order must be such as "bgr", not {channel_order!r}.')
-        fixed = tuple(
-            sorted({*np.ravel([] if fixed_channels is None else fixed_channels).tolist()})
-        )  # type: ignore[arg-type]
+        held: Any = [] if fixed_channels is None else fixed_channels
+        fixed = tuple(sorted({*np.ravel(held).tolist()}))
         if not {*fixed} < {*range(channels)}:
             raise RepscopeError(
                 f"fixed_channels must be some, but not all, of 0 to {channels - 1}."
@@ -81,9 +80,8 @@ class InputMapping:
         return replace(mapping, blank=mapping._blank_from(blank).expand(frame))
 
     def _blank_from(self, blank: ArrayLike | None) -> Tensor:
-        if blank is not None and (field := np.asarray(blank, np.float32).copy()).size == math.prod(
-            self.frame
-        ):
+        field = np.array([] if blank is None else blank, np.float32)
+        if field.size == math.prod(self.frame):
             shape = self.shape if field.shape == self.shape else self.frame
             return self.framed(torch.from_numpy(field).reshape(1, *shape))[0]
         black, white = self.displayable

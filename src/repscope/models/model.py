@@ -121,9 +121,9 @@ class Model:
         self.device = devices.choose(best if gradients else "cpu")
         check_count("repeats", repeats)
         self.repeats, self._channel_axes = int(repeats), dict(channel_axes or {})
-        shape, given = checked_shape(input_shape), {"mean": mean, "std": std, "blank": blank}
-        others = {"value_range": value_range, "fixed_channels": fixed_channels}
-        given |= others | {"channel_order": channel_order}  # type: ignore[dict-item]
+        shape = checked_shape(input_shape)
+        given: dict[str, Any] = {"mean": mean, "std": std, "value_range": value_range}
+        given |= {"blank": blank, "fixed_channels": fixed_channels, "channel_order": channel_order}
         with devices.measuring():
             self.network = Network(module, self.device, inputs or {}, not (gradients or is_module))
             self._record(shape, axes or likely_axes(shape), given, batch_size)

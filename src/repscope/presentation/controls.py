@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -14,7 +15,7 @@ from repscope.presentation.passes import Pass
 def controls(show: Pass, seed: int) -> dict[str, Pass]:
     """Passes like this one, for ``pixels`` and, where the model has a twin, for ``shuffled``."""
     model = show.forward.model
-    options = model.mapping.record() | {"axes": model.mapping.axes, "blank": None}
+    options: dict[str, Any] = model.mapping.record() | {"axes": model.mapping.axes, "blank": None}
     options |= {"preprocess": model.preprocess, "device": model.device, "name": "pixels"}
     pixels = Model(torch.nn.Identity(), **options)
     passes = {"pixels": replace(show, forward=Forward(pixels, [pixels.layer()]), sites=())}

@@ -129,7 +129,8 @@ def _shown(
         Pass.of(model, layers or model.stages(), position, preprocess=showing.preprocess)
         for model, layers, position in asked
     ]
-    count, found = counter(progress, len(trials) * len(passes)), []
+    count = counter(progress, len(trials) * len(passes))
+    found: list[Side] = []
     # One model at a time, so that only its responses wait on disk.
     for (model, _, position), show in zip(asked, passes, strict=True):
         show = replace(show.at_precision(showing.precision, trials), count=count)

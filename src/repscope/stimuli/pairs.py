@@ -36,13 +36,13 @@ class Pairs:
             digest.update(content_hash(self.images).encode())
         return digest.hexdigest()[:32]
 
-    def picture(self, number: int, size: tuple[int, int], crop: float) -> Image.Image:
+    def picture(self, number: int, size: tuple[int, ...], crop: float) -> Image.Image:
         """The middle `crop` of an image's height and width, resized to that height and width."""
         source = self.images[number]
         image = read_image(source) if isinstance(source, Path) else Image.fromarray(source)
         (width, height), near, far = image.size, (1 - crop) / 2, (1 + crop) / 2
         box = (near * width, near * height, far * width, far * height)
-        return image.resize(size[::-1], Image.Resampling.BILINEAR, box).convert("RGB")
+        return image.resize((size[1], size[0]), Image.Resampling.BILINEAR, box).convert("RGB")
 
     def in_grey(self, size: tuple[int, int], crop: float) -> "Pairs":
         """The same pairs with grey pictures in memory, for many models to read."""

@@ -39,8 +39,8 @@ def build(
         if hasattr(config, "mask_ratio"):
             config.mask_ratio = 0.0
         heads = [x for x in config.architectures or () if not x.endswith(TRAINING_HEADS)]
-        kind = next((getattr(transformers, x) for x in heads if hasattr(transformers, x)), None)
-        kind = kind or transformers.MODEL_MAPPING[type(config)]
+        offered = [getattr(transformers, x) for x in heads if hasattr(transformers, x)]
+        kind: Any = offered[0] if offered else transformers.MODEL_MAPPING[type(config)]
         if not published:
             return kind(config), processor, {}
         module, loaded = kind.from_pretrained(name, config=config, output_loading_info=True)

@@ -38,7 +38,8 @@ class Preprocess:
             "crop_mode": self.crop_mode,
             "interpolation": self.interpolation,
         }
-        framing = create_transform(size := mapping.frame[-2:], normalize=False, **steps)
+        size = (mapping.frame[-2], mapping.frame[-1])
+        framing = create_transform(size, normalize=False, **steps)
         return Preprocess(partial(_mapped, framing, mapping), size, **steps)
 
 

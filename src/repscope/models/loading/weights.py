@@ -18,14 +18,14 @@ WEIGHTS = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".pth.tar", ".pt.tar"
 # What trainers keep beside the weights.
 _OTHERS = r"(optim(izer)?|(lr_)?scheduler|scaler|rng_state|random_states|training_args)([\W_].*)?"
 # Functions that only build plain values.
-_NUMPY = (np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0])
+_NUMPY: Any = (np.zeros(1).__reduce__()[0], np.float64().__reduce__()[0])
 _PLAIN: list[Any] = [
     *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in np.typecodes["All"]}),
     *(
         (each, f"numpy.{core}.multiarray.{each.__name__}")
         for each in _NUMPY
         for core in ("core", "_core")
-    ),  # type: ignore[union-attr]
+    ),
 ]
 _INERT = (
     r"argparse.Namespace|collections.defaultdict|builtins.(dict|float|int|list|range|slice|str)"
