@@ -122,6 +122,13 @@ def responses(folder):
     run_jobs([activations_job(folder.path, False, model, design(), ["output"])], folder)
 
 
+def video(folder):
+    torch.manual_seed(0)
+    model = rs.Model(nn.Sequential(nn.Conv3d(3, 2, 3), nn.ReLU()), (3, 5, 7, 7), 0.5, 0.25)
+    folder.write("tuning", rs.tuning(model, units=[0], **SEARCH))
+    folder.write("population", rs.population(model, None, 1, **SEARCH))
+
+
 def checkpoints(folder):
     small = {"units": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
     scenes = {"design": design(), "identity": "style", "normalize": True}
@@ -153,7 +160,7 @@ def aubry_russell(folder):
 
 
 MAKERS = (
-    *(units, scenes, neurons, inversions, pictures, responses),
+    *(units, scenes, neurons, inversions, pictures, responses, video),
     *(checkpoints, performance, tsai_cox, aubry_russell),
 )
 KINDS = {make.__name__: make for make in MAKERS}

@@ -171,7 +171,7 @@ def test_scenes_are_not_reused_under_another_preprocessing(tmp_path):
 
     run(1.0)
     run(1.0)
-    with pytest.raises(RepscopeError, match="differs in preprocessed"):
+    with pytest.raises(RepscopeError, match=r"differs in .*preprocessed"):
         run(0.5)
 
 

@@ -27,7 +27,7 @@ def likely_axes(shape: tuple[int, ...]) -> str:
 
 
 def corrected(axes: str, shape: tuple[int, ...], roles: str) -> str:
-    """Axes that were guessed, given the `roles` of those of their frame in the first convolution."""
+    """Axes that were guessed, given the `roles` that the first convolution gives them."""
     in_frame = "".join(name for name in ORDER if name != "t" or name in axes)
     found = [roles[in_frame.index(name)] for name in axes]
     # Frames are often taken as more inputs. So, now and then, are the three colours.

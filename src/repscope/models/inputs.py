@@ -80,7 +80,7 @@ class InputMapping:
         return replace(mapping, blank=mapping._blank_from(blank).expand(frame))
 
     def _blank_from(self, blank: ArrayLike | None) -> Tensor:
-        field = np.array([] if blank is None else blank, np.float32)
+        field = np.asarray([] if blank is None else blank, np.float32).copy()
         if field.size == math.prod(self.frame):
             shape = self.shape if field.shape == self.shape else self.frame
             return self.framed(torch.from_numpy(field).reshape(1, *shape))[0]
