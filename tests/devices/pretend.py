@@ -21,7 +21,6 @@ FACTORIES = (
     *(aten.arange.default, aten.arange.start, aten.arange.start_step),
     *(aten.eye.default, aten.eye.m, aten.full.default),
 )
-limits = SimpleNamespace(bytes=float("inf"))  # of the largest tensor that fits
 
 
 class Pretended(torch.Tensor):
@@ -30,11 +29,12 @@ class Pretended(torch.Tensor):
     def __new__(cls, held):
         if held.dtype in (torch.float64, torch.complex128):
             raise TypeError("The pretend device does not support float64.")
-        if held.untyped_storage().nbytes() > limits.bytes:
-            raise RuntimeError("MPS backend out of memory (pretended).")
         held = held.resolve_conj()
         layout = {"strides": held.stride(), "storage_offset": held.storage_offset()}
-        made = cls._make_wrapper_subclass(cls, held.shape, dtype=held.dtype, device=DEVICE, **layout)
+        with torch.inference_mode(held.is_inference()):  # a view of a weight is not
+            made = cls._make_wrapper_subclass(
+                cls, held.shape, dtype=held.dtype, device=DEVICE, **layout
+            )
         made.held = held
         return made
 

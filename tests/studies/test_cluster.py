@@ -12,17 +12,23 @@ import psutil
 import pytest
 import torch
 import xarray as xr
-from distributed import LocalCluster
+from distributed import Client, LocalCluster, Security
 from PIL import Image
 from studies.nets import classifier
 from studies.work import Squares, crash, noted, square, wait_for
 
 import repscope as rs
 from repscope.studies.cluster import Cluster
+from repscope.studies.connection import connected
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob, Job, run_jobs
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+IN_PROCESS = {
+    **{"n_workers": 1, "threads_per_worker": 1, "processes": False, "host": "127.0.0.1"},
+    **{"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}},
+    "silence_logs": 50,
+}
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +133,33 @@ def test_local_workers_take_the_gpus_in_turn(monkeypatch):
 def test_workers_and_a_scheduler_exclude_each_other():
     with pytest.raises(rs.RepscopeError, match="not both"):
         Cluster(2, "tcp://127.0.0.1:8786")
+
+
+def test_local_workers_take_no_client_without_their_credentials():
+    with connected(1, None, None) as client:
+        address = client.scheduler.address
+        assert address.startswith("tls://127.0.0.1") and client.submit(abs, -2).result() == 2
+        for other, security in ((address, Security.temporary()), ("tcp" + address[3:], None)):
+            with pytest.raises(OSError):
+                Client(other, security=security, timeout=1, set_as_default=False)
+
+
+def test_a_scheduler_can_take_tls(tmp_path):
+    security, files = Security.temporary(), {}
+    for name in ("tls_ca_file", "tls_client_cert", "tls_client_key"):
+        (tmp_path / name).write_text(getattr(security, name))
+        files[name] = str(tmp_path / name)
+    job = Job("a", square, {"value": 3, "log": str(tmp_path / "log")}, 1)
+    with LocalCluster(**IN_PROCESS, security=security, protocol="tls") as cluster:
+        run_jobs([job], Folder(tmp_path), Cluster(None, cluster.scheduler_address, security=files))
+    assert Folder(tmp_path).read("a").square == 9
+
+
+def test_a_run_whose_workers_are_all_paused_says_so(tmp_path):
+    job = Job("a", square, {"value": 3, "log": str(tmp_path / "log")}, 1)
+    with LocalCluster(**IN_PROCESS, protocol="tcp", memory_limit="20MB") as cluster:
+        wait_for(lambda: cluster.workers[0].status.name == "paused")
+        with pytest.raises(rs.RepscopeError, match="--memory-limit 0"):
+            run_jobs(
+                [job], Folder(tmp_path), Cluster(None, cluster.scheduler_address, patience=0.5)
+            )

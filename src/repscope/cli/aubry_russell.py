@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from repscope.cli import options as o
-from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.groups import with_groups
+from repscope.cli.running import executor_of, load_model, messages, output_folder, progress_bars
 
 Folder = Path | None
 _SIZE = "Size (by default, everything)"
@@ -17,7 +18,9 @@ def _size(least: int, text: str) -> Any:
     return Option(min=least, help=text, rich_help_panel=_SIZE)
 
 
+@with_groups
 def aubry_russell(
+    cluster: o.Cluster,
     models: Annotated[
         list[str] | None,
         Argument(
@@ -51,8 +54,6 @@ def aubry_russell(
     views: Annotated[int | None, _size(1, "Views a class to find neighbours in.")] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
     input_shape: o.InputShape = None,
     device: o.Device = None,
 ) -> None:
@@ -61,10 +62,9 @@ def aubry_russell(
         from repscope.papers.aubry_russell.experiments import Sizes, experiments
         from repscope.papers.aubry_russell.study import jobs_for, write_summary
         from repscope.stimuli.levels import factor_names
-        from repscope.studies.cluster import executor
         from repscope.studies.jobs import run_jobs
 
-        where = executor(workers, scheduler, device)
+        where = executor_of(cluster, device)
         sizes = Sizes(styles, grid, squares, views)
         sets = experiments(meshes, eth80, photos, sizes, factor_names(only) if only else ())
     sources = map(o.parse_model, dict.fromkeys(models or ["vgg16.tv_in1k"]))

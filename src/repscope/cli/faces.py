@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from repscope.cli import options as o
 from repscope.cli.groups import with_groups
-from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.running import executor_of, load_model, messages, output_folder, progress_bars
 
 commands = typer.Typer()
 
@@ -67,7 +67,9 @@ def faces(
     outcome.check()
 
 
+@with_groups
 def tsai_cox(
+    cluster: o.Cluster,
     output: o.Output = Path("out"),
     faces: Annotated[
         Path | None,
@@ -78,16 +80,13 @@ def tsai_cox(
     effort: o.Effort = "standard",
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
     device: o.Device = None,
 ) -> None:
     """Tsai and Cox (2016): shallow against deep random networks, and what predicts accuracy."""
     from repscope.papers.tsai_cox.study import Reproduction
     from repscope.report.tsai_cox import side_by_side
-    from repscope.studies.cluster import executor
 
-    where = executor(workers, scheduler, device)
+    where = executor_of(cluster, device)
     with messages.status("Reading the images and drawing the networks"):
         study = Reproduction(faces, pairs, networks, effort, seed, device)
     with output_folder(output, overwrite) as folder:

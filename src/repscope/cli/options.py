@@ -63,13 +63,33 @@ Output = Annotated[Path, Option("--output", "-o", help="The folder for results a
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace stored results, instead of continuing them.")
 ]
-Workers = Annotated[
-    int | None,
-    Option(min=1, help="Run jobs in this many processes, spread over the GPUs."),
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run jobs on this Dask scheduler's workers.")
-]
+
+
+def _cluster_option(text: str, metavar: str, **options: Any) -> Any:
+    return Option(help=text, metavar=metavar, rich_help_panel="Workers", **options)
+
+
+_TLS = {"tls_ca_file": "authority's certificate", "tls_cert": "certificate", "tls_key": "key"}
+CLUSTER = Group(
+    workers=(
+        Annotated[
+            int | None, _cluster_option("Local processes, spread over the GPUs.", "N", min=1)
+        ],
+        None,
+    ),
+    scheduler=(
+        Annotated[str | None, _cluster_option("Run on this Dask scheduler's workers.", "ADDRESS")],
+        None,
+    ),
+    **{
+        name: (
+            Annotated[Path | None, _cluster_option(f"For TLS, the {what}.", "FILE", exists=True)],
+            None,
+        )
+        for name, what in _TLS.items()
+    },
+)
+Cluster = Annotated[dict[str, Any], CLUSTER]
 Seed = Annotated[int, Option(min=0, help="Fixes the random draws.")]
 
 Layers = Annotated[

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from repscope.cli import options as o
 from repscope.cli import stimuli as s
 from repscope.cli.groups import with_groups
-from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.running import executor_of, load_model, messages, output_folder, progress_bars
 from repscope.errors import RepscopeError
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ _BY_EFFORT = "By default {}, {} or {}, by --effort."
 
 @with_groups
 def profile(
+    cluster: o.Cluster,
     models: Annotated[
         list[str],
         Argument(
@@ -55,8 +56,6 @@ def profile(
         int | None, Option(min=1, help=f"References a stage. {_BY_EFFORT.format(2, 4, 12)}")
     ] = None,
     overwrite: o.Overwrite = False,
-    workers: o.Workers = None,
-    scheduler: o.Scheduler = None,
     samples: s.Samples = None,
     input_shape: Annotated[
         list[str] | None,
@@ -80,7 +79,6 @@ def profile(
     from repscope.profiling.study import Study, findings
     from repscope.profiling.subjects import subjects
     from repscope.report.findings import as_text
-    from repscope.studies.cluster import executor
 
     for name in models:
         if name.lower().endswith(WEIGHTS) and Path(name).is_file():
@@ -88,7 +86,7 @@ def profile(
                 f"{name} holds weights, not a model. Write MODEL@{name}, or for a run's "
                 "checkpoints give their folder or a pattern in quotes: --checkpoints 'run/*.pt'."
             )
-    where = executor(workers, scheduler, device)
+    where = executor_of(cluster, device)
     shapes = _shapes(input_shape, len(models))
     load = partial(load_model, device=device, **meaning)
     if checkpoints:

@@ -21,7 +21,7 @@ from repscope.cli.options import parse_numbers, parse_shape
 if TYPE_CHECKING:
     from repscope.models.model import Model
     from repscope.studies.folder import Folder
-    from repscope.studies.jobs import Job
+    from repscope.studies.jobs import Executor, Job
 
 # Without markup, so that brackets and colons in users' names stay as they are.
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -47,6 +47,19 @@ def load_model(
     if is_stated and (weights or is_own(name)):
         messages.print(f"{model.name} is given {model.mapping.describe()}. See --mean and --std.")
     return model
+
+
+def executor_of(cluster: dict[str, Any], device: str | None) -> "Executor":
+    """From the options of `CLUSTER`."""
+    from repscope.studies.cluster import executor
+
+    names = {
+        "tls_ca_file": "tls_ca_file",
+        "tls_client_cert": "tls_cert",
+        "tls_client_key": "tls_key",
+    }
+    files = {name: str(cluster[option]) for name, option in names.items() if cluster[option]}
+    return executor(cluster["workers"], cluster["scheduler"], device, files or None)
 
 
 @contextmanager

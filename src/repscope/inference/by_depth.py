@@ -16,6 +16,7 @@ from repscope.inference.comparable import conditions
 from repscope.inference.measured import STEP
 from repscope.results import settings
 from repscope.results.catalogue import ENDS, MEASURED
+from repscope.results.identity import model_key
 from repscope.results.tables import layers_of
 
 
@@ -119,7 +120,7 @@ def _told_apart(results: list[xr.Dataset]) -> list[xr.Dataset]:
             # A read-out changes the hash of what is still the same network.
             if model and not model.get("readouts"):
                 key = (result.attrs["analysis"], str(result["model"].item()))
-                namesakes[key][index] = model["fingerprint"]
+                namesakes[key][index] = model_key(model)
     named = list(results)
     for (_, name), hashes in namesakes.items():
         for index, digest in hashes.items() if len(set(hashes.values())) > 1 else ():

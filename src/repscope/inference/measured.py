@@ -14,6 +14,7 @@ from repscope.errors import RepscopeError, unknown
 from repscope.inference.comparable import CONDITIONS, conditions
 from repscope.results import settings
 from repscope.results.catalogue import ENDS, MEASURED
+from repscope.results.identity import model_key
 from repscope.stats.bounds import closest
 
 Source: TypeAlias = xr.Dataset | pd.DataFrame
@@ -188,7 +189,7 @@ def _result(result: xr.Dataset) -> Measured:
     # A concatenation keeps only its first part's settings, so only that fingerprint is known.
     labels = part.labels
     own_model = labels["network"] == made["model"]["name"]
-    labels.loc[own_model, "fingerprint"] = made["model"]["fingerprint"]
+    labels.loc[own_model, "fingerprint"] = model_key(made["model"])
     labels[list(CONDITIONS)] = list(conditions(made).values())
     if "window" in result:
         sides = np.nanmedian(

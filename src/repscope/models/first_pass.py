@@ -4,7 +4,6 @@ import math
 import re
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import NamedTuple
 
 from torch import Tensor
 
@@ -19,14 +18,9 @@ from repscope.models.network import OUTPUT, Network, Tap
 LARGEST_GUESS = 5_000_000
 
 
-class FirstPass(NamedTuple):
-    trace: Trace
-    outputs: dict[Tap, Tensor]  # for the fixed probe inputs
-
-
 def first_pass(
     network: Network, mapping: InputMapping, name: str, size: int | None, is_seeded: bool
-) -> FirstPass:
+) -> Trace:
     """Record the forward pass. If it takes only one batch size, the network is left set to that."""
     network.layout, at = mapping.unframed, partial(_at, network, mapping, name, is_seeded)
     if size is not None and not (isinstance(size, int) and size > 0):
@@ -37,7 +31,7 @@ def first_pass(
         for guess in [] if size else _likely_sizes(error, mapping.shape):
             with suppress(Exception):
                 found = at(guess)
-                if guess == 1 or (OUTPUT, 1) not in found.trace.unsteady:
+                if guess == 1 or (OUTPUT, 1) not in found.unsteady:
                     return found
         if isinstance(error, RepscopeError):
             raise
@@ -50,7 +44,7 @@ def first_pass(
 
 def _at(
     network: Network, mapping: InputMapping, name: str, is_seeded: bool, size: int | None
-) -> FirstPass:
+) -> Trace:
     network.batch_size, network.unfolded = size, {}
     probes = mapping.probes((size or min(BATCHES)) + 1).to(network.device)
     outputs: dict[Tap, Tensor] = {}
@@ -64,7 +58,7 @@ def _at(
         raise RepscopeError(
             f"{name} must return floating-point responses with a row for each input."
         )
-    return FirstPass(traced, outputs)
+    return traced
 
 
 def _likely_sizes(error: Exception, input_shape: tuple[int, ...]) -> list[int]:

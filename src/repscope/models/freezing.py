@@ -10,12 +10,13 @@ from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from repscope.errors import RepscopeError, first_line
 from repscope.models.loading.weights import load_torchscript
 
 PARALLEL = (nn.DataParallel, nn.parallel.DistributedDataParallel)
-
+_REGISTERS = {*vars(nn.Module()), "_flat_weights"}  # the last is a recurrent layer's parameters
 
 _handed_over: WeakSet[nn.Module] = WeakSet()
 
@@ -41,10 +42,14 @@ def frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
         if isinstance(part, torch.jit.ScriptModule):
             vars(part)["__reduce_ex__"] = partial(_pickled, part)  # for a cluster's workers
         # Tensors that were never registered as buffers do not move with their module.
-        for name, value in vars(part).items():
-            if isinstance(value, Tensor) and value.is_floating_point():
-                vars(part)[name] = value.to(device, torch.float32)
+        for name in vars(part).keys() - _REGISTERS:
+            if any(isinstance(leaf, Tensor) for leaf in tree_leaves(vars(part)[name])):
+                vars(part)[name] = tree_map_only(Tensor, partial(moved, device), vars(part)[name])
     return private
+
+
+def moved(device: torch.device, tensor: Tensor) -> Tensor:
+    return tensor.to(device, torch.float32 if tensor.is_floating_point() else tensor.dtype)
 
 
 def _copy(module: nn.Module) -> nn.Module:

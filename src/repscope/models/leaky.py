@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -9,6 +10,8 @@ RECTIFIERS = {
     *("clamp", "clamp_min", "clip", "hardsigmoid", "hardswish", "hardtanh", "max", "maximum"),
     *("relu", "relu6", "threshold"),
 }
+POOLINGS = ("max_pool1d", "max_pool2d", "max_pool3d")
+_POOLING = ("input", "kernel_size", "stride", "padding", "dilation", "ceil_mode")
 LEAK, FLOOR = 0.05, 0.01
 
 
@@ -32,6 +35,24 @@ class Leaky(TorchFunctionMode):
             return rectified  # a maximum over an axis
         leaky = rectified + _leak(source, rectified)
         return source.copy_(leaky) if rectified is scratch else leaky
+
+
+class Spread(TorchFunctionMode):
+    """Inside this block, a max pooling passes its gradient to every place that it could choose."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        pooled = function(*args, **kwargs or {})
+        if getattr(function, "__name__", "") not in POOLINGS or not args[0].requires_grad:
+            return pooled
+        given = dict(zip(_POOLING, args, strict=False)) | (kwargs or {})
+        options = {
+            name: given[name] for name in given.keys() & ({*_POOLING} - {"input", "dilation"})
+        }
+        average = getattr(torch.nn.functional, function.__name__.replace("max", "avg"))
+        mean = average(args[0], **options)
+        return pooled + (mean - mean.detach()) if mean.shape == pooled.shape else pooled
 
 
 def _leak(source: Tensor, rectified: Tensor) -> Tensor:

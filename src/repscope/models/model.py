@@ -1,6 +1,7 @@
 """A network, as repscope measures it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,17 +14,18 @@ from torch import Tensor
 from repscope.errors import RepscopeError, Unmeasurable, check_count, unknown
 from repscope.models import colours, devices, shuffling
 from repscope.models.axes import corrected, likely_axes
-from repscope.models.fingerprint import captured, fingerprint
+from repscope.models.fingerprint import captured, fingerprint, signature
 from repscope.models.first_pass import first_pass
 from repscope.models.freezing import hand_over
 from repscope.models.graph.fields import is_noisy, receptive_fields
 from repscope.models.graph.finding import find_layers
 from repscope.models.graph.geometry import roles
 from repscope.models.graph.layers import Layer
+from repscope.models.graph.nodes import ancestors
 from repscope.models.graph.stages import stages
 from repscope.models.graph.trace import DRIFTING
 from repscope.models.inputs import InputMapping, checked_shape
-from repscope.models.network import Network, Tap, module_of
+from repscope.models.network import OUTPUT, Network, Tap, module_of
 from repscope.models.readout import FeatureMap, read_out
 from repscope.stimuli.image_sets import Images
 
@@ -146,12 +148,17 @@ class Model:
         if self.preprocess:
             found = colours.measured(self.preprocess, self.mapping)
             self.mapping = InputMapping.checked(shape, axes=axes, **given | found)
-        passed = first_pass(self.network, self.mapping, self.name, batch_size, self.gradients)
-        self.trace, self._probed = passed
+        self.trace = first_pass(self.network, self.mapping, self.name, batch_size, self.gradients)
+
+    def __copy__(self) -> "Model":
+        """It shares the frozen network and its trace, as nothing changes them."""
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), _layers=dict(self._layers))
+        return model
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, options = self.arguments()
-        return partial(type(self), **options), (module,)
+        return partial(type(self), **options), (module,), self.identity()
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: input {self.input_shape}, {len(self._layers)} layers>"
@@ -218,7 +225,10 @@ class Model:
                     network.run(batch[torch.arange(size) % len(batch)], lambda *_: None, ())
         hand_over(network.module)
         options["name"] = f"{self.name}{SHUFFLED}{seed or ''}"
-        return type(self)(network.function, **options)
+        twin = type(self)(network.function, **options)
+        if images is None:  # Its batch norms hold this machine's rounding errors.
+            twin._network_hash = fingerprint(None, (), f"{self._network_hash} {int(seed)}")
+        return twin
 
     def with_readout(
         self,
@@ -242,10 +252,7 @@ class Model:
         unit_ids
             Your own id for each feature.
         """
-        # The frozen network and its trace are shared, as nothing changes them.
-        model = object.__new__(type(self))
-        vars(model).update(vars(self), _layers=dict(self._layers))
-        vars(model).pop("fingerprint", None)
+        model = copy(self)
         model._add_readout(name, layer, matrix_or_module)
         model._name_units({name: unit_ids})
         return model
@@ -336,23 +343,51 @@ class Model:
         """Frames of the type, and in the place, that the network takes."""
         return frames.to(self.device, torch.float32)
 
-    @cached_property
-    @devices.measuring()
+    @property
     def fingerprint(self) -> str:
-        """A hash of the weights, and of the responses to fixed inputs or else of the code."""
-        steady = [x for tap, x in self._probed.items() if not self._is_irregular(tap)]
-        code = "" if len(steady) == len(self._probed) else captured(self.network.function)
-        digest = fingerprint(self.network.module, steady, code)
+        """A hash of the weights and the operations, or of a black box's code."""
+        digest = self._network_hash
         for name, source, readout in self._readouts():
-            before = repr((digest, name, source))
-            digest = fingerprint(readout.network.module, [readout.probed], before)
+            digest = fingerprint(readout.network.module, (), repr((digest, name, source)))
         return digest
 
-    def _is_irregular(self, tap: Tap) -> bool:
-        """Whether another model that was made alike could respond otherwise."""
-        if self.gradients or tap not in self.trace.batch_axes:
-            return self.trace.unsteady.get(tap) == DRIFTING
-        return is_noisy(self, lambda frames: self._read(self.as_batch(frames), [tap])[tap])
+    @cached_property
+    def _network_hash(self) -> str:
+        taps = self._repeatable
+        code = captured(self.network.function) if self.network.takes_numpy or not taps else ""
+        nodes = [] if code else ancestors(self.trace.taps[tap] for tap in taps)
+        return fingerprint(self.network.module, nodes, code)
+
+    @cached_property
+    @devices.measuring()
+    def _repeatable(self) -> list[Tap]:
+        """The layers that are the same in each pass, or would be with the same seed."""
+        taps = [layer.tap for layer in self._layers.values() if not layer.source]
+        ends = {tap for tap in taps if tap[0].partition(".")[0] == OUTPUT} or {taps[-1]}
+
+        def respond(frames: Tensor) -> Tensor:
+            found = self._read(self.as_batch(frames), ends)
+            return torch.cat([each.flatten() for each in found.values()])
+
+        taps = [] if is_noisy(self, respond) else taps
+        return [tap for tap in taps if self.trace.unsteady.get(tap) != DRIFTING]
+
+    @property
+    def signature(self) -> dict[str, list[float]]:
+        """Of every layer's responses to fixed inputs, which show what the fingerprint cannot."""
+        readouts = [signature([readout.probed])["about"] for *_, readout in self._readouts()]
+        return {"about": [x for own in (self._network_signature, *readouts) for x in own]}
+
+    @cached_property
+    @devices.measuring()
+    def _network_signature(self) -> list[float]:
+        taps = {self.trace.taps[x]: x for x in self._repeatable if x not in self.trace.noisy}
+        probes = self.as_batch(self.mapping.probes(2))
+        return signature(self._read(probes, {*taps.values()}).values() if taps else ())["about"]
+
+    def identity(self) -> dict[str, Any]:
+        """The attributes by which a copy that is built elsewhere counts as this very model."""
+        return {"_network_hash": self._network_hash, "_network_signature": self._network_signature}
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
@@ -360,7 +395,7 @@ class Model:
             name: value.tolist() if hasattr(value, "tolist") else repr(value)
             for name, value in self.network.inputs.items()
         }
-        identity = {"name": self.name, "fingerprint": self.fingerprint}
+        identity = {"name": self.name, "fingerprint": self.fingerprint, "signature": self.signature}
         record = identity | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
         readouts = {name: source for name, source, _ in self._readouts()}
         axes = {name: int(axis) for name, axis in self._channel_axes.items()}
@@ -375,7 +410,7 @@ class Model:
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """The module and the keyword arguments that would make this model again."""
-        mapping, cpu = self.mapping, torch.device("cpu")
+        mapping = self.mapping
         return self.network.function, {
             **mapping.record(),
             "input_shape": mapping.shape,
@@ -392,8 +427,7 @@ class Model:
             "class_names": next((x.names for x in self._layers.values() if x.names), None),
             "preprocess": self.preprocess,
             "readouts": {
-                # On the CPU, which every worker has.
-                name: (source, Network(readout.network.function, cpu, {}, False).function)
+                name: (source, readout.network.function)
                 for name, source, readout in self._readouts()
             },
         }

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_map_only
 
 from repscope.models.calls import Functional, KeepGradients, is_functional
 from repscope.models.devices import true_float32
-from repscope.models.freezing import frozen_copy
+from repscope.models.freezing import frozen_copy, moved
 
 Tap = tuple[str, int]  # a module's path, and which of its calls
 OUTPUT = ""  # the path of the model itself
@@ -44,7 +44,9 @@ class Network:
             self.function = getattr(self.module, function.__name__)
         self.device = device
         self.takes_numpy = takes_numpy
-        self.inputs = tree_map_only(Tensor, lambda side: _own(side, device), dict(inputs))
+        self.inputs = tree_map_only(
+            Tensor, lambda x: moved(device, x.detach().clone()), dict(inputs)
+        )
         self.batch_size: int | None = None  # the only one that it takes, if it has one
         self.layout: Callable[[Tensor], Tensor] = lambda frames: frames  # into the model's own
         # For taps that hold a batch's frames along one axis, the sizes that part them again.
@@ -164,11 +166,6 @@ def _called_modules_in_eval_mode() -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
-
-
-def _own(side: Tensor, device: torch.device) -> Tensor:
-    dtype = torch.float32 if side.is_floating_point() else side.dtype
-    return side.detach().to(device, dtype, copy=True)
 
 
 def _for_each(side: Tensor, count: int) -> Tensor:

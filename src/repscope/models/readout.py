@@ -1,6 +1,5 @@
 """Read-outs: a matrix or a module that maps a layer's channels to features at each position."""
 
-import csv
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -20,6 +19,7 @@ from repscope.models.graph.nodes import Node
 from repscope.models.graph.trace import agree
 from repscope.models.loading.weights import read_tensors
 from repscope.models.network import OUTPUT, Network
+from repscope.stimuli.tables import read_numbers
 
 FeatureMap = ArrayLike | Tensor | Callable[[Tensor], Any]
 PROBE_ROWS = 8
@@ -96,10 +96,10 @@ def read_matrix(path: str | os.PathLike[str]) -> nn.Linear:
         if suffix == ".npy":
             content = np.load(file, allow_pickle=False)
         else:
-            content = _read_csv(file) if suffix in (".csv", ".tsv") else read_tensors(file)
+            content = read_numbers(file) if suffix in (".csv", ".tsv") else read_tensors(file)
     except RepscopeError:
         raise
-    except (OSError, ValueError, EOFError, csv.Error) as error:
+    except (OSError, ValueError, EOFError) as error:
         raise RepscopeError(f"{path} is not a matrix of numbers ({first_line(error)}).") from error
     if isinstance(content, Mapping):
         parts = {str(key).rpartition(".")[2]: value for key, value in content.items()}
@@ -145,27 +145,5 @@ def _numbers(values: Any) -> Tensor:
         raise RepscopeError(f"A read-out must hold real numbers ({first_line(error)}).") from error
     numbers: Tensor = values.detach().to_dense().to("cpu", torch.float32)
     if not numbers.isfinite().all():
-        raise RepscopeError("A read-out must hold finite numbers, and this one has NaN or inf.")
+        raise RepscopeError("A read-out must hold finite numbers, and has gaps, NaN or inf.")
     return numbers.contiguous()
-
-
-def _read_csv(file: Path) -> Any:
-    """Numbers, without the header and the row names that pandas, R or a spreadsheet may add."""
-    lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    separator = next((s for s in ";\t," if any(s in line for line in lines)), " ")
-    cells = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows = [[cell.replace(",", ".") for cell in row] for row in cells if any(row)]
-    first, *rest = rows
-    counts = len(first) > 2 and first == list(map(str, range(len(first))))
-    has_header = bool(rest) and (counts or not all(map(_is_number, first[1:] or first)))
-    has_names = not first[0] or not any(_is_number(row[0]) for row in rest or rows)
-    has_header |= bool(rest) and not first[0]
-    return np.array([row[has_names:] for row in rows[has_header:]], float)
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True

@@ -18,6 +18,7 @@ from repscope.models.model import Model, checked_model
 from repscope.presentation.stored import PlainSite, mapping_of, scored
 from repscope.progress import Progress
 from repscope.results import settings
+from repscope.results.identity import same
 from repscope.results.provenance import as_json
 from repscope.results.stimuli import listing
 
@@ -28,6 +29,7 @@ IDENTITY = {
     "channel_axes": "channel_axes",
     "inputs": "side inputs",
     "fingerprint": "weights or forward pass",
+    "signature": "their responses",
 }
 
 
@@ -125,8 +127,11 @@ class Displayed:
 
 def _check_same(model: Model, made: dict[str, object]) -> None:
     record = json.loads(as_json(model.record()))
+    if "signature" not in made:  # Its fingerprint was of another kind, so only its name can tell.
+        hashes = ("fingerprint", "signature") if made["name"] == model.name else ()
+        made = made | {name: record[name] for name in hashes}
     for name, what in IDENTITY.items():
-        if record[name] != made.get(name):
+        if not same(made.get(name), record[name]):
             raise RepscopeError(
                 f"This is not the model that made the result: they differ in {what}. "
                 "To show its stimuli to another model, use evaluate."

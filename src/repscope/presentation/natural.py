@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.models.fingerprint import fingerprint
+from repscope.models.fingerprint import signature
 from repscope.models.inputs import InputMapping
 from repscope.models.windows import Window
 from repscope.presentation.preparing import as_inputs
@@ -95,7 +95,7 @@ class NaturalImages:
     def __bool__(self) -> bool:
         return self.photographs is not None
 
-    def record(self) -> dict[str, str | None]:
+    def record(self) -> dict[str, Any]:
         return {"images": self._digest, "preprocessed": self._preprocessed}
 
     @cached_property
@@ -106,10 +106,10 @@ class NaturalImages:
         return None if self.photographs is None else self.photographs.digest
 
     @cached_property
-    def _preprocessed(self) -> str | None:
+    def _preprocessed(self) -> dict[str, list[float]] | None:
         """A record of the model's own preprocessing, where it makes the whole inputs."""
         is_used = self._design and self._preprocess and not self._are_inputs
-        return fingerprint(None, [self.whole(0)]) if is_used else None
+        return signature([self.whole(0)]) if is_used else None
 
     @property
     def names(self) -> Sequence[str]:

@@ -28,6 +28,7 @@ ROUNDING, CHECK_IMAGES = 0.02, 8
 REDUCE_IMAGES = 256  # with fewer, a check costs about what bfloat16 would save
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
+WAITING_BYTES = 2**30  # of the batches that are drawn ahead
 
 
 class Shown(NamedTuple):
@@ -87,11 +88,11 @@ class Pass:
     def inputs(self, trials: Trials, drawn: list[np.ndarray]) -> Tensor:
         model = self.forward.model
         own = own_preprocessing(model) if self.preprocess else None
-        return sent(self.adjust(as_inputs(model.mapping, trials.design, drawn, own)), model.device)
+        return self.adjust(as_inputs(model.mapping, trials.design, drawn, own))
 
     def responses(self, inputs: Tensor, name: Callable[[int], str]) -> list[Tensor]:
         """Each layer's. `name` says what an input is called, for errors."""
-        responses = self.forward(inputs)
+        responses = self.forward(sent(inputs, self.forward.model.device))
         for layer, values in zip(self.forward.layers, responses, strict=True):
             # The sum is far quicker, but can overflow where no value does.
             if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
@@ -131,13 +132,18 @@ def side_by_side(passes: Sequence[Pass], trials: Trials, group: int = 1) -> Iter
     def convert(drawn: list[np.ndarray]) -> tuple[list[np.ndarray], list[Tensor]]:
         return drawn, [each.inputs(trials, drawn) for each in passes]
 
-    size, design = group * max(min(each.batch_size for each in passes) // group, 1), trials.design
+    design, size = trials.design, min(each.batch_size for each in passes)
+    # Images wait in the main memory, and go to the device only when it is their turn.
+    each_bytes = 4 * sum(math.prod(each.forward.model.mapping.frame) for each in passes)
+    each_bytes += trials[0].nbytes if design.files else 0  # a photograph can be far larger
+    waiting = max(_THREADS + 2, 2 * design.workers)
+    size = group * max(min(size, max(WAITING_BYTES // waiting // each_bytes, 1)) // group, 1)
     batches = (trials.__getitem__, len(trials), size, design.thread_safe)
     prepared: Iterator[tuple[list[np.ndarray], list[Tensor]]]
     if design.workers:
         own: Any = trials
         prepared = map(convert, DataLoader(own, size, num_workers=design.workers, collate_fn=list))
-    elif any(each.preprocess or each.forward.model.device.type == "cuda" for each in passes):
+    elif any(each.preprocess or each.forward.model.device.type != "cpu" for each in passes):
         prepared = drawn_in_batches(*batches, convert)
     else:  # On a CPU this is quickest on the network's own threads.
         prepared = map(convert, drawn_in_batches(*batches))

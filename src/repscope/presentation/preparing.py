@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from repscope.errors import RepscopeError
-from repscope.models.fingerprint import fingerprint
+from repscope.models.fingerprint import signature
 from repscope.models.inputs import InputMapping
 from repscope.models.model import Model
 from repscope.stimuli.design import Design
@@ -55,7 +55,7 @@ def describe(design: Design, model: Model, preprocess: bool) -> dict[str, Any]:
     if preprocess:
         probe = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
         one = model.mapping.one_frame(own_preprocessing(model)(as_picture(probe)))
-        record["preprocessed"] = fingerprint(None, [one])
+        record["preprocessed"] = signature([one])
     return record
 
 

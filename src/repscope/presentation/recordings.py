@@ -26,6 +26,7 @@ from repscope.presentation.response_files import (
 from repscope.stimuli.design import Design, from_columns
 from repscope.stimuli.inputs import Inputs
 from repscope.stimuli.tables import read_table
+from repscope.stimuli.text import spelt_alike
 from repscope.variance.layout import indicator
 
 
@@ -74,6 +75,8 @@ class Recording:
         if given is not None and _images(table) not in ([], images):
             raise RepscopeError("The responses and the levels list their images in other orders.")
         table = _factors(table if given is None else given, named)
+        texts = table.select_dtypes(exclude=["number", "bool"])
+        table = table.assign(**{str(name): spelt_alike(table[name]) for name in texts})
         keys = table.assign(**{" image": images}) if images else table
         stimuli = np.arange(len(array))
         if len(keys.columns):

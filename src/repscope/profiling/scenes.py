@@ -69,5 +69,5 @@ def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) ->
     return Job(name, _factors, arguments | dict(options), algorithm, cost, resumable=True)
 
 
-def _factors(step: float | None, preprocessed: str = "", **arguments: Any) -> xr.Dataset:
+def _factors(step: float | None, preprocessed: Any = None, **arguments: Any) -> xr.Dataset:
     return factors(**arguments).assign_coords({} if step is None else {"step": step})

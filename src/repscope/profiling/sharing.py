@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from repscope.inference.by_depth import Stage, matched
 from repscope.models.evaluator import Evaluator
@@ -31,15 +32,17 @@ class Source(NamedTuple):
 
 def stored_stages(folder: Folder | None, replaced: Collection[tuple[str, ...]]) -> list[Stage]:
     """The folder's searches that this version made with an energy that the user did not give."""
-    found = folder.numbers() if folder else ()
-    stages = (Stage(r) for r in found if r.attrs["analysis"] in MEASURED and not r["layer"].ndim)
-    return [
-        stage
-        for stage in stages
-        if stage.made["algorithm"] == ANALYSES[stage.analysis].algorithm
-        and (stage.analysis, stage.model, stage.layer) not in replaced
-        and Energy.stored(stage.made, "default", "shared")
-    ]
+
+    def chosen(found: list[xr.Dataset]) -> list[Stage]:
+        return [
+            stage
+            for stage in (Stage(r) for r in found if r.analysis in MEASURED and not r["layer"].ndim)
+            if stage.made["algorithm"] == ANALYSES[stage.analysis].algorithm
+            and (stage.analysis, stage.model, stage.layer) not in replaced
+            and Energy.stored(stage.made, "default", "shared")
+        ]
+
+    return folder.from_numbers(chosen) if folder else []
 
 
 class Sharing:

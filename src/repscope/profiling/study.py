@@ -82,6 +82,7 @@ def profile(
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
+    security: Any = None,
     **options: Any,
 ) -> Profile:
     """Measure units, populations and scene factors at each stage, and say what they show.
@@ -112,6 +113,8 @@ def profile(
         Replace stored results, instead of continuing them.
     workers, scheduler
         Run on Dask: in this many local processes, or on the scheduler at this address.
+    security
+        A `distributed.Security`, for a scheduler that takes TLS.
     """
     if meshes is not None and design is not None:
         raise RepscopeError("Give meshes or a design, and not both.")
@@ -125,7 +128,7 @@ def profile(
             raise RepscopeError("Workers need an output folder for their results.")
         found = [_computed(job) for job in study.jobs()]
         return Profile(found, summary(found) + not_measured(study.left_out.values()))
-    where = executor(workers, scheduler, None if scheduler else study.subjects[0].model.device.type)
+    where = executor(workers, scheduler, security=security)
     with Folder(output, overwrite).held() as folder:
         outcome = study.run(folder, where)
         write_report(folder.path)
@@ -135,7 +138,7 @@ def profile(
 
 def findings(folder: Folder) -> list[Finding]:
     """What a whole folder says, with the models that it held before."""
-    return summary(folder.numbers()) + not_measured(omissions.read(folder.path).values())
+    return folder.from_numbers(summary) + not_measured(omissions.read(folder.path).values())
 
 
 def _computed(job: Job | ChunkedJob) -> xr.Dataset:

@@ -14,15 +14,19 @@ DPI = 150
 P_VALUES = ("pvalue", "holm", "smallest_pvalue")
 
 
+def file_of(figure: "Figure", kind: str, dpi: float = DPI, **options: Any) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=dpi, **options)
+    return buffer.getvalue()
+
+
 def embedded(figure: "Figure", name: str, caption: str) -> Markup:
     """A figure that shrinks to fit, until its text would be too small, and then scrolls."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="webp", dpi=DPI, pil_kwargs={"quality": 90, "method": 1})
+    content = file_of(figure, "webp", pil_kwargs={"quality": 90, "method": 1})
     width, height = (figure.get_size_inches() * 115).round().astype(int)
     return Markup(
         '<figure><div class="wide" tabindex="0"><img src="data:image/webp;base64,{}" alt="{}" '
         'width="{}" height="{}" style="min-width: {}px"></div><figcaption>{}</figcaption></figure>'
-    ).format(base64.b64encode(buffer.getvalue()).decode(), name, width, height, width // 2, caption)
+    ).format(base64.b64encode(content).decode(), name, width, height, width // 2, caption)
 
 
 def tabulated(frame: pd.DataFrame) -> Markup:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ from repscope.report.provenance import provenance
 from repscope.report.summaries import layer_means
 from repscope.results import omissions
 from repscope.results.catalogue import ANALYSES, MEASURED
+from repscope.results.folders import from_usable, results_in
+from repscope.results.ownership import write_own
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,18 +45,24 @@ def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> 
     if figures not in (None, *FORMATS):
         raise unknown("figure format", figures, FORMATS)
     root = Path(folder).expanduser()
-    files = [file for file in sorted(root.glob("*.nc")) if file.name[0] != "."]
-    if not files:
+    if not (files := list(results_in(root))):
         raise RepscopeError(f"There are no stored results (.nc files) in {root}.")
-    page = _Page(root, figures)
-    for file, allowance in zip(files, _allowances(files), strict=True):
-        page.add(file, allowance)
-    with results.atomic(root / "report.html") as draft:
-        draft.write_text(page.html(), encoding="utf-8")
-    return root / "report.html"
+
+    def drawn(files: Sequence[Path]) -> str:
+        page = _Page(root, figures)
+        for file, allowance in zip(files, _allowances(files), strict=True):
+            page.add(file, allowance)
+        return page.html()
+
+    return write_own(root / "report.html", from_usable(files, drawn).encode(), _is_unlisted_page)
 
 
-def _allowances(files: list[Path]) -> list[float]:
+def _is_unlisted_page(content: bytes) -> bool:
+    """Whether it is a report of a version that kept no list of its files."""
+    return b'"kicker">repscope report<' in content and b'name="generator"' not in content
+
+
+def _allowances(files: Sequence[Path]) -> list[float]:
     """Each result's bytes of pictures: more for a large one, and more in all for several models."""
     weights = [math.sqrt(file.stat().st_size + 1) for file in files]
     each = ALLOWANCE * math.sqrt(max(len(files) / PROFILE_FILES, 1)) / sum(weights)
@@ -150,8 +158,8 @@ class _Page:
     def _save_all(self, named: Iterable[tuple["Figure", str]]) -> None:
         for figure, name in named:
             stem = re.sub(r"[^\w.#]+", "-", name.lower()).strip("-")[-200:]
-            with results.atomic(self._root / "figures" / f"{stem}.{self._figures}") as draft:
-                figure.savefig(draft, dpi=2 * markup.DPI)
+            content = markup.file_of(figure, str(self._figures), 2 * markup.DPI)
+            write_own(self._root / "figures" / f"{stem}.{self._figures}", content)
 
 
 def _without_stimuli(result: xr.Dataset, kept: Collection[str]) -> xr.Dataset:

@@ -1,6 +1,7 @@
 """How a folder's results were made, with what they have in common said once."""
 
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from repscope.results import settings
+from repscope.stimuli.files import without_folders
 
 LONGEST = 1000  # characters of a value
 NOT_SETTINGS = ("analysis", "command", "format_version", "job", "settings", "summary", "versions")
@@ -49,7 +51,13 @@ def provenance(stored: Mapping[str, xr.Dataset]) -> Provenance:
         by_analysis[result.attrs["analysis"]].append(_lines({"file": file} | made))
     commands = (result.attrs["command"] for result in stored.values() if "command" in result.attrs)
     analyses = {name: _grouped(rows) for name, rows in by_analysis.items()}
-    return Provenance(list(dict.fromkeys(commands)), _grouped(versions), _grouped(models), analyses)
+    return Provenance(
+        list(dict.fromkeys(map(_private, commands))), _grouped(versions), _grouped(models), analyses
+    )
+
+
+def _private(command: str) -> str:
+    return shlex.join(map(without_folders, shlex.split(command)))
 
 
 def _grouped(rows: list[dict[str, str]]) -> Group:

@@ -14,6 +14,7 @@ from repscope.errors import RepscopeError, first_line
 from repscope.results.dataset import as_result
 from repscope.results.provenance import FORMAT_VERSION, settings
 
+_HDF5 = b"\x89HDF\r\n\x1a\n"  # how every result starts
 _NAME_BYTES = 240  # of the 255 that file systems allow, leaving room for a suffix
 
 
@@ -27,6 +28,14 @@ def result_name(*parts: str) -> str:
 
 class WriteError(RepscopeError, OSError):
     """A file could not be written: the disk is full, or its folder is closed to this user."""
+
+
+class NotAResult(RepscopeError):
+    """A file is another program's."""
+
+
+class Damaged(RepscopeError):
+    """A file starts as a result does, but cannot be read."""
 
 
 @contextmanager
@@ -78,15 +87,25 @@ def _read(path: str | os.PathLike[str], unread: list[str]) -> xr.Dataset:
     if not file.is_file():
         raise RepscopeError(f"There is no file {path}.")
     try:
-        with xr.open_dataset(file, engine="h5netcdf", decode_cf=False) as raw:
-            _check_format(raw, path)
-            result = xr.decode_cf(raw.drop_dims(unread, errors="ignore")).load()
-    except (RepscopeError, MemoryError, PermissionError):
+        # Through a file object, as HDF5 would otherwise refuse whatever another program has open.
+        with file.open("rb") as opened:
+            start = opened.read(len(_HDF5))
+            if start.strip(b"\0") and not _HDF5.startswith(start):
+                raise NotAResult(f"{path} is not a repscope result.")
+            opened.seek(0)
+            with xr.open_dataset(opened, engine="h5netcdf", decode_cf=False) as raw:
+                _check_format(raw, path)
+                result = xr.decode_cf(raw.drop_dims(unread, errors="ignore")).load()
+    except PermissionError as error:
+        raise RepscopeError(
+            f"{path} cannot be read ({error.strerror}). If another program has it open, close it."
+        ) from error
+    except (RepscopeError, MemoryError):
         raise
     except Exception as error:  # On a damaged file, HDF5 raises errors of every kind.
-        raise RepscopeError(
-            f"{path} is damaged or not netCDF ({first_line(error)}). Copy it again, or delete it "
-            "and repeat the command that made it."
+        raise Damaged(
+            f"{path} is damaged ({first_line(error)}). Copy it again, or delete it and repeat the "
+            "command that made it."
         ) from error
     # Text comes back at a fixed width, which would cut any longer value assigned to it.
     for name, variable in list(result.variables.items()):
@@ -96,8 +115,8 @@ def _read(path: str | os.PathLike[str], unread: list[str]) -> xr.Dataset:
 
 
 def _check_format(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    if "format_version" not in result.attrs:
-        raise RepscopeError(f"{path} is not a repscope result.")
+    if not {"format_version", "analysis", "settings"} <= result.attrs.keys():
+        raise NotAResult(f"{path} is not a repscope result.")
     if (found := result.attrs["format_version"]) > FORMAT_VERSION:
         raise RepscopeError(
             f"{path} was written by a newer repscope, in format {found}. This one reads up to "

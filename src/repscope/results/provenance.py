@@ -14,6 +14,7 @@ import xarray as xr
 
 from repscope.errors import RepscopeError
 from repscope.results.dataset import as_result
+from repscope.stimuli.files import without_folders
 
 FORMAT_VERSION = 1
 LIBRARIES = ("repscope", "torch", "timm", "numpy", "scipy", "xarray")
@@ -45,8 +46,7 @@ def with_command(result: xr.Dataset) -> xr.Dataset:
     marked, program = result.copy(), Path(sys.argv[0])
     marked.attrs.pop("command", None)  # that of a run which this one continues
     if program.stem == "repscope" or program.parts[-2:] == ("repscope", "__main__.py"):
-        # Without the program's path, which says where it is installed and is not typed.
-        line = shlex.join(["repscope", *sys.argv[1:]])
+        line = shlex.join(["repscope", *map(without_folders, sys.argv[1:])])
         marked.attrs["command"] = os.fsencode(line).decode(errors="backslashreplace")
     return marked
 

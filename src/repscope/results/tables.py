@@ -75,10 +75,14 @@ def _as_text(cell: object) -> object:
     return cell if pd.notna(pd.to_numeric(cell, errors="coerce")) else f"'{cell}"
 
 
-def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a table's columns, without its index, as UTF-8."""
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """A table's columns, without its index, as UTF-8."""
     safe = frame.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(_as_text)
+    return safe.to_csv(index=False).encode()
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     with atomic(path) as draft:
-        safe.to_csv(draft, index=False)
+        draft.write_bytes(as_csv(frame))

@@ -1,5 +1,5 @@
 from .design import Design as Design
-from .images import image_files as image_files
+from .image_folders import image_files as image_files
 from .images import read_image as read_image
 from .levels import parse_levels as parse_levels
 from .mesh_designs import meshes as meshes

@@ -65,14 +65,16 @@ class CameraEffects:
     `part` is their `window`, and `zoom` their largest scale.
     """
 
-    def __init__(self, files: Mapping[str, Path], part: float, zoom: float, size: int) -> None:
-        self._arguments = (files, part, zoom, size)
+    def __init__(
+        self, files: Mapping[str, Path], bits: int, part: float, zoom: float, size: int
+    ) -> None:
+        self._arguments = (files, bits, part, zoom, size)
         # Twice as fine as any view, so that one which lines up with the pixels is no sharper.
         finest = math.ceil(2 * size * zoom / part)
 
         @lru_cache(min(max(_CACHE_BYTES // (12 * finest**2), 2), 16))
         def photograph(style: str) -> np.ndarray:
-            return _linear_square(read_image(files[style]), finest)
+            return _linear_square(read_image(files[style], bits), finest)
 
         @lru_cache(min(max(_CACHE_BYTES // (12 * size**2), 1), 16))
         def view(

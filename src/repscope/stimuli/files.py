@@ -2,14 +2,18 @@
 
 import hashlib
 import os
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from repscope.errors import RepscopeError
+from repscope.stimuli.text import as_seen
 
 AnyPath = str | os.PathLike[str]
+# From the start of a path that is absolute or leads upwards, to its last separator.
+_OUTSIDE = re.compile(r"(^|(?<=[=@])|(?<=^hf:)|(?<=^-\w))(?=~|(\.\.|[A-Za-z]:)?[/\\]).*[/\\](?=.)")
 
 
 def find_files(folder: AnyPath, suffixes: Collection[str] = (), kind: str = "files") -> list[Path]:
@@ -81,8 +85,37 @@ def _spellings(folder: Path, modified: int) -> dict[str, list[Path]]:
 
 
 def folded(name: str) -> str:
-    """A name without its letter case, and with its accents composed one way."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """A name as it looks, without its letter case."""
+    return as_seen(name).casefold()
+
+
+def without_folders(text: str) -> str:
+    """An argument with any path from outside cut to its last part, as the rest may name a person.
+
+    Examples
+    --------
+    >>> [without_folders(x) for x in ("/home/ann/m.csv", "net@~/run/5.pt", "photos/cats")]
+    ['.../m.csv', 'net@.../5.pt', 'photos/cats']
+    """
+    return _OUTSIDE.sub(".../", text)
+
+
+def shared_folders(paths: Sequence[Sequence[str]]) -> int:
+    """How many of their first parts they have in common."""
+    alike = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
+    return sum(takewhile(bool, alike))
+
+
+def short_names(files: Sequence[Path]) -> list[str]:
+    """Each file's path from the folder that they all lie under, or else from their own folders."""
+    parts = [Path(os.path.abspath(file.expanduser())).parts for file in files]  # noqa: PTH100
+    shared = shared_folders([each[:-1] for each in parts])
+    # Any higher, and a name could hold the user's.
+    home = Path.home().parts
+    return [
+        "/".join(each[max(shared, len(home) if each[: len(home)] == home else 1) :])
+        for each in parts
+    ]
 
 
 def content_hash(paths: Iterable[Path]) -> str:

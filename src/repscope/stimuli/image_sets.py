@@ -15,12 +15,14 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, default_colla
 
 from repscope.errors import RepscopeError
 from repscope.stimuli.design import Design, from_columns
-from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import check_image, named_images, read_image
+from repscope.stimuli.files import AnyPath, short_names, without_folders
+from repscope.stimuli.image_folders import named_images
+from repscope.stimuli.images import check_image, read_image, shared_bits
 from repscope.stimuli.inputs import Inputs, Takes
 from repscope.stimuli.photographs import (
     folder_levels,
     listed_files,
+    read_row,
     table,
     unlabelled,
     without_masks,
@@ -77,7 +79,13 @@ def _table(path: AnyPath, labelled: bool) -> Design:
     rows = read_table(path, "path")
     if labelled and (rows.drop(columns="path").nunique() > 1).any():
         return table(path)
-    return _files(Path(path).stem, listed_files(path, rows), rows["path"].tolist(), {})
+    files, names = listed_files(path, rows), rows["path"].tolist()
+    return _files(Path(path).stem, files, _shareable(names, files), {})
+
+
+def _shareable(names: list[str], files: list[Path]) -> list[str]:
+    """The names as they were given, unless they lead from outside."""
+    return names if names == list(map(without_folders, names)) else short_names(files)
 
 
 def _folder(folder: AnyPath, labelled: bool) -> Design:
@@ -95,7 +103,9 @@ def _files(name: str, files: list[Path], names: list[str], columns: Mapping[str,
     for file in files if len(files) > _CHECKED_FIRST else ():
         check_image(file)
     options = {"name": name, "row_names": names, "files": files}
-    return _observed(Design, columns, _Items(files).image, thread_safe=True, **options)
+    return _observed(
+        Design, columns, partial(read_row, files, shared_bits(files)), thread_safe=True, **options
+    )
 
 
 def _observed(
@@ -173,7 +183,11 @@ class _Items:
         self.is_dataset = not isinstance(source, Sequence | np.ndarray | torch.Tensor)
         are_files = isinstance(source, Sequence) and isinstance(source[0], str | PathLike)
         self.files = list(map(Path, source)) if are_files else []
-        self.names = [file.as_posix() for file in self.files] or list(map(str, self._numbers))
+        names = _shareable([file.as_posix() for file in self.files], self.files)
+        self.names = names or list(map(str, self._numbers))
+        if are_files:  # as paths, they travel to a cluster's workers
+            self._source = self.files
+        self._bits = shared_bits(self.files) if are_files else None
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -183,7 +197,7 @@ class _Items:
         # A loader's own way of joining items may be what makes the inputs.
         image = _parts(self._collate([item]))[0][0] if self._collate else _parts(item)[0]
         if isinstance(image, str | PathLike):
-            return read_image(image)
+            return read_image(image, self._bits)
         if isinstance(image, Image.Image):
             return image
         if isinstance(image, torch.Tensor):

@@ -11,7 +11,8 @@ from PIL import Image
 
 from repscope.errors import RepscopeError
 from repscope.stimuli.files import AnyPath, content_hash, folded, locate
-from repscope.stimuli.images import check_image, image_files, read_image
+from repscope.stimuli.image_folders import image_files
+from repscope.stimuli.images import check_image, read_image, shared_bits
 from repscope.stimuli.tables import read_text
 
 Face = tuple[str, int]  # a person, and which of their photographs
@@ -25,6 +26,7 @@ class Pairs:
     members: np.ndarray  # (pair, 2)
     same: np.ndarray
     fold: np.ndarray
+    bits: int = 16  # at which its 16-bit files are read
 
     @cached_property
     def digest(self) -> str:
@@ -39,7 +41,9 @@ class Pairs:
     def picture(self, number: int, size: tuple[int, ...], crop: float) -> Image.Image:
         """The middle `crop` of an image's height and width, resized to that height and width."""
         source = self.images[number]
-        image = read_image(source) if isinstance(source, Path) else Image.fromarray(source)
+        image = (
+            read_image(source, self.bits) if isinstance(source, Path) else Image.fromarray(source)
+        )
         (width, height), near, far = image.size, (1 - crop) / 2, (1 + crop) / 2
         box = (near * width, near * height, far * width, far * height)
         return image.resize((size[1], size[0]), Image.Resampling.BILINEAR, box).convert("RGB")
@@ -92,6 +96,7 @@ def read_pairs(folder: AnyPath, pairs: AnyPath | None = None) -> Pairs:
         members=np.array([[numbers[face] for face in faces] for faces in lines.values()]),
         same=np.array([a[0] == b[0] for a, b in lines.values()]),
         fold=np.repeat(np.arange(folds), len(lines) // folds),
+        bits=shared_bits(images),
     )
 
 

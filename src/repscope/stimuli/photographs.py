@@ -5,7 +5,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ from PIL import Image
 
 from repscope.errors import RepscopeError, unknown
 from repscope.stimuli.design import Design, from_columns
-from repscope.stimuli.files import AnyPath, locate
-from repscope.stimuli.images import SUFFIXES, check_image, image_files, read_image
+from repscope.stimuli.files import AnyPath, locate, shared_folders, short_names
+from repscope.stimuli.image_folders import SUFFIXES, image_files
+from repscope.stimuli.images import check_image, read_image, shared_bits
 from repscope.stimuli.levels import factor_names
 from repscope.stimuli.tables import read_table
 
@@ -23,7 +23,11 @@ _MASK_FOLDERS = ("map", "maps", "mask", "masks")
 
 
 def photos(
-    folder: AnyPath, pattern: str | None = None, *, vary: str | Iterable[str] | None = None
+    folder: AnyPath,
+    pattern: str | None = None,
+    *,
+    vary: str | Iterable[str] | None = None,
+    bits: int | None = None,
 ) -> Design:
     """Photographs whose file names or folders give their levels.
 
@@ -43,6 +47,9 @@ def photos(
         and any subfolders of those are the levels of ``object``.
     vary
         The factors to keep. By default, all that have more than one level.
+    bits
+        How many bits the camera used, for 16-bit files that do not say. By default the least of
+        8, 10, 12, 14 and 16 that holds every image's values.
 
     Returns
     -------
@@ -54,7 +61,7 @@ def photos(
         root = Path(folder).expanduser()
         if not (columns := folder_levels([file.relative_to(root).as_posix() for file in files])):
             raise unlabelled(folder)
-        return _design(name, files, _choose(columns, vary), {})
+        return _design(name, files, _choose(columns, vary), {}, bits)
     expression = _expression(pattern)
     with_suffix = Path(pattern).suffix.lower() in SUFFIXES
     matches = {
@@ -75,26 +82,20 @@ def photos(
         )
     columns = {name: [match[name] for match in matched.values()] for name in expression.groupindex}
     settings = {"pattern": pattern, "left_out": len(left_out)}
-    return _design(name, list(matched), _choose(columns, vary), settings)
+    return _design(name, list(matched), _choose(columns, vary), settings, bits)
 
 
 def folder_levels(paths: Sequence[str]) -> dict[str, list[str]]:
     """The ``class`` and the ``object`` of each path, as far as all of them have such folders."""
     parts = [path.split("/")[:-1] for path in paths]
     # Folders that all share, such as images/, say nothing.
-    start = _shared_folders(parts)
+    start = shared_folders(parts)
     columns: dict[str, list[str]] = {}
     for end, name in zip(range(start + 1, min(map(len, parts)) + 1), ("class", "object")):  # noqa: B905
         columns[name] = ["/".join(each[start:end]) for each in parts]
     if "object" in columns and len(set(columns["object"])) == len(set(columns["class"])):
         del columns["object"]
     return columns
-
-
-def _shared_folders(paths: Sequence[Sequence[str]]) -> int:
-    """How many of their first parts they have in common."""
-    alike = (len(set(parts)) == 1 for parts in zip(*paths, strict=False))
-    return sum(takewhile(bool, alike))
 
 
 def unlabelled(source: object) -> RepscopeError:
@@ -105,7 +106,9 @@ def unlabelled(source: object) -> RepscopeError:
     )
 
 
-def table(path: AnyPath, *, vary: str | Iterable[str] | None = None) -> Design:
+def table(
+    path: AnyPath, *, vary: str | Iterable[str] | None = None, bits: int | None = None
+) -> Design:
     """Images listed in a CSV file, with a ``path`` column and a column for each factor.
 
     Gaps and repeats are allowed. Levels are text. Every file is checked for damage.
@@ -116,6 +119,8 @@ def table(path: AnyPath, *, vary: str | Iterable[str] | None = None) -> Design:
         The table. The paths in it start from its own folder, unless they are absolute.
     vary
         The columns to use as factors. By default, all that have more than one level.
+    bits
+        As in `photos`.
 
     Returns
     -------
@@ -130,7 +135,7 @@ def table(path: AnyPath, *, vary: str | Iterable[str] | None = None) -> Design:
                 f"Line {line} of {path} has no {name}: fill it in, or name the factors with vary "
                 "(--vary)."
             )
-    return _design(Path(path).stem, listed_files(path, rows), columns, {})
+    return _design(Path(path).stem, listed_files(path, rows), columns, {}, bits)
 
 
 def listed_files(path: AnyPath, rows: pd.DataFrame) -> list[Path]:
@@ -210,21 +215,23 @@ def _choose(
 
 
 def _design(
-    name: str, files: list[Path], columns: Mapping[str, list[str]], settings: Mapping[str, Any]
+    name: str,
+    files: list[Path],
+    columns: Mapping[str, list[str]],
+    settings: Mapping[str, Any],
+    bits: int | None,
 ) -> Design:
     for file in files:
         check_image(file)
-    shared = _shared_folders([file.absolute().parent.parts for file in files])
-    names = ["/".join(file.absolute().parts[shared:]) for file in files]
     options: dict[str, Any] = {
         "name": name,
         "settings": settings,
         "files": files,
-        "row_names": names,
+        "row_names": short_names(files),
     }
-    draw = partial(_read_row, files)
+    draw = partial(read_row, files, shared_bits(files, bits))
     return Design.observed(*from_columns(columns), draw, thread_safe=True, **options)
 
 
-def _read_row(files: Sequence[Path], row: int) -> Image.Image:
-    return read_image(files[row])
+def read_row(files: Sequence[Path], bits: int, row: int) -> Image.Image:
+    return read_image(files[row], bits)

@@ -5,13 +5,18 @@ import io
 import re
 from pathlib import Path
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from repscope.errors import RepscopeError
-from repscope.stimuli.files import AnyPath
+from repscope.stimuli.files import AnyPath, folded
+from repscope.stimuli.text import visible
 
 _SEPARATORS = ",;\t|"
+_ENCODINGS = ("utf-8", "cp1252")  # in turn, where no byte-order mark names one
+_NUMBER = re.compile(r"(?i)[-+\N{MINUS SIGN}]?([\d.,]*\d\.?(e[-+]?\d+)?|inf)")
+_MISSING = re.compile(r"(?i)|-|nan?|#?n/a")
 
 
 def read_text(path: AnyPath) -> str:
@@ -20,12 +25,11 @@ def read_text(path: AnyPath) -> str:
         data = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise RepscopeError(f"The file {path} cannot be read: {error.strerror}.") from error
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if match is None or "\0" in str(match):
+    read = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text = read.unicode_markup or ""
+    if data and (not str(read.original_encoding).startswith(("utf", "cp1252")) or "\0" in text):
         raise RepscopeError(f"The file {path} is not text: save it as CSV in UTF-8.")
-    return str(match)
+    return text
 
 
 def read_table(path: AnyPath, required: str | None = None) -> pd.DataFrame:
@@ -50,7 +54,7 @@ def read_table(path: AnyPath, required: str | None = None) -> pd.DataFrame:
     """
     text = read_text(path)
     try:
-        header, rows = _split(text, required, path) if required else _split_at_top(text)
+        header, rows = _split(text, required, path) if required else _split_at_top(text, path)
     except csv.Error as error:
         raise RepscopeError(f"The table {path} has a misplaced quote: {error}.") from error
     if not rows:
@@ -91,12 +95,21 @@ def numbers(cells: pd.Series, path: AnyPath) -> pd.Series:
             "decimals or thousands: write the column with decimal points and no other marks."
         )
     values = comma.fillna(point) if has_comma else point.fillna(comma)
-    bad = cells[values.isna() & ~text.str.fullmatch(r"|-|nan?|#?n/a", flags=re.IGNORECASE)]
+    bad = cells[values.isna() & ~text.str.fullmatch(_MISSING.pattern)]
     if len(bad):
         raise RepscopeError(
             f"On line {bad.index[0]} of {path}, {cells.name} is {bad.iloc[0]!r}, not a number."
         )
     return values
+
+
+def read_numbers(path: AnyPath) -> np.ndarray:
+    """A table of numbers as a matrix, without any header or column of names."""
+    table = read_table(path)
+    if table.shape[1] > 1 and not table.iloc[:, 0].map(_NUMBER.fullmatch).any():
+        table = table.iloc[:, 1:]
+    cells = pd.Series(table.to_numpy().ravel(), table.index.repeat(table.shape[1]), str, "a cell")
+    return numbers(cells, path).to_numpy().reshape(table.shape)
 
 
 def _floats(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
@@ -112,28 +125,53 @@ def _split(text: str, required: str, path: AnyPath) -> tuple[list[str], dict[int
     """The header, and the rows below it by line number."""
     lines = io.StringIO(text, newline=None).readlines()
     for start, line in enumerate(lines):
-        if required.casefold() not in line.casefold():
+        if folded(required) not in folded(line):
             continue
         for separator in _SEPARATORS:
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            header = [required if _same(name, required) else name.strip() for name in names]
+            header = [required if _same(name, required) else visible(name) for name in names]
             if required in header:
                 return header, _rows(lines, start + 1, separator)
     raise RepscopeError(f"The table {path} has no column called {required!r}.")
 
 
-def _split_at_top(text: str) -> tuple[list[str], dict[int, list[str]]]:
+def _split_at_top(text: str, path: AnyPath) -> tuple[list[str], dict[int, list[str]]]:
     """The same for a table whose columns are not known."""
     lines = io.StringIO(text, newline=None).readlines()
-    top = re.sub(r'"[^"]*"', "", next(filter(str.strip, lines), ""))
-    # The comma last, as it may be for decimals.
-    rows = _rows(lines, 0, next((mark for mark in "\t;|" if mark in top), ","))
-    first = next(iter(rows.values()), [])
-    counting = [[str(start + n) for n in range(len(first))] for start in (0, 1)]
-    is_data = all(re.fullmatch(r"(?i)[-+]?[\d.,]*\d(e[-+]?\d+)?|nan?", cell) for cell in first)
-    if is_data and first not in counting:
-        return counting[0], rows
-    return first, dict(list(rows.items())[1:])
+    top = re.sub(r'"[^"]*"', "", next(filter(str.strip, lines), "")).strip(" \n")
+    # The comma late, as it may be for decimals. NumPy parts its numbers by spaces.
+    marks = "\t;|," + " " * all(map(_is_value, top.split()))
+    rows = _rows(lines, 0, next((mark for mark in marks if mark in top), ","))
+    first, *others = list(rows.values()) or [[""]]
+    if _is_header(first, others, path):
+        return first, dict(list(rows.items())[1:])
+    return [str(number) for number in range(len(first))], rows
+
+
+def _is_header(first: list[str], others: list[list[str]], path: AnyPath) -> bool:
+    """Whether a table's first row names its columns."""
+    has_labels = len(first) > 1 and any(not _is_value(row[0]) for row in others)
+    if not all(map(_is_value, names := first[has_labels:])):
+        return True
+    if first and not first[0]:  # as pandas and R leave it, above the rows' names or numbers
+        names, labels = first[1:], [row[0] for row in others]
+        is_numbered = all(label.isdecimal() for label in labels) and len({*labels}) == len(labels)
+        return has_labels or (is_numbered and all(name.isdecimal() for name in names))
+    if not any(names == [str(start + n) for n in range(len(names))] for start in (0, 1)):
+        return False
+    has_decimals = any(re.search(r"\d[.,]\d", cell) for row in others for cell in row)
+    if len(names) > 8 or (len(names) > 2 and has_decimals):
+        return True
+    if len(names) > 1:
+        raise RepscopeError(
+            f"The first row of {path}, {' '.join(first)}, could be values or the columns' numbers: "
+            "give the table a header of words."
+        )
+    return False
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell) or _MISSING.fullmatch(cell))
 
 
 def _rows(lines: list[str], start: int, separator: str) -> dict[int, list[str]]:
@@ -144,8 +182,9 @@ def _rows(lines: list[str], start: int, separator: str) -> dict[int, list[str]]:
 
 def _cell(text: str) -> str:
     """A cell without spaces around it, or the apostrophe that keeps it from being a formula."""
-    return re.sub(r"^'(?=[-=+@])", "", text.strip())
+    text = visible(text)
+    return text[1:] if text.startswith(("'-", "'=", "'+", "'@")) else text
 
 
 def _same(name: str, other: str) -> bool:
-    return name.strip().casefold() == other.casefold()
+    return folded(name) == folded(other)

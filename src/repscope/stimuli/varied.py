@@ -9,7 +9,8 @@ from repscope.errors import check_count
 from repscope.stimuli.camera_effects import DAYLIGHT, CameraEffects, window
 from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.images import check_image, check_side, image_files
+from repscope.stimuli.image_folders import image_files
+from repscope.stimuli.images import check_image, check_side, shared_bits
 from repscope.stimuli.levels import (
     Factor,
     as_numbers,
@@ -85,7 +86,10 @@ def variations(
     part = window(used["rotation"], used["scale"], used["shift"], max(used["blur"]) / size)
     return Design(
         varied,
-        partial(CameraEffects(files, part, max(used["scale"]), size).draw, **fixed),
+        partial(
+            CameraEffects(files, shared_bits(files.values()), part, max(used["scale"]), size).draw,
+            **fixed,
+        ),
         name=root.resolve().name if root.is_dir() else root.stem,
         thread_safe=True,
         settings={"fixed": fixed, "window": part, "size": size},

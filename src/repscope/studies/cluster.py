@@ -2,12 +2,10 @@
 
 import hashlib
 import importlib.util
-import logging
 import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from repscope.errors import RepscopeError
+from repscope.studies.connection import connected, wait_for_one
 from repscope.studies.folder import SAVING_SHARE
 from repscope.studies.jobs import ChunkedJob, Executor, Job, Pending, ThisProcess, parts_of
 from repscope.studies.packing import pack, unpack
@@ -28,37 +27,20 @@ _SHARED_BYTES = 2**12
 _KEPT = 4
 _FATAL = "This job killed its worker every time, perhaps for lack of memory."
 
-_WORKER_START = """
-import atexit, gc, signal
-from repscope.process import keep_freed_memory
-# A terminal interrupts the workers too, but it is for the client to stop them.
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-# Or the collector spends a second on PyTorch's objects while they are imported, and at exit.
-gc.set_threshold(50_000)
-atexit.register(gc.freeze)
-keep_freed_memory()
-"""
-_CONFIG: dict[str, Any] = {
-    # Scattered data would die with its worker, so even large models go through the scheduler.
-    "distributed.admin.large-graph-warning-threshold": "1 PB",
-    # Dask's default gives each worker one thread, and makes it map fresh pages for every batch.
-    "distributed.nanny.pre-spawn-environ": {},
-    # These feed the dashboard, and interrupt a running job a hundred times a second.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
-}
-
 _opened: dict[str, Any] = {}
 # A model's hooks and PyTorch's settings belong to the process, so it runs one job at a time.
 _turn = threading.Lock()
 
 
-def executor(workers: int | None, scheduler: str | None, device: str | None = None) -> Executor:
+def executor(
+    workers: int | None, scheduler: str | None, device: str | None = None, security: Any = None
+) -> Executor:
     """This process, unless `workers` or `scheduler` is given."""
+    if security is not None and scheduler is None:
+        raise RepscopeError("Credentials for TLS go with a scheduler.")
     if workers is None and scheduler is None:
         return ThisProcess()
-    return Cluster(workers, scheduler, device)
+    return Cluster(workers, scheduler, device, security=security)
 
 
 @dataclass(frozen=True)
@@ -78,6 +60,11 @@ class Cluster:
     slice_seconds
         A worker hands back what it has of a chunked job this often, so that a kill loses little.
         With 0, after every chunk.
+    security
+        For a scheduler that takes TLS: a `distributed.Security`, or a dict of its arguments. By
+        default that of Dask's configuration. Local workers get temporary credentials.
+    patience
+        The seconds for which no worker may be able to work, before the run says why.
     """
 
     workers: int | None = None
@@ -85,19 +72,23 @@ class Cluster:
     device: str | None = None
     threads: int = field(default_factory=torch.get_num_threads)
     slice_seconds: float = 60.0
+    security: Any = field(default=None, repr=False)
+    patience: float = 30.0
 
     def __post_init__(self) -> None:
         if (self.workers is None) == (self.scheduler is None):
             raise RepscopeError("Give a number of local workers or a scheduler, and not both.")
         if self.workers is not None and self.workers < 1:
             raise RepscopeError(f"workers must be at least 1, not {self.workers}.")
-        if importlib.util.find_spec("distributed") is None:
-            raise RepscopeError("Workers need Dask: install repscope's cluster extra.")
+        if not all(map(importlib.util.find_spec, ("distributed", "cryptography"))):
+            raise RepscopeError(
+                "Workers need Dask and cryptography: install repscope's cluster extra."
+            )
 
     def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
         from distributed import KilledWorker, as_completed
 
-        with self._client() as client:
+        with connected(self.workers, self.scheduler, self.security) as client:
             sent = _Arguments(client, with_files=self.scheduler is not None)
             owners: dict[Any, Pending] = {}
             running = as_completed(loop=client.loop)
@@ -109,7 +100,7 @@ class Cluster:
                 seconds = self.slice_seconds and max(
                     self.slice_seconds, saving_seconds / SAVING_SHARE
                 )
-                where = replace(self, slice_seconds=seconds)
+                where = replace(self, slice_seconds=seconds, security=None)
                 future = client.submit(
                     _work, where, bare, packed, todo.stored, pure=False, priority=todo.job.cost
                 )
@@ -130,6 +121,7 @@ class Cluster:
                 if running.is_empty():
                     suspects[-1].retry()
                     running.add(suspects.pop())
+                wait_for_one(client, running.has_ready, self.patience)
                 future = next(running)
                 todo = owners[future]
                 try:
@@ -154,30 +146,6 @@ class Cluster:
                         suspects.append(future)
                         continue
                 del owners[future]
-
-    @contextmanager
-    def _client(self) -> Iterator[Any]:
-        import dask
-        from distributed import Client, LocalCluster
-
-        with dask.config.set(_CONFIG), ExitStack() as stack:
-            address = self.scheduler or stack.enter_context(
-                LocalCluster(
-                    n_workers=self.workers,
-                    threads_per_worker=1,
-                    memory_limit=0,
-                    host="127.0.0.1",
-                    dashboard_address="127.0.0.1:0",
-                    scheduler_kwargs={"dashboard": False},
-                    silence_logs=logging.CRITICAL,
-                    preload=[_WORKER_START],
-                )
-            )
-            try:
-                client = stack.enter_context(Client(address, set_as_default=False))
-            except (OSError, ValueError) as error:
-                raise RepscopeError(f"No Dask scheduler answers at {address} ({error}).") from error
-            yield client
 
     def place(self, worker: Any) -> str | None:
         """Give a local worker its share of the threads, and return its device."""

@@ -5,8 +5,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,9 +16,12 @@ from filelock import FileLock, Timeout
 
 from repscope import results
 from repscope.errors import RepscopeError
-from repscope.results.files import result_name
+from repscope.results.files import Damaged, result_name
+from repscope.results.folders import Made, from_usable, results_in
+from repscope.results.identity import differing
+from repscope.results.ownership import remove_own, write_own
 from repscope.results.provenance import as_json, with_command
-from repscope.results.tables import has_table
+from repscope.results.tables import as_csv, has_table
 from repscope.synthesis.chunks import join
 
 # Saving finished work takes at most about this share of a run's time.
@@ -74,12 +78,16 @@ class Folder:
         One made with other settings is an error, unless it may be overwritten.
         """
         file = self.path / f"{name}.nc"
-        if self.overwrite or not file.exists():
+        if not file.exists():
+            return None
+        if self.overwrite:
+            with suppress(Damaged):
+                results.open_numbers(file)  # refuses another program's file
             return None
         result = results.open(file)
-        if differing := _differences(result, settings):
+        if names := _differences(result, settings):
             raise RepscopeError(
-                f"{file} holds a run that differs in {differing}. "
+                f"{file} holds a run that differs in {names}. "
                 "Choose another folder, or replace it with --overwrite."
             )
         return result
@@ -90,9 +98,10 @@ class Folder:
         is_kept = file.exists() and not self.overwrite
         return results.settings(results.open_numbers(file)) if is_kept else None
 
-    def numbers(self) -> Iterator[xr.Dataset]:
-        """Every result at the top of the folder, without its pictures."""
-        return map(results.open_numbers, sorted(self.path.glob("[!.]*.nc")))
+    def from_numbers(self, make: Callable[[list[xr.Dataset]], Made]) -> Made:
+        """`make` of every result at the top of the folder, without its pictures."""
+        found = results_in(self.path)
+        return from_usable(list(found), lambda files: make([found[file] for file in files]))
 
     def read(self, name: str) -> xr.Dataset:
         """A stored result, whatever its settings."""
@@ -125,13 +134,20 @@ class Folder:
     def _write(self, name: str, result: xr.Dataset) -> None:
         # The table first: a stored result is never computed again, so it must mean both are there.
         if has_table(result):
-            results.write_csv(results.table(result), self.path / f"{name}.csv")
+            table = as_csv(results.table(result))
+            write_own(self.path / f"{name}.csv", table, partial(self._is_table, name))
         results.save(with_command(result), self.path / f"{name}.nc")
+
+    def _is_table(self, name: str, content: bytes) -> bool:
+        """Whether this is the table of the stored result."""
+        with suppress(RepscopeError):
+            return content == as_csv(results.table(results.open_numbers(self.path / f"{name}.nc")))
+        return False
 
     def discard(self, name: str) -> None:
         """Delete a result and its table."""
-        for suffix in ("nc", "csv"):
-            (self.path / f"{name}.{suffix}").unlink(missing_ok=True)
+        remove_own(self.path / f"{name}.csv", partial(self._is_table, name))
+        (self.path / f"{name}.nc").unlink(missing_ok=True)
 
     def extend(
         self,
@@ -159,8 +175,8 @@ class Folder:
         try:
             for chunk in chunks:
                 # A worker with another version of repscope would make other numbers.
-                if differing := _differences(chunk, settings):
-                    raise RepscopeError(f"{name} came back with another {differing}.")
+                if names := _differences(chunk, settings):
+                    raise RepscopeError(f"{name} came back with another {names}.")
                 unsaved = True
                 held.append(chunk)
                 if (start := time.monotonic()) >= next_save:
@@ -183,19 +199,4 @@ def next_turn(start: float) -> float:
 def _differences(result: xr.Dataset, settings: Mapping[str, Any]) -> str:
     """The first few `settings` that the result was not made with, in words."""
     wanted = json.loads(as_json(settings))
-    return ", ".join(_differing(results.settings(result), wanted)[:4])
-
-
-def _differing(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    names = []
-    for name, value in wanted.items():
-        theirs = stored.get(name)
-        nested = isinstance(value, dict) and isinstance(theirs, dict)
-        if nested and name == "model":
-            names += [f"the model's {inner}" for inner in _differing(stored[name], value)]
-        elif nested and name == "job":
-            # An argument that is now left to its default is a difference too.
-            names += _differing(stored[name], dict.fromkeys(stored[name]) | value)
-        elif theirs != value:
-            names.append(name.removesuffix("_rule"))
-    return list(dict.fromkeys(names))
+    return ", ".join(differing(results.settings(result), wanted)[:4])

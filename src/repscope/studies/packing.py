@@ -1,6 +1,5 @@
 """A job's arguments, packed for another process, which may have another disk and device."""
 
-import copy
 import io
 import os
 import pickle
@@ -8,16 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
+import torch
 
 from repscope.errors import RepscopeError
-from repscope.models.graph.trace import agree
 from repscope.models.model import Model
+from repscope.results.identity import same
 from repscope.stimuli.files import find_files
-
-# Between devices, float32 responses differ by far less than this.
-TOLERANCE = 1e-2
 
 
 def pack(value: Any, with_files: bool) -> tuple[bytes, bytes]:
@@ -46,18 +41,25 @@ class _Packer(cloudpickle.Pickler):
     def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
         if isinstance(value, Model):
             module, options = value.arguments()
-            if value.device.type != "cpu" and value.network.module is not None:
-                # Copied together, as `module` may be a method of its owner.
-                module, owner = copy.deepcopy((module, value.network.module))
-                owner.cpu()
-            options = tree_map_only(Tensor, Tensor.cpu, options)
-            del options["device"]  # the worker has its own
+            named = options.pop("device")
             movable = value.gradients and value.network.module is not None
-            return "model", module, options, movable, value.fingerprint, _probed(value)
+            # A worker on this machine keeps to a device that was named, as cuda:1 or cpu is.
+            is_kept = not self._with_files and named is not None and str(named) != "cuda"
+            place = (str(named) if is_kept else None) if movable else "cpu"
+            return "model", module, options, place, value.identity()
         if isinstance(value, Path) and self._with_files and value.expanduser().exists():
             self.files.update(find_files(value))
             return "path", _inside(value.expanduser())
         return None
+
+    def reducer_override(self, value: Any) -> Any:
+        """Every tensor goes on the CPU, which every worker has, wherever its owner keeps it."""
+        if isinstance(value, torch.Tensor) and not value.is_cpu:
+            plain = value.detach().cpu()
+            if isinstance(value, torch.nn.Parameter):
+                return torch.nn.Parameter, (plain, False)
+            return torch.as_tensor, (plain,)
+        return super().reducer_override(value)
 
 
 class _Unpacker(pickle.Unpickler):
@@ -68,19 +70,15 @@ class _Unpacker(pickle.Unpickler):
     def persistent_load(self, packed: tuple[Any, ...]) -> Path | Model:
         if packed[0] == "path":
             return self._folder / packed[1]
-        _, module, options, movable, fingerprint, responses = packed
-        model = Model(module, **options, device=self._device if movable else None)
-        if not agree(_probed(model), responses, TOLERANCE):
+        _, module, options, place, identity = packed
+        model = Model(module, **options, device=place or self._device)
+        signature = model.signature
+        vars(model).update(identity)
+        if not same(model.signature, signature):
             raise RepscopeError(
                 f"{model.name} responds differently on a worker: install the same libraries there."
             )
-        # Another device's rounding could tip the hash of what is the same model.
-        model.fingerprint = fingerprint
         return model
-
-
-def _probed(model: Model) -> Tensor:
-    return model.responses(model.mapping.probes(2))["output"].cpu()
 
 
 def _inside(path: Path) -> str:

@@ -10,7 +10,9 @@ from repscope.errors import RepscopeError
 from repscope.presentation.passes import drawn_in_batches
 from repscope.presentation.trials import Trials
 from repscope.progress import Progress
+from repscope.report.markup import file_of
 from repscope.report.thumbnails import contact_sheet
+from repscope.results.ownership import write_own
 from repscope.stimuli.design import Design
 from repscope.stimuli.images import as_picture, thumbnail
 from repscope.studies.folder import Folder
@@ -65,8 +67,7 @@ def _write(design: Design, trials: Trials, folder: Path, progress: Progress | No
         [(thumbnail(trials[i], 128), list(levels.iloc[i])) for i in row]
         for row in _sheet_rows(trials)
     ]
-    with results.atomic(folder / SHEET) as draft:
-        contact_sheet(rows).savefig(draft, dpi=150)
+    write_own(folder / SHEET, file_of(contact_sheet(rows), "png", 150))
     levels.insert(0, "path", paths)
     results.write_csv(levels, folder / TABLE)
 

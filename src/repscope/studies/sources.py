@@ -10,9 +10,11 @@ from repscope.errors import RepscopeError, unknown
 from repscope.inference.measured import NAMES, Source
 from repscope.report.style import by_depth
 from repscope.results.catalogue import MEASURED
+from repscope.results.folders import results_among
 from repscope.stimuli.files import find_files
 from repscope.stimuli.levels import matching
 from repscope.stimuli.tables import numbers, read_table
+from repscope.stimuli.text import as_seen
 
 _NUMBER = r"[-+\N{MINUS SIGN}]?[\d.,'\s]*\d([eE][-+]?\d+)?\s*%?"
 _SUMMARY = r"(?i)((grand |sub)?totals?|sum|mean|average|avg|median|std|sd):?"
@@ -53,7 +55,7 @@ def _read(path: Path, key: str) -> list[Source]:
             table["model"] = table.pop(key)
         return [table.assign(**{c: numbers(table[c], path) for c in _numeric_columns(table)})]
     files = find_files(path, [".nc"], "stored results")
-    stored = map(results.open_numbers, files)
+    stored = results_among(files).values() if path.is_dir() else [results.open_numbers(path)]
     usable = [result for result in stored if result.attrs["analysis"] in MEASURED]
     if not usable:
         raise RepscopeError(f"{path} holds no result of tuning or population.")
@@ -65,6 +67,7 @@ def _table(path: Path, key: str) -> pd.DataFrame:
     table = read_table(path, key)
     spelled = {name: name.lower() for name in table if name != key and name.lower() in NAMES}
     table = table.rename(columns={old: new for old, new in spelled.items() if new not in table})
+    table = table.assign(**{c: table[c].map(as_seen) for c in table if c in (key, *NAMES)})
     for line, name in table[key][table[key].str.fullmatch(f"{_SUMMARY}|")].items():
         raise RepscopeError(
             f"Line {line} of {path} is called {name!r}, and would count as one more {key}: "

@@ -1,5 +1,6 @@
 """Batches that shrink until they fit the device's memory."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,6 +11,7 @@ from torch.utils._pytree import tree_map
 
 from repscope.errors import RepscopeError, first_line
 
+_NO_MEMORY = r"OutOfMemory|out of memory|ALLOC_FAILED|Invalid buffer size"
 Result = TypeVar("Result")
 
 
@@ -25,7 +27,10 @@ class Batching:
             parts = [tensor[done : done + self.size] for tensor in tensors]
             try:
                 results.append(function(*parts))
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                # MPS, cuBLAS and cuDNN raise no error of a kind of its own.
+                if not re.search(_NO_MEMORY, f"{type(error).__name__} {error}"):
+                    raise
                 if len(parts[0]) <= 1:
                     raise RepscopeError(
                         f"Even one input does not fit the device's memory ({first_line(error)}). "

@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import starmap
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,7 @@ from repscope.models.graph.nodes import Node, ancestors
 from repscope.models.graph.regions import Region, cone, crop, keeps_positions, whole
 from repscope.models.graph.trace import Trace, differ
 from repscope.models.inputs import InputMapping
-from repscope.models.leaky import Leaky
+from repscope.models.leaky import POOLINGS, Leaky, Spread
 from repscope.models.windows import Window
 
 PROBES = 8
@@ -83,10 +84,7 @@ def probed_windows(
     by_gradient = cache(partial(_gradients, model, site, probes))
     by_perturbation = cache(partial(_perturbations, model, site, probes))
     # A maximum passes its gradient to one place, so a few probes miss most of its field.
-    selects = any(
-        node.varies and ("max" in node.name.replace("softmax", "") or node.name == "topk")
-        for node in ancestors([site.layer.node])
-    )
+    selects = any(map(_selects, ancestors([site.layer.node])))
 
     def bounds(powers: list[Tensor], tail: float) -> Window:
         if not powers[0].any():
@@ -105,8 +103,15 @@ def probed_windows(
     return window
 
 
+def _selects(node: Node) -> bool:
+    """Whether it takes a maximum, of a kind that `Spread` does not stand in for."""
+    if node.name in POOLINGS:
+        return any(step > 1 for step in np.ravel(node.argument("dilation")))
+    return node.varies and ("max" in node.name.replace("softmax", "") or node.name == "topk")
+
+
 def _gradients(model: Traced, site: Site, probes: int) -> Influence:
-    with devices.measuring(), torch.enable_grad(), Leaky():
+    with devices.measuring(), torch.enable_grad(), Leaky(), Spread():
         frames = model.mapping.probes(probes).requires_grad_()
         # The zero keeps a layer that ignores its input differentiable.
         responses = plain_responses(model, site, frames) + 0 * frames.flatten()[0]

@@ -19,7 +19,10 @@ from repscope.models.network import OUTPUT, Tap
 def find_layers(trace: Trace, channel_axes: Mapping[str, int]) -> dict[str, Layer]:
     """Every tap that holds one response for each input, in the order that they return."""
     calls = Counter(path for path, _ in trace.taps)
-    order = {node: (index + 1) / len(trace.nodes) for index, node in enumerate(trace.nodes)}
+    # Up to the last layer, so that sorting a detector's boxes does not count as depth.
+    steps = {node: index + 1 for index, node in enumerate(trace.nodes)}
+    last = max(steps.get(trace.taps[tap], 1) for tap in trace.batch_axes)
+    order = {node: step / last for node, step in steps.items()}
     inner = (tap for tap in trace.taps if tap[0].partition(".")[0] != OUTPUT)
     returned = {folded_source(trace.taps[tap]) for tap in inner if not is_functional(tap[0])}
     lengths, layers = _clip_lengths(trace), {}

@@ -18,7 +18,8 @@ MAPS = ("conv2d", "conv3d")
 
 def stages(layers: list[Layer]) -> list[Layer]:
     """The last layer at each resolution, or evenly spaced blocks if there is only one."""
-    layers = [replace(layer, node=folded_source(layer.node)) for layer in layers]
+    # A clip's resolution is that of its frames.
+    layers = [replace(x, node=folded_source(x.node), grid=x.grid[-2:]) for x in layers]
     outputs = [layer for layer in layers if layer.name.partition(".")[0] == "output"]
     inner = [layer for layer in layers if layer not in outputs]
     # Attention maps have rows and columns too. A resolution is one that the trunk passes through.

@@ -10,7 +10,7 @@ import numpy as np
 
 from repscope.errors import RepscopeError, unknown
 from repscope.stimuli.design import Design
-from repscope.stimuli.images import image_files
+from repscope.stimuli.image_folders import image_files
 from repscope.stimuli.mesh_designs import meshes as scenes
 from repscope.stimuli.photographs import photos as photographs
 from repscope.stimuli.shapes import colors, rectangles, squares

@@ -19,6 +19,9 @@ from repscope.papers.aubry_russell.tables import against_published, measured
 from repscope.report.aubry_russell import as_result
 from repscope.results.catalogue import ANALYSES
 from repscope.results.files import result_name
+from repscope.results.folders import results_among
+from repscope.results.ownership import write_own
+from repscope.results.tables import as_csv
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import Job
 
@@ -92,7 +95,7 @@ def write_summary(folder: Folder) -> dict[str, Any]:
     An earlier run's results count too, so adding a model or a part loses no row.
     """
     files = [f for where in (".", MORE) for f in (folder.path / where).glob(f"{_PREFIX}-*.nc")]
-    shares, sizes = measured(map(results.open, sorted(files)))
+    shares, sizes = measured(map(results.open, results_among(sorted(files))))
     tables = {
         "published": against_published(shares),
         "claims": claims(shares),
@@ -100,6 +103,6 @@ def write_summary(folder: Folder) -> dict[str, Any]:
         "sizes": sizes,
     }
     for name, table in tables.items():
-        results.write_csv(table, folder.path / f"{NAME}-{name}.csv")
+        write_own(folder.path / f"{NAME}-{name}.csv", as_csv(table))
     folder.write(NAME, as_result(tables))
     return tables

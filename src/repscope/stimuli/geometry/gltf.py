@@ -19,6 +19,7 @@ _STRIP, _FAN = 5, 6
 _WRAPS = {33071: CLAMP, 33648: MIRROR}
 _COMPRESSED = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
 _INSTANCED = "EXT_mesh_gpu_instancing"
+_READ, _SCALED = ("POSITION", "COLOR_0", "TEXCOORD"), "_NORMALIZED"
 
 _Json = dict[str, Any]
 
@@ -38,7 +39,8 @@ def read_gltf(reading: Reading) -> list[Part]:
     parts = []
     for matrix, mesh in surfaces:
         faces = _fan_faces(mesh.faces) if "_FAN" in mesh.vertex_attributes else mesh.faces
-        part = Part(gather(trimesh.transform_points(mesh.vertices, matrix), faces))
+        faces = faces[:, ::-1] if np.linalg.det(matrix) < 0 else faces  # a mirror turns them over
+        part = Part(gather(trimesh.transform_points(_attribute(mesh, "POSITION"), matrix), faces))
         _paint(part, mesh, faces, header, textures, reading)
         parts.append(part)
     return parts
@@ -96,8 +98,10 @@ def _mark(header: _Json) -> None:
             if primitive.get("mode") == _FAN:
                 primitive["mode"] = _STRIP
                 attributes["_FAN"] = attributes["POSITION"]
-            for name in [name for name in attributes if name.startswith(("COLOR_0", "TEXCOORD"))]:
-                attributes[f"_{name}"] = attributes.pop(name)
+            for name in [name for name in attributes if name.startswith(_READ)]:
+                index = attributes[name] if name == "POSITION" else attributes.pop(name)
+                is_scaled = name == "COLOR_0" or header["accessors"][index].get("normalized")
+                attributes[f"_{name}{_SCALED if is_scaled else ''}"] = index
 
 
 def _fan_faces(strip: np.ndarray) -> np.ndarray:
@@ -116,7 +120,7 @@ def _paint(
     reading: Reading,
 ) -> None:
     """Give a part its base colour: the product of a factor, vertex colours and a texture."""
-    tint = _attribute(mesh, "_COLOR_0")
+    tint = _attribute(mesh, "COLOR_0")
     linear = None if tint is None else tint[faces, :3]
     if isinstance(mesh.visual, trimesh.visual.TextureVisuals):
         loaded: Any = mesh.visual.material
@@ -128,7 +132,7 @@ def _paint(
         if material.get("alphaMode", "OPAQUE") != "OPAQUE":
             reading.note(OPAQUE)
         if use := glossy.get("diffuseTexture", base.get("baseColorTexture")):
-            uv = _attribute(mesh, f"_TEXCOORD_{use.get('texCoord', 0)}")
+            uv = _attribute(mesh, f"TEXCOORD_{use.get('texCoord', 0)}")
             if uv is None or loaded.baseColorTexture is None:
                 reading.note("a texture is missing, unreadable or has no coordinates")
             else:
@@ -142,11 +146,12 @@ def _paint(
         )
 
 
-def _attribute(mesh: trimesh.Trimesh, name: str) -> np.ndarray | None:
-    values: Any = mesh.vertex_attributes.get(name)
-    if values is None or values.dtype.kind == "f":
-        return values
-    return values / np.iinfo(values.dtype).max
+def _attribute(mesh: trimesh.Trimesh, name: str) -> Any:
+    """Its values or None. Whole numbers may stand for shares of their type's largest."""
+    scaled: Any = mesh.vertex_attributes.get(f"_{name}{_SCALED}")
+    if scaled is None:
+        return mesh.vertex_attributes.get(f"_{name}")
+    return scaled if scaled.dtype.kind == "f" else (scaled / np.iinfo(scaled.dtype).max).clip(-1)
 
 
 def _wrap(header: _Json, texture: int) -> tuple[int, int]:

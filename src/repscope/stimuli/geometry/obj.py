@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 import numpy as np
 
@@ -99,7 +100,8 @@ def _index(word: str, count: int) -> int:
 
 def _texture(reading: Reading, material: _Material, mapped: bool) -> Texture | None:
     if material.image and not mapped:
-        reading.note(f"the texture {material.image} is on faces with no texture coordinates")
+        name = PureWindowsPath(material.image).name
+        reading.note(f"the texture {name} is on faces with no texture coordinates")
     return reading.texture(material.image) if material.image and mapped else None
 
 
@@ -109,7 +111,7 @@ def _libraries(reading: Reading, names: str) -> dict[str, _Material]:
     whole = reading.find(names.strip('"'))
     found = [whole] if whole else [path for path in map(reading.find, several) if path]
     if not found:
-        reading.note(f"the material file {names} is missing")
+        reading.note(f"the material file {PureWindowsPath(names).name} is missing")
     materials: dict[str, _Material] = {}
     material = _Material()
     for keyword, rest in _statements("\n".join(map(read_text, found))):

@@ -12,6 +12,7 @@ from repscope.stimuli.geometry.reading import OPAQUE, Reading
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _TYPES |= {"float": "f4", "double": "f8"}
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
+_COLOURS = "red|green|blue|alpha"
 _CUT_OFF = "it ends before the vertices and faces in its header do"
 
 # Each property's values, row after row. A list also has its lengths, under "<name> sizes".
@@ -24,6 +25,9 @@ class _Property(NamedTuple):
     size_dtype: np.dtype | None = None
 
 
+_Layout = list[tuple[str, int, list[_Property]]]  # each element's name, rows and properties
+
+
 def read_ply(reading: Reading) -> list[Part]:
     """The polygons of a text or binary PLY file, with their colours or texture."""
     data = reading.path.read_bytes()
@@ -31,7 +35,7 @@ def read_ply(reading: Reading) -> list[Part]:
     if end is None:
         raise ValueError("it does not start with a PLY header")
     header = data[: end.start()].decode(errors="replace")
-    elements = _elements(header, data[end.end() :])
+    elements = _elements(header, data[end.end() :], reading)
     if "tristrips" in elements:
         raise ValueError("it stores triangle strips, so export it again with faces")
     if "face" not in elements:
@@ -72,13 +76,13 @@ def _columns(element: _Element, spellings: list[str]) -> np.ndarray | None:
     return None
 
 
-def _elements(header: str, body: bytes) -> dict[str, _Element]:
+def _elements(header: str, body: bytes, reading: Reading) -> dict[str, _Element]:
     order = next((order for name, order in _BYTE_ORDERS.items() if f"format {name}" in header), "")
 
     def dtype(name: str) -> np.dtype:
         return np.dtype(order + np.dtype(_TYPES.get(name, name)).char if order else float)
 
-    layout: list[tuple[str, int, list[_Property]]] = []
+    layout: _Layout = []
     for line in header.splitlines():
         match line.split():
             case ["element", name, rows]:
@@ -90,14 +94,45 @@ def _elements(header: str, body: bytes) -> dict[str, _Element]:
             case ["property", value_type, name]:
                 layout[-1][2].append(_Property(name, dtype(value_type)))
     check_face_count(sum(count for name, count, _ in layout if name == "face"))
+    layout = [(name, count, own) for name, count, own in layout if count and own]
+    longer: set[str] = set()
     if not order:  # Text becomes a binary body in which every value is a double.
-        body = np.fromstring(body, sep=" ").tobytes()
+        values, longer = _without_surplus(body, layout)
+        body = values.tobytes()
 
     elements, offset = {}, 0
     for name, count, properties in layout:
-        if count and properties:
-            elements[name], offset = _element(body, offset, count, properties)
+        elements[name], offset = _element(body, offset, count, properties)
+    if body[offset:].strip(b"\0 \r\n" if order else b""):
+        raise ValueError("it holds more values than its header lists")
+    for name in longer:
+        # The surplus may lie anywhere after the row's first values.
+        reading.note(
+            f"its {name} rows are longer than its header says, so their colours are unknown"
+        )
+        elements[name] = {k: v for k, v in elements[name].items() if not re.search(_COLOURS, k)}
     return elements
+
+
+def _without_surplus(body: bytes, layout: _Layout) -> tuple[np.ndarray, set[str]]:
+    """A text's values, without any that end a line unlisted, and the elements that had such."""
+    values = np.fromstring(body, sep=" ")
+    lengths = np.array([n for n in map(len, map(bytes.split, body.splitlines())) if n], int)
+    if len(lengths) != sum(count for _, count, _ in layout) or lengths.sum() != len(values):
+        return values, set()  # Its rows are not its lines.
+    ends, row = lengths.cumsum(), 0
+    reached, longer = ends - lengths, set()
+    for name, count, properties in layout:
+        at, own_ends = reached[row : row + count], ends[row : row + count]
+        for each in properties:
+            if (at >= own_ends).any():
+                raise ValueError(f"a {name} row is shorter than its header says")
+            at += 1 if each.size_dtype is None else 1 + values[at].clip(0, len(values)).astype(int)
+        if (at > own_ends).any():
+            raise ValueError(f"a {name} row is shorter than its header says")
+        longer |= {name} if (at < own_ends).any() else set()
+        row += count
+    return values[np.arange(len(values)) < reached.repeat(lengths)], longer
 
 
 def _element(

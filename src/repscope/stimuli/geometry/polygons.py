@@ -56,5 +56,9 @@ def _cut(outlines: np.ndarray, rings: np.ndarray) -> list[np.ndarray]:
     for outline, normal, ring in zip(outlines[folded], normals[folded], rings[folded], strict=True):
         flat = np.ascontiguousarray(np.delete(outline, np.abs(normal).argmax(), axis=1))
         ears = mapbox_earcut.triangulate_float64(flat, np.array([len(ring)], np.uint32))
-        pieces.append(ring[ears.reshape(-1, 3)])
+        corners = ears.reshape(-1, 3)
+        first, second, third = outline[corners.T]
+        # They must face the way that their polygon does.
+        is_turned = np.cross(second - first, third - first) @ normal < 0
+        pieces.append(ring[np.where(is_turned[:, None], corners[:, ::-1], corners)])
     return pieces

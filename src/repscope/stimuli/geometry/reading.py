@@ -42,13 +42,13 @@ class Reading:
 
     def texture(self, name: str) -> Texture | None:
         """An image file that the mesh names, or a note that it is missing."""
-        found = self.find(name)
+        found, name = self.find(name), PureWindowsPath(name).name
         if found is None:
             self.note(f"the texture {name} is missing")
             return None
         if found not in self._textures:
             try:
-                self._textures[found] = Texture(read_image(found))
+                self._textures[found] = Texture(read_image(found, 16))
             except RepscopeError:
                 self.note(f"the texture {name} cannot be read")
         return self._textures.get(found)

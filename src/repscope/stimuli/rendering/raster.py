@@ -9,6 +9,8 @@ from repscope.stimuli.rendering.camera import Camera
 
 # Of two faces in one plane the first wins everywhere, instead of rounding errors choosing.
 _CLEARLY_NEARER = 1 + 1e-6
+# But of two that lie back to back, as in ShapeNet, the one that faces the camera wins.
+_BEHIND = 1 - 5e-6
 
 _Point = tuple[float, float, float]
 
@@ -47,6 +49,8 @@ def _draw(
         top = project(triangles, index, 0, matrix)
         middle = project(triangles, index, 1, matrix)
         bottom = project(triangles, index, 2, matrix)
+        turn = (middle[0] - top[0]) * (bottom[1] - top[1])
+        faces_away = turn > (bottom[0] - top[0]) * (middle[1] - top[1])
         # Every edge is then walked downwards, so two triangles agree exactly on one they share.
         if middle[1] < top[1]:
             top, middle = middle, top
@@ -55,6 +59,8 @@ def _draw(
         if middle[1] < top[1]:
             top, middle = middle, top
         (x0, y0, near0), (x1, y1, near1), (x2, y2, near2) = top, middle, bottom
+        if faces_away:
+            near0, near1, near2 = near0 * _BEHIND, near1 * _BEHIND, near2 * _BEHIND
         first_row, end_row = max(math.ceil(y0), 0), min(math.ceil(y2), side)
         area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
         if first_row >= end_row or area == 0:
