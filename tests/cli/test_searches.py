@@ -61,7 +61,7 @@ def test_profile_leaves_results_and_a_self_contained_report(run, tmp_path):
 
     (tmp_path / "net.py").unlink()
     assert run("report out --figures pdf")[0] == 0
-    assert {f.read_bytes()[:4] for f in (tmp_path / "out/figures").iterdir()} == {b"%PDF"}
+    assert {f.read_bytes()[:4] for f in tmp_path.glob("out/figures/[!.]*")} == {b"%PDF"}
     assert (tmp_path / "out/figures/paths-of-net-top.pdf").exists()
 
 

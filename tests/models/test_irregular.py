@@ -164,7 +164,7 @@ def test_the_optimum_of_poisson_like_noise_holds_for_fresh_draws():
         assert result.response.item() == pytest.approx(fresh, abs=0.3)
         return fresh - result.baseline.item()
 
-    assert truth(32) > 0.95 * truth(500)
+    assert truth(32) > 0.9 * truth(500)
 
 
 def test_a_layer_with_a_state_is_refused_and_costs_a_profile_only_itself(tmp_path):

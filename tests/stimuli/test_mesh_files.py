@@ -139,7 +139,7 @@ def test_too_many_faces(tmp_path, monkeypatch, kind):
         ("a.off", f"OFF\n{10**12} 1 0\n{POINT_LINES}", "ends before"),
         ("a.ply", ply("ascii").decode().replace("vertex 8", f"vertex {10**12}"), "ends before"),
         ("a.ply", ply("ascii").decode().replace("vertex 8", "vertex -8"), "counts -8"),
-        ("a.ply", ply("ascii").decode().replace("6 0 1", f"{10**10} 0 1"), "ends before"),
+        ("a.ply", ply("ascii").decode().replace("6 0 1", f"{10**10} 0 1"), "row is shorter"),
         ("a.fbx", "", "formats are"),
     ],
     ids=lambda value: value[:14],

@@ -41,7 +41,7 @@ def image_files(folder: AnyPath) -> list[Path]:
             continue
         if suffix in _UNREAD:
             unread.append(file)
-        elif not suffix or _formats().get(suffix) or len(files) == 1:
+        elif not suffix or _formats().get(suffix) or file == Path(folder).expanduser():
             usual.update([file] if suffix or _is_image(file) else [])
         elif opened[suffix] < _OPENED:
             opened[suffix] += 1
