@@ -9,6 +9,8 @@ import pytest
 import torch
 from neurons import seeded, small_cnn
 from torch import nn
+from torch.jit._script import script
+from torch.jit._trace import trace
 
 import repscope as rs
 
@@ -56,9 +58,9 @@ WRAPPERS = {
     "compiled part": in_part(torch.compile),
     "compiled in place": compiled_in_place,
     "compiled function": lambda module: torch.compile(lambda x: module(x)),
-    "scripted": torch.jit.script,
-    "scripted part": in_part(torch.jit.script),
-    "traced": lambda module: torch.jit.trace(module, INPUTS[:1]),
+    "scripted": script,
+    "scripted part": in_part(script),
+    "traced": lambda module: trace(module, INPUTS[:1]),
 }
 
 
@@ -72,7 +74,7 @@ def test_wrapped_modules(name):
 
 
 def test_a_torchscript_file(tmp_path):
-    quietly(lambda: torch.jit.script(small_cnn().train()).save(tmp_path / "net.pt"))()
+    quietly(lambda: script(small_cnn().train()).save(tmp_path / "net.pt"))()
     model = rs.load(str(tmp_path / "net.pt"), input_shape=SHAPE)
     check(model, small_cnn())
     torch.save(small_cnn().state_dict(), tmp_path / "state.pt")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from repscope.stats.permutation import Draws, PermutationTest, holm, reach
 TEST = "permutation test of Spearman's rho"
 COMBINED = "combined"
 
-Performance: TypeAlias = str | pd.Series | pd.DataFrame | Mapping[Any, float] | ArrayLike
+type Performance = str | pd.Series | pd.DataFrame | Mapping[Any, float] | ArrayLike
 
 
 def correlate(

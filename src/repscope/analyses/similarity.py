@@ -129,7 +129,7 @@ def _compared(
         add(name, both, MEASURES[name](a.grams, b.grams))
     # A factor's levels stand for images, so it needs as many, and more than one image in each.
     cells = {name: np.unique(own, return_inverse=True)[1] for name, own in factors.items()}
-    members = {name: indicator(own, own.max() + 1) for name, own in cells.items()}
+    members = {name: indicator(own, int(own.max()) + 1) for name, own in cells.items()}
     members = {name: x for name, x in members.items() if LEAST_IMAGES <= x.shape[0] < images}
     means = [
         [[gram.of_means(x) for gram in side.grams] for side in (a, b)] for x in members.values()

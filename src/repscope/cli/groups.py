@@ -11,7 +11,7 @@ class Group(dict[str, tuple[Any, Any]]):
 
     __hash__ = object.__hash__  # type: ignore[assignment]
 
-    def without(self, *names: str) -> "Group":
+    def without(self, *names: str) -> Group:
         return Group({name: self[name] for name in self if name not in names})
 
 

@@ -116,7 +116,7 @@ def _wrapped(text: str) -> str:
     return "\n".join(filled).replace(tie, " ")
 
 
-def _design(given: dict[str, Any]) -> "Design | None":
+def _design(given: dict[str, Any]) -> Design | None:
     """The user's design. Meshes without --vary are shown as the built-in ones are."""
     options = {name: given[name] for name in ("levels", "styles", "up", "size") if given[name]}
     others = [name for name in (*s.SOURCES, "pattern") if name != "meshes" and given[name]]
@@ -149,8 +149,8 @@ def _models(
     shapes: list[str | None],
     weights: Path | None,
     pretrained: bool,
-    load: Callable[..., "Model"],
-) -> list["Model"]:
+    load: Callable[..., Model],
+) -> list[Model]:
     sources = [o.parse_model(name) for name in names]
     if (weights or not pretrained) and (len(names) > 1 or sources[0][1:] != (None, True)):
         raise RepscopeError(
@@ -164,8 +164,8 @@ def _models(
 
 
 def _checkpoints(
-    name: str, shape: str | None, places: list[str], steps: str | None, load: Callable[..., "Model"]
-) -> tuple[list["Model"], list[float]]:
+    name: str, shape: str | None, places: list[str], steps: str | None, load: Callable[..., Model]
+) -> tuple[list[Model], list[float]]:
     from repscope.profiling.checkpoints import checkpoint_files, step_in
     from repscope.profiling.subjects import checked_steps
 

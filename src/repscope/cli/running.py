@@ -36,7 +36,7 @@ def load_model(
     *,
     is_stated: bool = True,
     **meaning: Any,
-) -> "Model":
+) -> Model:
     """From the options of `MEANING`. Of the user's weights or code, it says what it assumes."""
     meaning |= {key: parse_numbers(f"--{key}", meaning.get(key)) for key in ("mean", "std")}
     meaning |= {"axes": meaning.pop("input_axes", None), "input_shape": parse_shape(input_shape)}
@@ -49,7 +49,7 @@ def load_model(
     return model
 
 
-def executor_of(cluster: dict[str, Any], device: str | None) -> "Executor":
+def executor_of(cluster: dict[str, Any], device: str | None) -> Executor:
     """From the options of `CLUSTER`."""
     from repscope.studies.cluster import executor
 
@@ -84,7 +84,7 @@ def progress_bars() -> Iterator[Callable[[str], Callable[[float, float], None]]]
 
 
 @contextmanager
-def output_folder(path: Path, overwrite: bool = False) -> Iterator["Folder"]:
+def output_folder(path: Path, overwrite: bool = False) -> Iterator[Folder]:
     """A folder that only this run writes to. Its report is drawn when the block ends."""
     from repscope.studies.folder import Folder
 
@@ -99,7 +99,7 @@ def output_folder(path: Path, overwrite: bool = False) -> Iterator["Folder"]:
 
 
 def run_in_folder(
-    jobs: Sequence["Job"], path: Path, overwrite: bool, tell: Callable[[Any], None]
+    jobs: Sequence[Job], path: Path, overwrite: bool, tell: Callable[[Any], None]
 ) -> None:
     """Do those that are not stored there yet, and `tell` of each result."""
     from repscope.studies.jobs import run_jobs

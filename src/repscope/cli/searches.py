@@ -144,7 +144,7 @@ def invert(
 
 
 def _search(
-    analysis: "type[Synthesis]",
+    analysis: type[Synthesis],
     arguments: dict[str, Any],
     settings: dict[str, Any],
     suffix: Sequence[str] = (),

@@ -140,7 +140,7 @@ def correlate(
     _finish(result, output, overwrite)
 
 
-def _finish(result: "xr.Dataset", output: Path | None, overwrite: bool) -> None:
+def _finish(result: xr.Dataset, output: Path | None, overwrite: bool) -> None:
     from repscope.report.statistics import heading, outcomes
     from repscope.results import settings
     from repscope.results.files import result_name

@@ -105,7 +105,7 @@ def is_given(given: dict[str, Any]) -> bool:
     return any(value is not None for value in given.values())
 
 
-def images_from(given: dict[str, Any], model: "Model", labelled: bool | None = None) -> "Design":
+def images_from(given: dict[str, Any], model: Model, labelled: bool | None = None) -> Design:
     """The same, where a plain folder needs labels only if `labelled`, and gets none if False."""
     if labelled or [name for name in given if given[name] is not None] not in (
         ["photos"],
@@ -122,7 +122,7 @@ def names_responses(source: str) -> bool:
     return Path(source).suffix.lower() in (".npy", ".csv", ".tsv")
 
 
-def recording_from(file: str, given: dict[str, Any], axes: str | None) -> "Recording":
+def recording_from(file: str, given: dict[str, Any], axes: str | None) -> Recording:
     """A file of responses, with the levels that a command's arguments give it."""
     from repscope.presentation.recordings import Recording, as_table
     from repscope.presentation.response_files import read_responses
@@ -142,7 +142,7 @@ def recording_from(file: str, given: dict[str, Any], axes: str | None) -> "Recor
     return recording
 
 
-def design_from(given: dict[str, Any]) -> "Design":
+def design_from(given: dict[str, Any]) -> Design:
     """The design that a command's arguments name, through one of the sources that it takes."""
     sources = [name for name in SOURCES if name in given]
     chosen = [name for name in sources if given[name] is not None]

@@ -163,7 +163,7 @@ def _amounts(levels: Sequence[Any]) -> np.ndarray | None:
     ]
     try:
         amounts = np.array(parts, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return amounts if amounts.ndim == 2 and np.isfinite(amounts).all() else None
 

@@ -79,7 +79,7 @@ def _measure(
 ) -> tuple[list[Terms], list[np.ndarray]]:
     """Each layer's terms, and its channels' responses at the site and at some other positions."""
     cells = np.column_stack([np.unique(column, return_inverse=True)[1] for column in part.cells.T])
-    layout = Layout(cells, cells.max(axis=0) + 1, outer=0)
+    layout = Layout(cells, (cells.max(axis=0) + 1).tolist(), outer=0)
     values: list[list[np.ndarray]] = [[] for _ in sites]
     with LayerSums(show, sites, layout, 2**20, seed) as sums:
         for *_, responses in show(part):

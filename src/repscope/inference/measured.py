@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from repscope.results.catalogue import ENDS, MEASURED
 from repscope.results.identity import model_key
 from repscope.stats.bounds import closest
 
-Source: TypeAlias = xr.Dataset | pd.DataFrame
-Sources: TypeAlias = Source | Sequence[Source]
+Source = xr.Dataset | pd.DataFrame
+type Sources = Source | Sequence[Source]
 
 ROUNDING = 1e-6
 # What stands between a run's name and its step, in the name of a checkpoint.
@@ -63,7 +63,7 @@ class Measured:
                 raise unknown("measure", name, self.kinds)
         return names
 
-    def complete(self, names: list[str]) -> "Measured":
+    def complete(self, names: list[str]) -> Measured:
         """These measures, kept only for the items that have all of their kind's."""
         lacking = pd.concat([self.values[name].isna() & self.rows(name) for name in names], axis=1)
         values = self.values[names].mask(lacking.any(axis=1))
@@ -78,7 +78,7 @@ class Measured:
         """Those bounds, less the value."""
         return (ends := self.ends(measure))[[1, 2]].sub(ends[0], axis=0)
 
-    def closest(self, names: list[str]) -> tuple["Measured", list[str]]:
+    def closest(self, names: list[str]) -> tuple[Measured, list[str]]:
         """With the layers' means as close as their bounds allow, and the measures that meet."""
         values, meeting = self.values.copy(), []
         for name in names:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -28,8 +27,6 @@ from repscope.models.windows import Window
 EXACT = "float32"
 # With fewer multiplications a step, threads would only queue for the interpreter.
 WORTH_A_STREAM = 1.5e8
-
-Result = TypeVar("Result")
 
 
 class Evaluator:
@@ -59,7 +56,7 @@ class Evaluator:
         self._fields: dict[int | None, Window] = {}
 
     @devices.measuring()
-    def focused(self, units: Tensor) -> "Evaluator":
+    def focused(self, units: Tensor) -> Evaluator:
         """The same for these units. The others' responses may come back as zeros."""
         layer = self.site.layer
         if not (self._program and layer.is_flat and worth_thinning(layer.node, layer.shape[0])):
@@ -142,7 +139,7 @@ class Evaluator:
         """How many stimuli keep every stream busy."""
         return self._streams(torch.get_num_threads() * self.batching.size) * self.batching.size
 
-    def in_batches(self, work: Callable[[slice], Result], rows: int) -> list[Result]:
+    def in_batches[Result](self, work: Callable[[slice], Result], rows: int) -> list[Result]:
         """`work` on even batches of so many rows, side by side where that gains."""
         streams = self._streams(rows)
         batches = streams * math.ceil(rows / self.batch_size)

@@ -2,7 +2,6 @@
 
 import copy
 import io
-import warnings
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -71,10 +70,7 @@ def _copy(module: nn.Module) -> nn.Module:
 
 def _pickled(script: nn.Module, protocol: int) -> tuple[Any, ...]:
     """TorchScript cannot be pickled, but can be saved."""
-    file = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.jit.save(script, file)
-    return load_torchscript, (io.BytesIO(file.getvalue()),)
+    return load_torchscript, (io.BytesIO(script.save_to_buffer()),)  # type: ignore[operator]
 
 
 def _unwrap_parts(module: nn.Module) -> None:

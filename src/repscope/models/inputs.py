@@ -56,7 +56,7 @@ class InputMapping:
         axes: str | None = None,
         channel_order: str | None = None,
         fixed_channels: Iterable[int] | None = None,
-    ) -> "InputMapping":
+    ) -> InputMapping:
         """From the arguments of `Model`, or the items of a `record`."""
         shape = checked_shape(input_shape)
         check_axes(axes := plain_axes(len(shape)) if axes is None else axes, shape)

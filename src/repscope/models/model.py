@@ -150,7 +150,7 @@ class Model:
             self.mapping = InputMapping.checked(shape, axes=axes, **given | found)
         self.trace = first_pass(self.network, self.mapping, self.name, batch_size, self.gradients)
 
-    def __copy__(self) -> "Model":
+    def __copy__(self) -> Model:
         """It shares the frozen network and its trace, as nothing changes them."""
         model = object.__new__(type(self))
         vars(model).update(vars(self), _layers=dict(self._layers))
@@ -205,7 +205,7 @@ class Model:
         return [layer.name for layer in stages([x for x in self._layers.values() if not x.source])]
 
     @devices.measuring()
-    def shuffled(self, seed: int = 0, images: Images | None = None) -> "Model":
+    def shuffled(self, seed: int = 0, images: Images | None = None) -> Model:
         """The control: this architecture, with the entries of each weight tensor permuted.
 
         Its batch norms are then measured again, on `images` or on the bundled
@@ -237,7 +237,7 @@ class Model:
         matrix_or_module: FeatureMap,
         *,
         unit_ids: Iterable[Any] | None = None,
-    ) -> "Model":
+    ) -> Model:
         """A model with one more layer, which maps the channels of `layer` at each position.
 
         Parameters

@@ -17,11 +17,11 @@ class Window(NamedTuple):
     size: tuple[int, ...]
 
     @classmethod
-    def between(cls, starts: ArrayLike, stops: ArrayLike) -> "Window":
+    def between(cls, starts: ArrayLike, stops: ArrayLike) -> Window:
         return cls(tuple(np.ravel(starts).tolist()), tuple(np.subtract(stops, starts).tolist()))
 
     @classmethod
-    def around(cls, windows: Iterable["Window"]) -> "Window":
+    def around(cls, windows: Iterable[Window]) -> Window:
         """The smallest window that holds them all."""
         corners, sizes = np.array(list(windows)).swapaxes(0, 1)
         return cls.between(corners.min(0), (corners + sizes).max(0))
@@ -33,7 +33,7 @@ class Window(NamedTuple):
     def area(self) -> int:
         return math.prod(self.size)
 
-    def inside(self, outer: "Window") -> "Window":
+    def inside(self, outer: Window) -> Window:
         """The same box, counted from the corner of one around it."""
         return self._replace(corner=tuple(np.subtract(self.corner, outer.corner).tolist()))
 
@@ -41,7 +41,7 @@ class Window(NamedTuple):
         """That box of the last axes of a tensor."""
         return inputs[..., *(slice(i, i + n) for i, n in zip(*self, strict=True))]  # type: ignore[index]
 
-    def within(self, outer: "Window", stimuli: Tensor) -> Tensor:
+    def within(self, outer: Window, stimuli: Tensor) -> Tensor:
         """Stimuli that fill this box, cut or padded with zeros to fill another."""
         if self == outer:
             return stimuli

@@ -32,13 +32,13 @@ class Energy:
         return {"energy": self.length, "energy_rule": rule}
 
     @classmethod
-    def stored(cls, record: Mapping[str, Any], *origins: str) -> "Energy | None":
+    def stored(cls, record: Mapping[str, Any], *origins: str) -> Energy | None:
         """The energy in a result's settings, if it has one of these origins."""
         rule = record.get("energy_rule", {})
         return cls(record["energy"], **rule) if rule.get("origin") in origins else None
 
     @classmethod
-    def like(cls, result: xr.Dataset, layer: str) -> "Energy":
+    def like(cls, result: xr.Dataset, layer: str) -> Energy:
         """The energies that a result's stimuli had, which no window or mask then changes."""
         if not isinstance(result, xr.Dataset) or "energy" not in result:
             raise RepscopeError("like= takes the result of a search, such as tuning.")

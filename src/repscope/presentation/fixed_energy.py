@@ -126,7 +126,7 @@ class FixedEnergy(Presentation):
         return sphere
 
     @cached_property
-    def rounded(self) -> "FixedEnergy":
+    def rounded(self) -> FixedEnergy:
         rounded = copy.copy(self)
         rounded.space = self.space.rounded
         return rounded

@@ -4,21 +4,17 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Collection
-from typing import ParamSpec, TypeVar
 
 from repscope.errors import RepscopeError, unknown
 from repscope.models.devices import true_float32
 from repscope.presentation.settings import OPTIONS
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class UnknownKeyword(RepscopeError, TypeError):
     """Also the error that Python itself gives for one."""
 
 
-def with_options(
+def with_options[**Arguments, Result](
     function: Callable[Arguments, Result], names: Collection[str] = OPTIONS
 ) -> Callable[Arguments, Result]:
     """Put the options that a function does not name itself in the place of its `**options`."""

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repscope.models.evaluator import EXACT, Evaluator, Result
+from repscope.models.evaluator import EXACT, Evaluator
 from repscope.models.fast.computations import backward
 from repscope.models.windows import Window
 from repscope.presentation.objectives import Objective, Score
@@ -40,7 +40,7 @@ class Presentation(ABC):
         return sphere
 
     @cached_property
-    def rounded(self) -> "Presentation":
+    def rounded(self) -> Presentation:
         """The same in bfloat16, if that is faster."""
         return self
 
@@ -65,7 +65,7 @@ class Landscape:
         return self.evaluator.is_smooth
 
     @cached_property
-    def guides(self) -> tuple["Landscape", "Landscape"]:
+    def guides(self) -> tuple[Landscape, Landscape]:
         precisions = self.evaluator.precisions if self.objective.allows_rounding else [EXACT]
         fine = replace(self, precision="bfloat16" if "bfloat16" in precisions else EXACT)
         if "int8" not in precisions:
@@ -73,13 +73,13 @@ class Landscape:
         shown = self.presentation if fine.precision == EXACT else self.presentation.rounded
         return replace(self, presentation=shown, precision="int8"), fine
 
-    def negated(self) -> "Landscape":
+    def negated(self) -> Landscape:
         return replace(self, objective=self.objective.negated())
 
     def allowed(self, sphere: Sphere, targets: Tensor) -> Sphere:
         return self.presentation.allowed(sphere, targets)
 
-    def in_batches(self, work: Callable[[slice], Result], rows: int) -> list[Result]:
+    def in_batches[Result](self, work: Callable[[slice], Result], rows: int) -> list[Result]:
         return self.evaluator.in_batches(work, rows)
 
     def score(self, frames: Tensor, targets: Tensor, repeats: int | None = None) -> Tensor:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from repscope.models.windows import Window
 from repscope.presentation.selection import Ids, choose_units
 from repscope.stimuli.images import read_image
 
-Mask: TypeAlias = str | os.PathLike[str] | ArrayLike | Tensor | Mapping[Any, Any] | None
+type Mask = str | os.PathLike[str] | ArrayLike | Tensor | Mapping[Any, Any] | None
 # A Gaussian never reaches zero. Below this it shows nothing, and would only hide energy.
 FAINTEST = 1 / 512
 

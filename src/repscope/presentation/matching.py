@@ -21,7 +21,7 @@ class Stimuli(NamedTuple):
     is_folder: bool = False
 
     @classmethod
-    def of(cls, source: Design | Recording) -> "Stimuli":
+    def of(cls, source: Design | Recording) -> Stimuli:
         if isinstance(source, Recording):
             return cls(source.name, source.images, source.levels)
         table = level_table(source)

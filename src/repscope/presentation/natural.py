@@ -132,7 +132,7 @@ class NaturalImages:
     def _places(self, window: Window, which: int | np.ndarray, seed: int) -> np.ndarray:
         assert self.photographs is not None
         numbers = np.arange(which) if isinstance(which, int) else which
-        return self.photographs.places(window.size, numbers.max() + 1, seed)[numbers]
+        return self.photographs.places(window.size, int(numbers.max()) + 1, seed)[numbers]
 
     def batches(self, window: Window, which: int | np.ndarray, seed: int = 0) -> Iterator[Tensor]:
         """The first so many patches, or those with these numbers, as differences from the blank."""

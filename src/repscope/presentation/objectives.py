@@ -29,7 +29,7 @@ class Objective(ABC):
         """What to climb, with every rectifier open, where silence leaves no gradient."""
         return self
 
-    def negated(self) -> "Objective":
+    def negated(self) -> Objective:
         return Negated(self)
 
 

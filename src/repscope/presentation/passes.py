@@ -118,7 +118,7 @@ class Pass:
         is_far = any(each.nanmedian() > ROUNDING for each in self.rounding(fast, trials))
         return self if is_far else fast
 
-    def rounding(self, fast: "Pass", trials: Trials, images: int = CHECK_IMAGES) -> list[Tensor]:
+    def rounding(self, fast: Pass, trials: Trials, images: int = CHECK_IMAGES) -> list[Tensor]:
         """For each layer's units, the share that another pass adds to their variance, up to 1."""
         few = trials.take(np.unique(np.linspace(0, len(trials) - 1, images).astype(int)))
         inputs = self.inputs(few, [few[index] for index in range(len(few))])

@@ -1,7 +1,6 @@
 """The images whose representations a population analysis starts from."""
 
 from numbers import Integral
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from repscope.presentation.preparing import as_inputs
 from repscope.presentation.settings import Settings
 from repscope.stimuli.image_sets import Images, as_design
 
-References: TypeAlias = Images | int | None
+type References = Images | int | None
 MOST = 10_000
 
 

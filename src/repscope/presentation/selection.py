@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class MostActive:
         check_count("The count of most active units", self.count)
 
 
-Units: TypeAlias = Iterable[int | str] | int | str | MostActive | None
+type Units = Iterable[int | str] | int | str | MostActive | None
 
 
 def spaced(count: int, most: int) -> Numbers:

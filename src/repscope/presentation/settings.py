@@ -4,8 +4,6 @@ The functions' keywords and the commands' options come from these fields, a stor
 if its `record` is equal, and `comparison` says what a difference between two results means.
 """
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple

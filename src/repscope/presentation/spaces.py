@@ -35,7 +35,7 @@ class Space:
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.size = shape, math.prod(shape)
 
-    def __getitem__(self, targets: Tensor) -> "Space":
+    def __getitem__(self, targets: Tensor) -> Space:
         """The space of each of these targets, for a batch with a row for each."""
         return self
 
@@ -56,7 +56,7 @@ class Space:
         return patterns
 
     @cached_property
-    def rounded(self) -> "Space":
+    def rounded(self) -> Space:
         """The same in bfloat16, for patterns that are about to be rounded further."""
         return self
 
@@ -127,7 +127,7 @@ class MaskedSpace(Space):
         super().__init__(inner.shape)
         self._inner, self._masks = inner, masks
 
-    def __getitem__(self, targets: Tensor) -> "MaskedSpace":
+    def __getitem__(self, targets: Tensor) -> MaskedSpace:
         return MaskedSpace(self._inner, self._masks[targets])
 
     def masked(self, patterns: Tensor) -> Tensor:

@@ -127,7 +127,7 @@ class RandomViews(Presentation):
         return (slopes / full.clip(1e-30)).clip(0, 1)
 
     @cached_property
-    def rounded(self) -> "RandomViews":
+    def rounded(self) -> RandomViews:
         rounded = copy.copy(self)
         rounded._space, rounded._dtype = self._space.rounded, torch.bfloat16
         return rounded

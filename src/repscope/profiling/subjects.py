@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 from repscope.errors import RepscopeError, Unmeasurable
 from repscope.inference.measured import STEP
 from repscope.models.model import SHUFFLED, Model
 from repscope.results.files import result_name
 
-Models: TypeAlias = Model | Iterable[Model] | Mapping[str, Model] | Mapping[float, Model]
+type Models = Model | Iterable[Model] | Mapping[str, Model] | Mapping[float, Model]
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ DPI = 150
 P_VALUES = ("pvalue", "holm", "smallest_pvalue")
 
 
-def file_of(figure: "Figure", kind: str, dpi: float = DPI, **options: Any) -> bytes:
+def file_of(figure: Figure, kind: str, dpi: float = DPI, **options: Any) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format=kind, dpi=dpi, **options)
     return buffer.getvalue()
 
 
-def embedded(figure: "Figure", name: str, caption: str) -> Markup:
+def embedded(figure: Figure, name: str, caption: str) -> Markup:
     """A figure that shrinks to fit, until its text would be too small, and then scrolls."""
     content = file_of(figure, "webp", pil_kwargs={"quality": 90, "method": 1})
     width, height = (figure.get_size_inches() * 115).round().astype(int)

@@ -120,7 +120,7 @@ class _Page:
             )
         )
 
-    def _findings(self, analyses: Collection[str]) -> list["Finding"]:
+    def _findings(self, analyses: Collection[str]) -> list[Finding]:
         if not any(analysis in analyses for analysis in (*MEASURED, "factors")):
             return []
         from repscope.report.findings import not_measured, summary  # slow to import
@@ -147,7 +147,7 @@ class _Page:
         )  # fmt: skip
         return environment
 
-    def _show(self, figure: "Figure | None", name: str, caption: str = "") -> Markup:
+    def _show(self, figure: Figure | None, name: str, caption: str = "") -> Markup:
         """A figure in the page. `name` is its text alternative, and names its file."""
         if figure is None:
             return Markup()
@@ -155,7 +155,7 @@ class _Page:
             self._save_all([(figure, name)])
         return markup.embedded(figure, name, caption)
 
-    def _save_all(self, named: Iterable[tuple["Figure", str]]) -> None:
+    def _save_all(self, named: Iterable[tuple[Figure, str]]) -> None:
         for figure, name in named:
             stem = re.sub(r"[^\w.#]+", "-", name.lower()).strip("-")[-200:]
             content = markup.file_of(figure, str(self._figures), 2 * markup.DPI)

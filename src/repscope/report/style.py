@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
@@ -37,18 +37,16 @@ STYLE = {
 }
 
 Results = xr.Dataset | Iterable[xr.Dataset]
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     """A figure of that size in inches, which pyplot does not know or keep."""
     from repscope.report.notebook import Plot
 
     return Plot(figsize=(width, height), layout="constrained")
 
 
-def styled(draw: Callable[P, R]) -> Callable[P, R]:
+def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
     """Draw in this style, and leave the user's Matplotlib settings alone."""
 
     @wraps(draw)

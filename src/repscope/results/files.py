@@ -100,7 +100,7 @@ def _read(path: str | os.PathLike[str], unread: list[str]) -> xr.Dataset:
         raise RepscopeError(
             f"{path} cannot be read ({error.strerror}). If another program has it open, close it."
         ) from error
-    except (RepscopeError, MemoryError):
+    except RepscopeError, MemoryError:
         raise
     except Exception as error:  # On a damaged file, HDF5 raises errors of every kind.
         raise Damaged(

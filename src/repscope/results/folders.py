@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import xarray as xr
@@ -11,7 +10,6 @@ import xarray as xr
 from repscope.errors import RepscopeError, first_line
 from repscope.results.files import NotAResult, open_numbers
 
-Made = TypeVar("Made")
 Stored = dict[Path, xr.Dataset]
 
 
@@ -50,11 +48,11 @@ def _texts(values: xr.Variable) -> np.ndarray:
     return np.ravel(values).astype(str)  # in which NaN equals NaN
 
 
-def from_usable(files: Sequence[Path], make: Callable[[Sequence[Path]], Made]) -> Made:
+def from_usable[Made](files: Sequence[Path], make: Callable[[Sequence[Path]], Made]) -> Made:
     """`make` of the files, less any that it fails on, such as a selection that a user saved."""
     try:
         return make(files)
-    except (RepscopeError, OSError, Warning):
+    except RepscopeError, OSError, Warning:
         raise
     except Exception as error:
         causes = {file: cause for file in files if (cause := _failure(make, file))}

@@ -54,7 +54,7 @@ class Bounded(Part):
     low: Tensor
     high: Tensor
 
-    def __getitem__(self, rows: slice | Tensor) -> "Bounded":
+    def __getitem__(self, rows: slice | Tensor) -> Bounded:
         return Bounded(self.whole[rows], self.low[rows], self.high[rows])
 
     def direction(self, vector: Tensor) -> Tensor:

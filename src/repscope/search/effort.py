@@ -43,7 +43,7 @@ class Effort:
         """The natural patches from which one of them is chosen."""
         return 24 * self.starts**2
 
-    def longer(self, times: float) -> "Effort":
+    def longer(self, times: float) -> Effort:
         """The same search with `times` as many steps, and a tolerance as much finer."""
         return Effort(tolerance=self.tolerance / times, steps=math.ceil(self.steps * times))
 
@@ -55,7 +55,7 @@ EFFORTS = {
 }
 
 
-def effort_of(effort: "str | Effort") -> Effort:
+def effort_of(effort: str | Effort) -> Effort:
     if isinstance(effort, Effort):
         return effort
     if effort not in EFFORTS:

@@ -14,15 +14,15 @@ class Found(NamedTuple):
     values: Tensor
 
     @classmethod
-    def nothing(cls, centres: Tensor, count: int) -> "Found":
+    def nothing(cls, centres: Tensor, count: int) -> Found:
         """NaN in place of `count` points for each centre."""
         rows, size = centres.shape
         return cls(*(centres.new_full(s, torch.nan) for s in ((rows, count, size), (rows, count))))
 
-    def of(self, rows: Any) -> "Found":
+    def of(self, rows: Any) -> Found:
         return Found(self.points[rows], self.values[rows])
 
-    def put(self, rows: Tensor, other: "Found") -> None:
+    def put(self, rows: Tensor, other: Found) -> None:
         self.points[rows], self.values[rows] = other
 
 
@@ -37,7 +37,7 @@ class Climbed(NamedTuple):
     capped: Tensor  # whether each was still gaining when it ran out of steps
 
     @classmethod
-    def at(cls, starts: Found) -> "Climbed":
+    def at(cls, starts: Found) -> Climbed:
         """Climbs that have not moved."""
         capped = torch.zeros_like(starts.values, dtype=torch.bool)
         return cls(*starts, *starts, starts.values, capped).apply(torch.clone)
@@ -52,14 +52,14 @@ class Climbed(NamedTuple):
         points, values = (self.points, self.earlier_points), (self.values, self.earlier_values)
         return Found(torch.stack(points, 1), torch.stack(values, 1))
 
-    def signed(self, sign: int) -> "Climbed":
+    def signed(self, sign: int) -> Climbed:
         names = (name for name in self._fields if name.endswith("values"))
         return self._replace(**{name: sign * getattr(self, name) for name in names})
 
-    def apply(self, change: Callable[[Tensor], Tensor]) -> "Climbed":
+    def apply(self, change: Callable[[Tensor], Tensor]) -> Climbed:
         return Climbed(*map(change, self))
 
-    def put(self, rows: Any, other: "Climbed") -> None:
+    def put(self, rows: Any, other: Climbed) -> None:
         for own, new in zip(self, other, strict=True):
             own[rows] = new
 

@@ -28,7 +28,7 @@ class Limited(Part):
     low: Tensor
     high: Tensor
 
-    def __getitem__(self, rows: slice | Tensor) -> "Limited":
+    def __getitem__(self, rows: slice | Tensor) -> Limited:
         parts = ("whole", "targets", "low", "high")
         return replace(self, **{name: getattr(self, name)[rows] for name in parts})
 

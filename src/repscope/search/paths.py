@@ -43,7 +43,7 @@ class Around:
     centres: Tensor
     targets: Tensor
 
-    def of(self, rows: Tensor) -> "Around":
+    def of(self, rows: Tensor) -> Around:
         return replace(self, centres=self.centres[rows], targets=self.targets[rows])
 
     def path(

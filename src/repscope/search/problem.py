@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from repscope.search.sphere import Sphere
 
 LARGE = 50_000  # values in a stimulus: in a larger one, steps are dear and random draws alike
 NEGLIGIBLE = 0.02  # of what a random direction loses: a larger gain on a ring is always real
-
-Result = TypeVar("Result")
 
 
 class Slope(NamedTuple):
@@ -38,10 +36,10 @@ class Problem(Protocol):
         """Whether it has no kinks, which long steps would have to cross to find a higher peak."""
 
     @property
-    def guides(self) -> tuple["Problem", "Problem"]:
+    def guides(self) -> tuple[Problem, Problem]:
         """Cheaper functions to take slopes from: a rough one, and one whose peaks are in place."""
 
-    def negated(self) -> "Problem": ...
+    def negated(self) -> Problem: ...
 
     def allowed(self, sphere: Sphere, targets: Tensor) -> Sphere:
         """The part of a sphere or ring that each row may visit."""
@@ -63,7 +61,7 @@ class Problem(Protocol):
         Without `wake`, nothing is read back from the device, and a flat row's gradient is zero.
         """
 
-    def in_batches(self, work: Callable[[slice], Result], rows: int) -> list[Result]:
+    def in_batches[Result](self, work: Callable[[slice], Result], rows: int) -> list[Result]:
         """`work` on parts of so many rows, which must not depend on each other."""
 
 

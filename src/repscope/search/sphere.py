@@ -38,7 +38,7 @@ class Sphere:
     def radius(self) -> Tensor | float:
         return 1.0
 
-    def __getitem__(self, rows: slice | Tensor) -> "Sphere":
+    def __getitem__(self, rows: slice | Tensor) -> Sphere:
         return self
 
     def centre(self, like: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ class Ring(Sphere):
     def radius(self) -> Tensor:
         return torch.as_tensor(self.angle).sin()
 
-    def __getitem__(self, rows: slice | Tensor) -> "Ring":
+    def __getitem__(self, rows: slice | Tensor) -> Ring:
         angle = self.angle
         return Ring(self.axis[rows], angle[rows] if isinstance(angle, Tensor) else angle)
 

@@ -45,7 +45,7 @@ def amounts(wanted: Wanted, frame: tuple[int, ...]) -> dict[str, list[float]]:
             raise unknown("transformation of such an input called", name, fitting)
         own = [x for x in CHANGES[name][0] if name != "shift" or x <= max(side / 4, 1)]  # type: ignore[attr-defined]
         if isinstance(wanted, Mapping):
-            own = np.atleast_1d(wanted[name]).tolist()  # type: ignore[arg-type]
+            own = np.array(wanted[name], ndmin=1).tolist()
         if not own or not all(isinstance(x, Real) and 0 < float(x) < math.inf for x in own):
             raise RepscopeError(f"The amounts of {name} must be numbers above 0, not {own}.")
         if name == "shift" and any(x % 1 or x >= side for x in own):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from repscope.stimuli.photographs import (
 )
 from repscope.stimuli.tables import read_table
 
-Images: TypeAlias = (
+type Images = (
     AnyPath
     | Design
     | Image.Image

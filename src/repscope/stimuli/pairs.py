@@ -48,7 +48,7 @@ class Pairs:
         box = (near * width, near * height, far * width, far * height)
         return image.resize((size[1], size[0]), Image.Resampling.BILINEAR, box).convert("RGB")
 
-    def in_grey(self, size: tuple[int, int], crop: float) -> "Pairs":
+    def in_grey(self, size: tuple[int, int], crop: float) -> Pairs:
         """The same pairs with grey pictures in memory, for many models to read."""
         grey = np.empty((len(self.images), *size), np.uint8)
         for number in range(len(grey)):

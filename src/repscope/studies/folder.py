@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from repscope import results
 from repscope.errors import RepscopeError
 from repscope.results.files import Damaged, result_name
-from repscope.results.folders import Made, from_usable, results_in
+from repscope.results.folders import from_usable, results_in
 from repscope.results.identity import differing
 from repscope.results.ownership import remove_own, write_own
 from repscope.results.provenance import as_json, with_command
@@ -98,7 +98,7 @@ class Folder:
         is_kept = file.exists() and not self.overwrite
         return results.settings(results.open_numbers(file)) if is_kept else None
 
-    def from_numbers(self, make: Callable[[list[xr.Dataset]], Made]) -> Made:
+    def from_numbers[Made](self, make: Callable[[list[xr.Dataset]], Made]) -> Made:
         """`make` of every result at the top of the folder, without its pictures."""
         found = results_in(self.path)
         return from_usable(list(found), lambda files: make([found[file] for file in files]))

@@ -93,7 +93,7 @@ class Synthesis(ABC):
     def aperture(self, item: int) -> Aperture: ...
 
     @abstractmethod
-    def _measure(self, batch: "Batch") -> Variables: ...
+    def _measure(self, batch: Batch) -> Variables: ...
 
     @abstractmethod
     def _workload(self) -> Workload: ...
@@ -187,7 +187,7 @@ class Synthesis(ABC):
                 "once."
             )
 
-    def _result(self, batch: "Batch", variables: Variables) -> xr.Dataset:
+    def _result(self, batch: Batch, variables: Variables) -> xr.Dataset:
         """A chunk of the result, from variables that have a row for each item."""
         shown, layer = batch.presentation, self.evaluator.site.layer
         windows = np.reshape(shown.windows, (len(batch.items), -1))

@@ -65,7 +65,7 @@ class Transformed:
         """Those points' angles and responses, as (centre, transformation, level)."""
         both = found.values.new_full((2, len(self._targets), *AMOUNTS.shape), torch.nan)
         away = [angle_between(*pair) for pair in zip(found.points, self._centres, strict=True)]
-        both[:, :, self._exists] = torch.stack([torch.stack(away), found.values])
+        both[:, :, torch.as_tensor(self._exists)] = torch.stack([torch.stack(away), found.values])
         return both[0], both[1]
 
     def scaled(self) -> Tensor:

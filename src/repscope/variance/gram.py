@@ -55,7 +55,7 @@ class Gram:
         squares = np.trace(self.kernel) if self.rows is None else np.vdot(self.rows, self.rows)
         return float(squares) / self.images
 
-    def of_means(self, members: sparse.csr_array) -> "Gram":
+    def of_means(self, members: sparse.csr_array) -> Gram:
         """That of the mean response of each group, from the (group, image) indicator."""
         return Gram(members @ self.root / members.sum(axis=1)[:, None], self.noise)
 

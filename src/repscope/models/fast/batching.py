@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -12,14 +11,13 @@ from torch.utils._pytree import tree_map
 from repscope.errors import RepscopeError, first_line
 
 _NO_MEMORY = r"OutOfMemory|out of memory|ALLOC_FAILED|Invalid buffer size"
-Result = TypeVar("Result")
 
 
 @dataclass
 class Batching:
     size: int
 
-    def map(self, function: Callable[..., Result], *tensors: Tensor) -> Result:
+    def map[Result](self, function: Callable[..., Result], *tensors: Tensor) -> Result:
         """`function` of the tensors' rows, a batch at a time, with its tensors joined."""
         results: list[Result] = []
         done, count = 0, len(tensors[0])

@@ -3,17 +3,13 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from typing import TypeVar
 
 import torch
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 _stream = threading.local()
 
 
-def in_streams(
+def in_streams[Part, Result](
     function: Callable[[Part], Result], parts: Sequence[Part], streams: int
 ) -> list[Result]:
     """`function` of each part. An error in one, or Ctrl-C, ends the others at `end_if_stopped`."""

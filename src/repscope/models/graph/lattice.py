@@ -55,7 +55,7 @@ class _Chain(NamedTuple):
     stride: np.ndarray
     reach: float
 
-    def then(self, node: Node) -> "_Chain":
+    def then(self, node: Node) -> _Chain:
         window, step, padding = np.array(slides(node)).T
         first = self.first + self.stride * ((window - 1) / 2 - padding)
         reach = self.reach + float(self.stride @ (window - 1))

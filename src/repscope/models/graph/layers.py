@@ -33,7 +33,7 @@ class Layer:
     node: Node = field(repr=False)
     ids: tuple[int, ...] | tuple[str, ...] | None = field(default=None, repr=False)  # the user's
     names: tuple[str, ...] | None = field(default=None, repr=False)  # of classes, which may repeat
-    source: "Layer | None" = field(default=None, repr=False)  # the layer that a read-out reads
+    source: Layer | None = field(default=None, repr=False)  # the layer that a read-out reads
     # The number of the position at each place of the grid, unless they follow it row by row.
     order: np.ndarray | None = field(default=None, repr=False)
 
@@ -60,7 +60,7 @@ class Layer:
             return positions[:, self.order.ravel()]
         return positions[:, self.first_patch : self.first_patch + math.prod(self.grid)]
 
-    def with_ids(self, ids: Any) -> "Layer":
+    def with_ids(self, ids: Any) -> Layer:
         """The layer with the user's own name for each unit: all whole numbers, or all text."""
         given = ids.tolist() if hasattr(ids, "tolist") else ids
         if isinstance(given, str | set | Mapping) or not isinstance(given, Iterable):

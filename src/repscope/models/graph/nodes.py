@@ -37,7 +37,7 @@ class Node:
         return self.channel_axis or (1 if len(self.shape) > 3 else None)
 
     @cached_property
-    def sources(self) -> list["Node"]:
+    def sources(self) -> list[Node]:
         return [leaf for leaf in leaves(self.arguments) if isinstance(leaf, Node)]
 
     def argument(self, name: str) -> Any:

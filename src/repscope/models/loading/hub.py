@@ -29,7 +29,7 @@ def _check_connection(name: str, repository: str) -> None:
     try:
         if not any(isinstance(hub.try_to_load_from_cache(repository, f), str) for f in FILES):
             hub.get_hf_file_metadata(hub.hf_hub_url(repository, "config.json"))
-    except (hub.errors.HfHubHTTPError, hub.errors.HFValidationError):
+    except hub.errors.HfHubHTTPError, hub.errors.HFValidationError:
         return  # an answer, or a wrong name, which the download explains better
     except Exception as error:
         raise RepscopeError(

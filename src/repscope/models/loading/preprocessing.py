@@ -17,19 +17,19 @@ if TYPE_CHECKING:
 class Preprocess:
     """A library's transform, with the settings that would repeat it at another size."""
 
-    transform: Callable[["Image"], Tensor]
+    transform: Callable[[Image], Tensor]
     size: tuple[int, ...]
     crop_pct: float = 1.0  # the share of the resized side that the crop keeps
     crop_mode: str = "center"
     interpolation: str = "bilinear"
 
-    def __call__(self, image: "Image") -> Tensor:
+    def __call__(self, image: Image) -> Tensor:
         from torchvision.transforms.functional import center_crop
 
         # Transforms for dense prediction keep the photograph's proportions.
         return center_crop(self.transform(image.convert("RGB")), list(self.size))
 
-    def following(self, mapping: InputMapping) -> "Preprocess":
+    def following(self, mapping: InputMapping) -> Preprocess:
         """The same steps for another size, other values or another order of colours."""
         from timm.data import create_transform
 
@@ -43,7 +43,7 @@ class Preprocess:
         return Preprocess(partial(_mapped, framing, mapping), size, **steps)
 
 
-def _mapped(framing: Callable[["Image"], Tensor], mapping: InputMapping, image: "Image") -> Tensor:
+def _mapped(framing: Callable[[Image], Tensor], mapping: InputMapping, image: Image) -> Tensor:
     """From the bytes that `framing` gives."""
     frame = mapping.from_pictures(framing(image).permute(1, 2, 0)[None].numpy())[0]
     return frame[:, 0] if mapping.has_time else frame
@@ -82,6 +82,6 @@ def of_hugging_face(processor: Any) -> Preprocess:
 class _Processor:
     processor: Any
 
-    def __call__(self, image: "Image") -> Tensor:
+    def __call__(self, image: Image) -> Tensor:
         values = self.processor(images=[image], return_tensors="pt")["pixel_values"]
         return values.flatten(0, -4)[0]  # a processor for video makes a clip of one frame

@@ -79,8 +79,11 @@ def _stand_in() -> type:
 
 
 def load_torchscript(file: Path | BinaryIO) -> nn.Module:
-    with warnings.catch_warnings(action="ignore"):  # PyTorch has deprecated the format
-        return torch.jit.load(file, map_location="cpu")
+    # PyTorch has deprecated the format, and has no public reader for it.
+    from torch.jit._serialization import load
+
+    with warnings.catch_warnings(action="ignore"):
+        return load(file, map_location="cpu")
 
 
 def read_torchscript(path: Path) -> nn.Module:

@@ -29,7 +29,7 @@ def build(kind: str, index: int) -> Mesh:
 def _legs(rng: Generator, width: float, depth: float, height: float, radius: float) -> np.ndarray:
     x, z = width / 2 - 1.5 * radius, depth / 2 - 1.5 * radius
     splay, taper = rng.choice([0, 0.15]) * height, rng.uniform(0.55, 1)
-    sides = rng.choice([4, 12])
+    sides = int(rng.choice([4, 12]))
     legs = [
         rod((x, height, end * z), (x + splay, 0, end * (z + splay)), radius, taper, sides)
         for end in (-1, 1)
@@ -63,7 +63,9 @@ def _chair(rng: Generator) -> _Solids:
     width, depth, height = rng.uniform([0.38, 0.38, 0.36], [0.62, 0.55, 0.56])
     thickness, radius = rng.uniform([0.025, 0.013], [0.11, 0.028])
     x, z, top = width / 2 - radius, depth / 2 - radius, height + thickness
-    yield box((0, height + thickness / 2, 0), (width, thickness, depth), rng.choice([0, 0.04]))
+    yield box(
+        (0, height + thickness / 2, 0), (width, thickness, depth), float(rng.choice([0, 0.04]))
+    )
     back = _panel(rng, width, rng.uniform(0.3, 0.75), radius)
     yield leaned(back, rng.uniform(0, 18), (0, 0, 0)) + np.array([0, top - 0.01, -z])
 
@@ -158,7 +160,7 @@ def _bed(rng: Generator) -> _Solids:
 
 def _toilet(rng: Generator) -> _Solids:
     width, length, height = rng.uniform([0.33, 0.42, 0.36], [0.43, 0.58, 0.46])
-    squareness = rng.choice([2, 2.4, 3, 5])
+    squareness = float(rng.choice([2, 2.4, 3, 5]))
     waist = rng.uniform(0.45, 0.9)
     foot = rng.uniform(1, 1.3)
     floor = 0.14 if rng.random() < 0.2 else 0.0  # Some hang on the wall.
@@ -209,7 +211,7 @@ _CARS = [
 def _car(rng: Generator) -> _Solids:
     body, cabin, start, end = _CARS[rng.integers(len(_CARS))] * rng.uniform(0.92, 1.08, 4)
     length, width, nose, tail = rng.uniform([3.5, 1.6, 0.55, 0.8], [5.0, 2.0, 0.92, 1.0])
-    wheel, squareness = 0.18 + body * rng.uniform(0.2, 0.32), rng.choice([4, 6, 12])
+    wheel, squareness = 0.18 + body * rng.uniform(0.2, 0.32), int(rng.choice([4, 6, 12]))
     floor, x, z = 0.7 * wheel, width / 2, length / 2
     belt = floor + body
 

@@ -36,7 +36,7 @@ class Atlas(NamedTuple):
     """(faces, corner, 2)."""
 
     @classmethod
-    def pack(cls, textures: Sequence[Texture], texture: np.ndarray, uv: np.ndarray) -> "Atlas":
+    def pack(cls, textures: Sequence[Texture], texture: np.ndarray, uv: np.ndarray) -> Atlas:
         """Build every texture's levels. Without them, fine detail would flicker between views."""
         texels, layout, start = [], [], 0
         for source in textures:
