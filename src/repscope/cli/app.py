@@ -11,7 +11,8 @@ import typer
 from repscope.cli import faces, factors, responses, searches, statistics, stimulus_sets
 from repscope.cli.aubry_russell import aubry_russell
 from repscope.cli.profile import profile
-from repscope.cli.running import draw_report, messages
+from repscope.cli.running import draw_report
+from repscope.console import messages
 from repscope.errors import RepscopeError
 from repscope.process import keep_freed_memory
 

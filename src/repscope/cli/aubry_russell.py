@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from repscope.cli import options as o
 from repscope.cli.groups import with_groups
-from repscope.cli.running import executor_of, load_model, messages, output_folder, progress_bars
+from repscope.cli.running import executor_of, load_model, output_folder
+from repscope.console import messages, progress_bars
 
 Folder = Path | None
 _SIZE = "Size (by default, everything)"

@@ -13,14 +13,13 @@ from typer import Argument, Option
 from repscope.cli import options as o
 from repscope.cli import stimuli as s
 from repscope.cli.groups import with_groups
-from repscope.cli.running import executor_of, load_model, messages, output_folder, progress_bars
+from repscope.cli.running import executor_of, load_model, output_folder
 from repscope.errors import RepscopeError
 
 if TYPE_CHECKING:
     from repscope.models.model import Model
+    from repscope.profiling.stimuli import Meshes
     from repscope.stimuli.design import Design
-
-_BY_EFFORT = "By default {}, {} or {}, by --effort."
 
 
 @with_groups
@@ -36,7 +35,7 @@ def profile(
             show_default=False,
         ),
     ],
-    settings: Annotated[dict[str, Any], o.SETTINGS.without("effort")],
+    settings: Annotated[dict[str, Any], o.SETTINGS.without("effort", "keep")],
     described: Annotated[dict[str, Any], s.DESIGN.without("steps")],
     showing: Annotated[dict[str, Any], s.SHOWING],
     meaning: o.Meaning,
@@ -44,16 +43,31 @@ def profile(
     layer: o.Layers = None,
     parts: Annotated[
         str | None,
-        Option(metavar="A,B", help="Of tuning, population and factors. By default all that apply."),
+        Option(
+            metavar="A,B",
+            help="Of survey, factors, decode, similarity, visualize, invert, tuning and population. "
+            "By default all but population.",
+        ),
     ] = None,
     effort: Annotated[
         str, Option(metavar="quick|standard|thorough", help="How long to search, and how much.")
     ] = "standard",
     units: Annotated[
-        int | None, Option(min=1, help=f"Units a stage. {_BY_EFFORT.format(4, 8, 16)}")
+        int | None,
+        Option(
+            min=1,
+            help="Units to draw and search at a stage. By default fewer where they cost more.",
+        ),
     ] = None,
     references: Annotated[
-        int | None, Option(min=1, help=f"References a stage. {_BY_EFFORT.format(2, 4, 12)}")
+        int | None, Option(min=1, help="Also measure populations, with so many references a stage.")
+    ] = None,
+    keep: Annotated[
+        str | None,
+        Option(
+            metavar="all|paths|optimal",
+            help="The stimuli to store. By default fewer of large ones.",
+        ),
     ] = None,
     overwrite: o.Overwrite = False,
     samples: s.Samples = None,
@@ -73,12 +87,14 @@ def profile(
     ] = None,
     device: o.Device = None,
 ) -> None:
-    """Measure networks across depth, compare them, and write a report."""
+    """Find what each stage of a network has learned, compare networks, and write a report."""
     design = _design(described)
     from repscope.models.loading.weights import WEIGHTS
-    from repscope.profiling.study import Study, findings
+    from repscope.profiling.run import Run
+    from repscope.profiling.study import findings
     from repscope.profiling.subjects import subjects
     from repscope.report.findings import as_text
+    from repscope.report.page import Report
 
     for name in models:
         if name.lower().endswith(WEIGHTS) and Path(name).is_file():
@@ -97,13 +113,16 @@ def profile(
         raise RepscopeError("--steps goes with --checkpoints.")
     else:
         loaded, numbers = _models(models, shapes, weights, pretrained, load), None
-    study = Study(
-        subjects(loaded, numbers, layer), parts and re.split(r"[,\s]+", parts.strip(", ")),
-        effort, units, references, design, samples, showing, o.parse_settings(settings),
-    )  # fmt: skip
-    with output_folder(output, overwrite) as folder:
-        with progress_bars() as bar:
-            outcome = study.run(folder, where, bar)
+    run = Run(
+        subjects(loaded, numbers, layer),
+        parts and re.split(r"[,\s]+", parts.strip(", ")),
+        {"units": units, "references": references, "samples": samples},
+        design,
+        showing,
+        o.parse_settings(settings) | {"effort": effort} | ({"keep": keep} if keep else {}),
+    )
+    with output_folder(output, overwrite, report := Report(output)) as folder:
+        outcome = run.in_folder(folder, where, report)
         print(_wrapped(as_text(findings(folder))))
     outcome.check()
 
@@ -116,7 +135,7 @@ def _wrapped(text: str) -> str:
     return "\n".join(filled).replace(tie, " ")
 
 
-def _design(given: dict[str, Any]) -> Design | None:
+def _design(given: dict[str, Any]) -> Design | Meshes | None:
     """The user's design. Meshes without --vary are shown as the built-in ones are."""
     options = {name: given[name] for name in ("levels", "styles", "up", "size") if given[name]}
     others = [name for name in (*s.SOURCES, "pattern") if name != "meshes" and given[name]]
@@ -125,12 +144,11 @@ def _design(given: dict[str, Any]) -> Design | None:
         return s.design_from(given | chairs)
     if not (options or given["meshes"]):
         return None
-    with messages.status("Reading the stimuli"):
-        from repscope.profiling.scenes import scenes
-        from repscope.stimuli import parse_levels
+    from repscope.profiling.stimuli import Meshes
+    from repscope.stimuli import parse_levels
 
-        options["levels"] = parse_levels(given["levels"] or [])
-        return scenes(given["meshes"], **options)
+    how = {name: options[name] for name in ("up", "size") if name in options}
+    return Meshes(given["meshes"], given["styles"], parse_levels(given["levels"] or []), how)
 
 
 def _shapes(given: list[str] | None, models: int) -> list[str | None]:
@@ -165,7 +183,7 @@ def _models(
 
 def _checkpoints(
     name: str, shape: str | None, places: list[str], steps: str | None, load: Callable[..., Model]
-) -> tuple[list[Model], list[float]]:
+) -> tuple[list[Any], list[float]]:
     from repscope.profiling.checkpoints import checkpoint_files, step_in
     from repscope.profiling.subjects import checked_steps
 
@@ -174,4 +192,5 @@ def _checkpoints(
         raise RepscopeError(f"Write the steps as in 0,100,200, not {steps!r}.")
     given = list(map(step_in, files) if steps is None else map(float, steps.split(",")))
     numbers = checked_steps(given, len(files))
-    return [load(name, shape, file, True, is_stated=file == files[0]) for file in files], numbers
+    last = files[numbers.index(max(numbers))]
+    return [partial(load, name, shape, f, True, is_stated=f == last) for f in files], numbers

@@ -9,7 +9,8 @@ from typer import Argument, Option
 from repscope.cli import options as o
 from repscope.cli import stimuli as s
 from repscope.cli.groups import with_groups
-from repscope.cli.running import load_model, messages, print_table, run_in_folder
+from repscope.cli.running import load_model, print_table, run_in_folder
+from repscope.console import messages
 from repscope.errors import RepscopeError
 
 commands = typer.Typer()

@@ -6,25 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
 
 from repscope.cli.options import parse_numbers, parse_shape
+from repscope.console import messages, progress_bars
 
 if TYPE_CHECKING:
     from repscope.models.model import Model
+    from repscope.report.page import Report
     from repscope.studies.folder import Folder
     from repscope.studies.jobs import Executor, Job
-
-# Without markup, so that brackets and colons in users' names stay as they are.
-messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def load_model(
@@ -63,28 +53,9 @@ def executor_of(cluster: dict[str, Any], device: str | None) -> Executor:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str], Callable[[float, float], None]]]:
-    """Gives `bar(description)`, which makes a `progress` argument for an analysis."""
-    columns = (
-        *(TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()),
-        *(TimeElapsedColumn(), TimeRemainingColumn(), TextColumn("left")),
-    )
-    with Progress(*columns, console=messages, speed_estimate_period=300) as bars:
-
-        def bar(description: str) -> Callable[[float, float], None]:
-            task = bars.add_task(description, total=None, start=False)
-
-            def update(done: float, total: float) -> None:
-                bars.start_task(task)
-                bars.update(task, completed=done if total else 1, total=total or 1)
-
-            return update
-
-        yield bar
-
-
-@contextmanager
-def output_folder(path: Path, overwrite: bool = False) -> Iterator[Folder]:
+def output_folder(
+    path: Path, overwrite: bool = False, report: Report | None = None
+) -> Iterator[Folder]:
     """A folder that only this run writes to. Its report is drawn when the block ends."""
     from repscope.studies.folder import Folder
 
@@ -95,7 +66,7 @@ def output_folder(path: Path, overwrite: bool = False) -> Iterator[Folder]:
             again = "the same command, without --overwrite," if overwrite else "the same command"
             messages.print(f"Stopped. What had finished is in {path}, and {again} does the rest.")
             raise typer.Exit(130) from None
-        draw_report(path)
+        draw_report(path, report=report)
 
 
 def run_in_folder(
@@ -118,9 +89,9 @@ def print_table(frame: Any) -> None:
     print(frame.to_string(index=False, float_format="{:.2f}".format, na_rep="-"))
 
 
-def draw_report(path: Path, figures: str | None = None) -> None:
+def draw_report(path: Path, figures: str | None = None, report: Report | None = None) -> None:
     with messages.status("Drawing the report"):
-        from repscope.report.page import write_report
+        from repscope.report.page import Report
 
-        page = write_report(path, figures)
+        page = (report or Report(path, figures)).write()
     messages.print(f"Report: {page}")

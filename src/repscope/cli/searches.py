@@ -11,7 +11,8 @@ from typer import Option
 
 from repscope.cli import options as o
 from repscope.cli.groups import Group, with_groups
-from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.running import load_model, output_folder
+from repscope.console import messages, progress_bars
 
 if TYPE_CHECKING:
     from repscope.synthesis.base import Synthesis

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from repscope.cli.groups import Group
-from repscope.cli.running import messages
+from repscope.console import messages
 from repscope.errors import RepscopeError, unknown
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from typer import Option
 
 from repscope.cli import options as o
 from repscope.cli.groups import with_groups
-from repscope.cli.running import load_model, messages, output_folder, progress_bars
+from repscope.cli.running import load_model, output_folder
 from repscope.cli.searches import with_readout
+from repscope.console import messages, progress_bars
 
 commands = typer.Typer()
 

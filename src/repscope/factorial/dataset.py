@@ -30,6 +30,14 @@ class Thumbnails:
         self._rows, self._picture = _pictured(trials), trials.design.picture
         side = int(np.clip(math.isqrt(2**20 // len(self._rows)), 8, 64))
         self.pictures = np.full((len(self._rows), side, side, 3), 255, np.uint8)
+        design = trials.design
+        if not design.is_observed and len(trials) < design.size:
+            # In a sample, no two images differ in one factor alone. So these are drawn apart.
+            self._rows[:], usual = -1, np.array(design.shape) // 8
+            levels = ((k, level) for k, size in enumerate(design.shape) for level in range(size))
+            for picture, (k, level) in zip(self.pictures, levels, strict=True):
+                cell = np.where(np.arange(len(usual)) == k, level, usual)
+                picture[:] = thumbnail(design.image(cell), side)
 
     def add(self, first: int, images: Sequence[np.ndarray]) -> None:
         """Take what is wanted from a batch that starts at row `first`."""

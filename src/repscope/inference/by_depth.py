@@ -12,12 +12,16 @@ import pandas as pd
 import xarray as xr
 from scipy.optimize import linear_sum_assignment
 
-from repscope.inference.comparable import conditions
+from repscope.inference.comparable import conditions, display_scale, same_energy
 from repscope.inference.measured import STEP
 from repscope.results import settings
 from repscope.results.catalogue import ENDS, MEASURED
 from repscope.results.identity import model_key
 from repscope.results.tables import layers_of
+from repscope.stats.association import mean_and_margin
+
+LINEAR = 0.03  # of the response
+TWIN = " twin"  # ends the name of a profile's control
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,24 @@ class Stage:
         return float(self.result["energy"].median())
 
     @cached_property
+    def shown_energy(self) -> float:
+        """The same on a display, where 1 is from black to white."""
+        return self.energy * display_scale(self.made["model"])
+
+    def is_like(self, other: Stage) -> bool:
+        """Whether the two were measured alike enough for a test."""
+        energies = ((self.energy, other.energy), (self.shown_energy, other.shown_energy))
+        return self.conditions == other.conditions and any(same_energy(*both) for both in energies)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether its units' best and worst paths are one curve, as a single filter's are."""
+        if "invariance_curve" not in self.result or self.item != "unit":
+            return False
+        gaps = self.result["invariance_curve"] - self.result["selectivity_curve"]
+        return bool(np.isfinite(gaps).any() and gaps.mean() < LINEAR)
+
+    @cached_property
     def window(self) -> tuple[int, int]:
         """The height and width of a typical stimulus."""
         height, width = np.median(self.result["window"].to_numpy()[:, -2:], axis=0)
@@ -82,6 +104,12 @@ class Stage:
         values = variables[measure].to_numpy().astype(float)
         kept = (variables["status"].to_numpy() == "ok") & ~np.isnan(values)
         return pd.Series(values[kept], self.result.indexes[item][kept])
+
+    def mean(self, measure: str) -> tuple[float, float, float]:
+        """That of those values, and the ends of its 95% interval within the measure's range."""
+        mean, margin = mean_and_margin(self.values(measure).to_numpy())
+        least, most = MEASURED[self.analysis].explained[measure].limits
+        return mean, *np.clip([mean - margin, mean + margin], min(least, mean), max(most, mean))
 
     def bounds(self, measure: str) -> tuple[float, ...]:
         """Those of its mean, which is its own where the result has none."""

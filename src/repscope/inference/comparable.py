@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from repscope.errors import RepscopeError
@@ -30,6 +31,13 @@ def same_energy(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=1e-3)
 
 
+def display_scale(model: Mapping[str, Any]) -> float:
+    """The part of the range from black to white that one input value spans, from a model's record."""
+    if model.get("std") is not None:
+        return float(np.mean(model["std"]))
+    return 1 / float(np.mean(np.ptp(np.reshape(model.get("value_range") or (0, 1), (-1, 2)), 1)))
+
+
 def alike_areas(a: float, b: float) -> bool:
     """Whether one energy gives two windows much the same contrast."""
     return not max(a / b, b / a) > 2
@@ -52,7 +60,10 @@ def differences(labels: pd.DataFrame, kind: str, *, energy: bool = False) -> dic
                 found[name] = distinct
         # The median, as a unit at the image's edge may have a smaller window and less energy.
         energies = by_layer["energy"].median().dropna().sort_values()
-        if energy and len(energies) and not same_energy(energies.iloc[0], energies.iloc[-1]):
+        shown = energies * by_layer["display_scale"].first().reindex(energies.index)
+        # Models that take other input values are alike at one energy, or at one on the display.
+        is_same = (same_energy(x.min(skipna=False), x.max()) for x in (energies, shown))
+        if energy and len(energies) and not any(is_same):
             found["energy"] = energies.iloc[[0, -1]].map("{:.4g}".format)
     return {
         name: "; ".join(f"{value} for {' '.join(key)}" for key, value in values.iloc[:2].items())

@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from repscope.inference.by_depth import Stage, latest, matched, stages_by_model
-from repscope.inference.comparable import alike_areas, same_energy
+from repscope.inference.comparable import alike_areas
 from repscope.results.catalogue import MEASURED
 from repscope.stats.association import association_test
 from repscope.stats.bounds import closest
@@ -39,7 +39,8 @@ def depth_tests(results: Iterable[xr.Dataset]) -> pd.DataFrame:
     """For each model and measure: the trend, the last stage against the first, and a turn.
 
     The ``trend`` is the rank correlation of single units or references with depth. A ``turn`` is a
-    stage between that lies above both ends, or below both.
+    stage between that lies above both ends, or below both. A linear stage has its values by
+    construction, and is left out.
     """
     listed, rows = latest(results), []
     for analysis, measures in TESTED.items():
@@ -53,7 +54,7 @@ def depth_tests(results: Iterable[xr.Dataset]) -> pd.DataFrame:
 
 
 def _across_depth(stages: Sequence[Stage], measure: str) -> Iterator[dict[str, Any]]:
-    stages = [stage for stage in stages if len(stage.values(measure))]
+    stages = [stage for stage in stages if len(stage.values(measure)) and not stage.is_linear]
     if len(stages) < 2:
         return
     paired = _share_references(stages)
@@ -106,9 +107,7 @@ def model_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
 
 def matched_stages(a: Sequence[Stage], b: Sequence[Stage]) -> list[tuple[Stage, Stage]]:
     """Pair two models' stages by relative depth, among those measured under equal conditions."""
-    allowed = np.array(
-        [[x.conditions == y.conditions and same_energy(x.energy, y.energy) for y in b] for x in a]
-    )
+    allowed = np.array([[x.is_like(y) for y in b] for x in a])
     return [(a[i], b[j]) for i, j in matched([s.depth for s in a], [s.depth for s in b], allowed)]
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from repscope.errors import RepscopeError, unknown
-from repscope.inference.comparable import CONDITIONS, conditions
+from repscope.inference.comparable import CONDITIONS, conditions, display_scale
 from repscope.results import settings
 from repscope.results.catalogue import ENDS, MEASURED
 from repscope.results.identity import model_key
@@ -190,6 +190,7 @@ def _result(result: xr.Dataset) -> Measured:
     labels = part.labels
     own_model = labels["network"] == made["model"]["name"]
     labels.loc[own_model, "fingerprint"] = model_key(made["model"])
+    labels.loc[own_model, "display_scale"] = display_scale(made["model"])
     labels[list(CONDITIONS)] = list(conditions(made).values())
     if "window" in result:
         sides = np.nanmedian(
@@ -231,7 +232,7 @@ def _table(table: pd.DataFrame) -> Measured:
     labels["status"] = frame["status"].map(str) if analysis and "status" in frame else "ok"
     for label in ("energy", "depth"):
         labels[label] = frame[label].astype(float) if ours and label in frame else np.nan
-    labels["window"] = np.nan
+    labels["window"] = labels["display_scale"] = np.nan
     for label in ("fingerprint", *CONDITIONS, "run"):
         labels[label] = pd.Series(None, index=frame.index, dtype=object)
     if ours and "step" in frame:

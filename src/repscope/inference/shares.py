@@ -12,8 +12,6 @@ from scipy.special import ndtr, ndtri
 from repscope.results import settings
 from repscope.stats.permutation import STAR_LEVELS, holm
 
-# A difference below one point of the variance is not worth a claim, however exact.
-NEGLIGIBLE = 0.01
 NOT_FACTORS = ("shared", "residual")
 _SHOWING = ("design", "samples", "normalize", "preprocess", "identity")
 
@@ -57,30 +55,31 @@ def shares(result: xr.Dataset, term: str, variable: str = "share") -> pd.DataFra
     return frame.set_axis(pd.Index(result["layer"].to_numpy(), name="layer")).dropna(subset="share")
 
 
-def share_difference(a: pd.Series, b: pd.Series) -> dict[str, float]:
-    """Two rows of `shares`, and b minus a with its interval and p-value.
+def difference_of(a: pd.Series, b: pd.Series) -> dict[str, float]:
+    """Two values with their `low` and `high`, and b minus a with its interval and p-value.
 
     Both come from the same images, so their errors are related. Adding the margins is safe
     however they are.
     """
-    margin = sum(max(row["high"] - row["share"], row["share"] - row["low"]) for row in (a, b))
-    difference = b["share"] - a["share"]
+    margin = sum(max(row["high"] - row["value"], row["value"] - row["low"]) for row in (a, b))
+    difference = b["value"] - a["value"]
     return {
-        "share_a": a["share"],
-        "share_b": b["share"],
+        "value_a": a["value"],
+        "value_b": b["value"],
         "difference": difference,
-        "difference_low": difference - margin,
-        "difference_high": difference + margin,
+        "margin": margin,
         "pvalue": 2 * ndtr(-abs(difference) * ndtri(0.975) / margin) if margin else np.nan,
     }
 
 
 def judged(rows: list[dict[str, object]]) -> pd.DataFrame:
-    """A table of `share_difference`s, with Holm's correction. An exact one needs no test."""
+    """A table of those, each with the `least` difference that counts, and Holm's correction.
+
+    An exact one needs no test.
+    """
     table = pd.DataFrame(rows)
     if rows:
         table["holm"] = holm(table["pvalue"])
-        exact = table["difference_low"] == table["difference_high"]
-        large = table["difference"].abs() >= NEGLIGIBLE
-        table["established"] = large & (exact | (table["holm"] < STAR_LEVELS[0]))
+        is_sure = (table["margin"] == 0) | (table["holm"] < STAR_LEVELS[0])
+        table["established"] = is_sure & (table["difference"].abs() >= table["least"])
     return table

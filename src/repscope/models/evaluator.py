@@ -110,6 +110,11 @@ class Evaluator:
         return "graph" if self._frame == self.model.mapping.window else "cone"
 
     @property
+    def multiplications(self) -> float | None:
+        """For each stimulus, where they can be counted."""
+        return self._program.multiplications if self._program else None
+
+    @property
     def precisions(self) -> list[str]:
         """From the exact to the fastest. The others may only guide a search."""
         return list(self._by_precision)

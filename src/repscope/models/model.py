@@ -116,7 +116,7 @@ class Model:
         if not callable(module):
             raise RepscopeError(f"A model is a module or a function, not {type(module).__name__}.")
         is_module = module_of(module) is not None
-        self.name: str = name or getattr(module, "__name__", type(module).__name__).strip("<>")
+        self.name: str = name or default_name(module)
         self.gradients = gradients
         self._named_device = device
         best = device or (None if is_module else "cpu")
@@ -431,6 +431,10 @@ class Model:
                 for name, source, readout in self._readouts()
             },
         }
+
+
+def default_name(module: Callable[..., Any]) -> str:
+    return getattr(module, "__name__", type(module).__name__).strip("<>")
 
 
 def checked_model(model: Model) -> Model:

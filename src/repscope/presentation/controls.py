@@ -8,7 +8,7 @@ import torch
 
 from repscope.errors import RepscopeError
 from repscope.models.forward import Forward
-from repscope.models.model import SHUFFLED, Model
+from repscope.models.model import Model
 from repscope.presentation.passes import Pass
 
 
@@ -19,9 +19,8 @@ def controls(show: Pass, seed: int) -> dict[str, Pass]:
     options |= {"preprocess": model.preprocess, "device": model.device, "name": "pixels"}
     pixels = Model(torch.nn.Identity(), **options)
     passes = {"pixels": replace(show, forward=Forward(pixels, [pixels.layer()]), sites=())}
-    if SHUFFLED not in model.name:
-        with suppress(RepscopeError):  # it has no weights that can be shuffled
-            twin = model.shuffled(seed)
-            layers = [twin.layer(layer.name) for layer in show.forward.layers]
-            passes["shuffled"] = replace(show, forward=Forward(twin, layers))
+    with suppress(RepscopeError):  # it has no weights that can be shuffled
+        twin = model.shuffled(seed)
+        layers = [twin.layer(layer.name) for layer in show.forward.layers]
+        passes["shuffled"] = replace(show, forward=Forward(twin, layers))
     return passes

@@ -1,40 +1,63 @@
-"""The scene factors of a profile: one pass over the same images for each model."""
+"""The scenes of a profile: one set to split the variance over, and a harder one to decode."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from repscope.analyses.factors import factors
-from repscope.presentation.preparing import describe
-from repscope.profiling.stage_jobs import seconds_of
-from repscope.profiling.subjects import Subject
-from repscope.results.catalogue import ANALYSES
-from repscope.results.files import result_name
-from repscope.stimuli.design import Design
+from repscope.stimuli.design import Design, from_columns
 from repscope.stimuli.files import AnyPath
-from repscope.stimuli.mesh_designs import meshes
-from repscope.studies.jobs import Job
+from repscope.stimuli.mesh_designs import MIXED, meshes
 
-STYLES = 16
-# Few levels of each, as every level costs memory, and must repeat for its share to be precise.
+# A layer sees a large move or turn as another image, which no factor explains. These are small
+# enough that the factors explain most of the variance. All combinations are shown.
 LEVELS = {
-    "rotation": np.arange(0, 360, 22.5).tolist(),
-    "position": [(x, y) for y in (-0.1, 0.0, 0.1) for x in (-0.1, 0.0, 0.1)],
-    "scale": np.geomspace(0.6, 1, 5).round(2).tolist(),
-    "lighting": [-90, -60, -30, 0, 30, 60, 90],
-    "foreground": [
-        *("#c03030", "#d08020", "#c8c030", "#30a040", "#30a8b0", "#3050c0", "#a040b0", "#808080")
-    ],
+    "rotation": [20, 32, 44],
+    "foreground": ["#802020", "#203880"],
+    "background": ["#f4e0c0", "#c8e8d0", "#d0d8f8"],
 }
-_DRAWING_SECONDS = 0.002
+# Each image to decode has its own level of all of these, so that only learning finds the category.
+HARD = {
+    "rotation": np.arange(0, 360, 30).tolist(),
+    "scale": [0.6, 0.7, 0.85, 1.0],
+    "position": [(x, y) for x in (-0.1, -0.05, 0.0, 0.05, 0.1) for y in (-0.1, 0.0, 0.1)],
+    "lighting": [-60, 0, 60],
+    "foreground": ["#802020", "#805010", "#206030", "#106070", "#203880", "#602070", "#404040"],
+    "background": ["#f8d0d0", "#f4e0c0", "#c8e8d0", "#c0e8f0", "#d0d8f8", "#e8d0f0", "#ffffff"],
+}
+VIEWS = 6  # of each mesh, if there are enough of them
 
 
-def scenes(source: AnyPath | None = None, styles: int | None = None, **options: Any) -> Design:
-    """Meshes, by default the built-in chairs, in every pose, place, size, light and colour."""
-    levels = LEVELS | dict(options.pop("levels", {}))
-    return meshes(source or "chairs", levels=levels, styles=styles or STYLES, **options)
+def scenes(source: AnyPath | None, styles: int, levels: Mapping[str, Any], **how: Any) -> Design:
+    """Meshes, by default of five built-in categories, in a few poses and colours."""
+    return meshes(source or MIXED, levels=LEVELS | dict(levels), styles=styles, **how)
+
+
+def hard_scenes(source: AnyPath | None, count: int, **how: Any) -> Design:
+    """Meshes in random poses, places and colours. Their folders are their categories."""
+    grid = meshes(source or MIXED, levels=HARD, styles=count // VIEWS, **how)
+    rng = np.random.default_rng(0)
+    cells = np.column_stack([rng.permutation(np.arange(count) % size) for size in grid.shape])
+    cells = cells[grid.drawing_order(cells)]
+    levels = {
+        n: [grid.factors[n][i] for i in own] for n, own in zip(grid.names, cells.T, strict=True)
+    }
+    styles = levels.get("style", [""] * count)
+    columns = {
+        "category": [style.rpartition("/")[0].partition("/")[0] for style in styles],
+        "style": styles,
+        "rotation": levels["rotation"],
+        "scale": levels["scale"],
+        "position": [across for across, _ in levels["position"]],
+    }
+    factors, indices = from_columns({n: own for n, own in columns.items() if len(set(own)) > 1})
+    about: dict[str, Any] = {"name": grid.name, "settings": grid.settings, "files": grid.files}
+    return Design.observed(factors, indices, partial(_draw, grid, cells), thread_safe=True, **about)
+
+
+def _draw(grid: Design, cells: np.ndarray, row: int) -> np.ndarray:
+    return grid.image(cells[row])
 
 
 def samples_of(design: Design, views: int) -> int | None:
@@ -44,30 +67,3 @@ def samples_of(design: Design, views: int) -> int | None:
     # A sample must repeat every level.
     least = max(3 * max(design.shape), sum(design.shape))
     return max(views, least) if least < design.size else None
-
-
-def factors_name(subject: Subject, design: Design) -> str:
-    # Layers chosen by hand are in the name, so that a later run can add others.
-    chosen = ["_".join(subject.shown)] if subject.is_chosen else []
-    return result_name("factors", subject.model.name, design.name, *chosen)
-
-
-def factors_job(subject: Subject, design: Design, options: Mapping[str, Any]) -> Job:
-    model, name = subject.model, factors_name(subject, design)
-    probes = model.mapping.probes(2)
-    # The fast path is about twice as fast as the plain module that is timed here.
-    each = (
-        seconds_of(lambda: [x.cpu() for x in model.responses(probes, subject.shown).values()]) / 4
-        + _DRAWING_SECONDS
-    )
-    arguments = {"model": model, "design": design, "layers": subject.shown, "step": subject.step}
-    if options.get("preprocess"):
-        # A model's fingerprint does not cover its resize and crop.
-        arguments["preprocessed"] = describe(design, model, True)["preprocessed"]
-    cost = each * (options["samples"] or design.size)
-    algorithm = ANALYSES["factors"].algorithm
-    return Job(name, _factors, arguments | dict(options), algorithm, cost, resumable=True)
-
-
-def _factors(step: float | None, preprocessed: Any = None, **arguments: Any) -> xr.Dataset:
-    return factors(**arguments).assign_coords({} if step is None else {"step": step})

@@ -1,8 +1,8 @@
 """The space and the energies that the models of a profile share.
 
 One model leads, and has the energies that it would have alone. Every other takes, at each stage,
-that of the leader's stage that matches it in relative depth. Stored results hold their energies, so
-a model added later is measured like those before it.
+that of the leader's stage that matches it in relative depth, as it would look on a display. Stored
+results hold their energies, so a model added later is measured like those before it.
 """
 
 from collections import defaultdict
@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from repscope.inference.by_depth import Stage, matched
+from repscope.inference.comparable import display_scale
 from repscope.models.evaluator import Evaluator
 from repscope.models.model import Model
 from repscope.presentation.energy import Energy
@@ -28,9 +29,14 @@ class Source(NamedTuple):
     energy: float
     size: Sequence[int]
     is_default: bool
+    scale: float  # the `display_scale` of its model
+
+    def energy_for(self, model: Model) -> float:
+        """In that model's input values."""
+        return self.energy * (self.scale / display_scale(model.mapping.record()))
 
 
-def stored_stages(folder: Folder | None, replaced: Collection[tuple[str, ...]]) -> list[Stage]:
+def stored_stages(folder: Folder | None) -> list[Stage]:
     """The folder's searches that this version made with an energy that the user did not give."""
 
     def chosen(found: list[xr.Dataset]) -> list[Stage]:
@@ -38,7 +44,6 @@ def stored_stages(folder: Folder | None, replaced: Collection[tuple[str, ...]]) 
             stage
             for stage in (Stage(r) for r in found if r.analysis in MEASURED and not r["layer"].ndim)
             if stage.made["algorithm"] == ANALYSES[stage.analysis].algorithm
-            and (stage.analysis, stage.model, stage.layer) not in replaced
             and Energy.stored(stage.made, "default", "shared")
         ]
 
@@ -52,7 +57,8 @@ class Sharing:
         self._sources: dict[str, dict[str, Source]] = defaultdict(dict)
         for stage in stored:
             is_default = bool(Energy.stored(stage.made, "default"))
-            source = Source(stage.depth, stage.energy, stage.window, is_default)
+            scale = display_scale(stage.made["model"])
+            source = Source(stage.depth, stage.energy, stage.window, is_default, scale)
             self._sources[stage.model][stage.layer] = source
         # A follower may have been stored first, and must not lead while its leader can come again.
         leaders = [stage.model for stage in stored if Energy.stored(stage.made, "default")]
@@ -67,6 +73,7 @@ class Sharing:
             float(np.median([each.energy for each in apertures])),
             np.median([each.window.size for each in apertures], 0).astype(int).tolist(),
             work.settings.energy.origin == "default",
+            display_scale(work.model.mapping.record()),
         )
 
     def sources(self, model: Model, layers: Sequence[str]) -> list[Source | None]:

@@ -11,6 +11,7 @@ from . import tsai_cox as tsai_cox
 from .decode import decoding as decoding
 from .depths import across_depth as across_depth
 from .depths import across_steps as across_steps
+from .depths import beside_twins as beside_twins
 from .depths import shares_across_depth as shares_across_depth
 from .faces import matching as matching
 from .factors import dimensions as dimensions

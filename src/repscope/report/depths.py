@@ -13,21 +13,58 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from repscope.inference.by_depth import latest, stages_by_model
+from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.inference.contrasts import ALL_STAGES, TESTED, depth_tests, model_tests
+from repscope.inference.estimates import best_of_both, beyond_twin, estimates
 from repscope.inference.shares import by_stimuli, shares
 from repscope.inference.training import over_training
 from repscope.report.findings.words import label
 from repscope.report.style import COLOURS, CONTROL, new_figure, styled
 from repscope.results.catalogue import MEASURED
-from repscope.stats.association import mean_and_margin
 from repscope.stats.permutation import stars
 
 # Two panels across, so that the text can still be read on a phone.
 WIDTH, ROW = 5.8, 2.05
 MARKERS = "osD^vP<X>"
+PERCENTAGES = ("accuracy", "share", "retrieval")
 MOST_POINTS, MOST_NAMED = 100, 8
 Place = tuple[str, str]  # a model and a layer
+
+
+@styled
+def beside_twins(results: Iterable[xr.Dataset]) -> Figure | None:
+    """Up to six measures against depth: the first decoded, and those most unlike the twin's.
+
+    Dashed lines are the shuffled twins. None without `survey`, `decode` or `factors`.
+    """
+    if (table := estimates(latest(results))).empty:
+        return None
+    decoded = best_of_both(table[table["analysis"] == "decode"])
+    ranked = table.loc[beyond_twin(table).abs().sort_values(ascending=False, kind="stable").index]
+    keys, names = [], ["stimuli", "measure"]
+    for rows, count in (
+        (decoded, 2),
+        *((ranked[ranked["analysis"] == x], 2) for x in ("survey", "factors")),
+    ):
+        keys += rows.drop_duplicates(names)[names].head(count).to_numpy().tolist()
+    looks, twin = _looks(sorted(table["model"].unique())), {"ls": "--", "lw": 1.1, "marker": ""}
+    legend = looks | (
+        {"shuffled twin": twin | {"color": CONTROL}} if table["twin"].notna().any() else {}
+    )
+    figure, panels = _panels(len(keys), legend)
+    places = _depth_axes(panels, {(x.model, x.layer): x.depth for x in table.itertuples()})  # type: ignore[misc]
+    for key, axes in zip(keys, panels, strict=True):
+        rows = table[(table[names] == key).all(axis=1)]
+        for model, line in rows.groupby("model"):
+            x, look = [places[str(model), layer] for layer in line["layer"]], looks[str(model)]
+            _line(axes, x, line["value"], line, look)
+            axes.plot(x, line["twin"], **look | twin)
+        axes.set_title(key[1])
+        if rows["kind"].iloc[0] in PERCENTAGES:
+            _percent_axis(axes)
+        else:
+            axes.set_ylim(max(min(axes.get_ylim()[0], 0), -1.05), 1.05)
+    return figure
 
 
 @styled
@@ -57,7 +94,7 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
             x = [places[model, stage.layer] + aside for stage in stages]
             lows, highs = np.transpose([stage.bounds(measure) for stage in stages])
             axes.fill_between(x, lows, highs, color=looks[model]["color"], alpha=0.15, lw=0)
-            _trend(axes, x, [stage.values(measure) for stage in stages], looks[model])
+            _trend(axes, x, stages, measure, looks[model])
         _baseline(axes, analysis, measure)
         own = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
         whole = own if len(looks) == 1 else own[own["layer_a"] == ALL_STAGES]
@@ -111,9 +148,9 @@ def across_steps(results: Iterable[xr.Dataset]) -> Figure | None:
         for name, line in rows.groupby(names):
             _line(axes, line["step"], line["value"], line, looks[name])
         axes.set_title(label(str(analysis), str(measure)))
-        if analysis == "factors":
+        if rows["kind"].iloc[0] in PERCENTAGES:
             _percent_axis(axes)
-        else:
+        elif analysis in MEASURED:
             _baseline(axes, str(analysis), str(measure))
         _step_axis(axes, steps)
     return figure
@@ -141,16 +178,17 @@ def _line(axes: Axes, x: Any, y: Any, ends: pd.DataFrame, look: dict[str, Any]) 
     axes.errorbar(x, y, errors, ms=4, lw=1.4, elinewidth=1, **look)
 
 
-def _trend(axes: Axes, x: list[float], samples: list[pd.Series], look: dict[str, Any]) -> None:
-    for place, values in zip(x, samples, strict=True):
+def _trend(
+    axes: Axes, x: list[float], stages: list[Stage], measure: str, look: dict[str, Any]
+) -> None:
+    for place, values in zip(x, (stage.values(measure) for stage in stages), strict=True):
         shown = values.iloc[:: math.ceil(len(values) / MOST_POINTS) or 1]
         spread = 0.025 * np.linspace(-1, 1, len(shown) + 2)[1:-1]
         axes.plot(place + spread, shown, ".", color=look["color"], ms=4.5, alpha=0.4, mew=0)
-    means, margins = np.array([mean_and_margin(values.to_numpy()) for values in samples]).T
-    ends = pd.DataFrame({"low": means - margins, "high": means + margins})
+    ends = pd.DataFrame([stage.mean(measure) for stage in stages], columns=["mean", "low", "high"])
     # The interval of two references can dwarf all else, so it does not set the axis.
     limits = axes.dataLim.frozen()
-    _line(axes, x, means, ends, look)
+    _line(axes, x, ends["mean"], ends, look)
     axes.dataLim.set(limits)
 
 

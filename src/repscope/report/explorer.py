@@ -25,8 +25,8 @@ ARRAYS = (
 ATLAS_SIDE = 2400  # pixels: enough for 1,331 colours at full size
 
 
-def plain(values: ArrayLike) -> Any:
-    """Nested lists of text, or of numbers to five digits with None for NaN."""
+def plain(values: ArrayLike, digits: int = 5) -> Any:
+    """Nested lists of text, or of numbers to so many digits with None for NaN."""
     array = np.asarray(values)
     if array.dtype.kind in "iub":
         return array.tolist()
@@ -34,7 +34,8 @@ def plain(values: ArrayLike) -> Any:
         return array.astype(str).tolist()
     known = np.isfinite(array)
     numbers = np.where(known, array, 0).astype(float)
-    scale = 10 ** (4 - np.floor(np.log10(np.where(np.abs(numbers) > 1e-17, np.abs(numbers), 1))))
+    sizes = np.floor(np.log10(np.where(np.abs(numbers) > 1e-17, np.abs(numbers), 1)))
+    scale = 10 ** (digits - 1 - sizes)
     return np.ma.masked_array(np.round(numbers * scale) / scale, ~known).tolist()
 
 
@@ -45,10 +46,8 @@ def layer_data(result: xr.Dataset, allowance: float) -> dict[str, Any]:
     names = [name for name in (*analysis.explained, *bounds, *ARRAYS) if name in result.variables]
     windows = {"window": plain(result["window"].sel(edge=edges(2)))}  # without a clip's frames
     return {
-        "model": result["model"].item(),
         "layer": result["layer"].item(),
-        "fingerprint": made["model"]["fingerprint"],
-        "position": _place(made["position"]),
+        "position": position_name(made["position"]),
         "goal": made.get("goal", "max"),
         "space": made["space"]["name"],
         "numbers": plain(result[analysis.item]),
@@ -66,34 +65,12 @@ def kind_data(analysis: str) -> dict[str, Any]:
     return {"item": kind.item, "measures": measures}
 
 
-def _place(position: Any) -> str:
+def position_name(position: Any) -> str:
     named = {"cls": "the class token", "mean": "the mean over positions", "all": "all positions"}
     if isinstance(position, str):
         return named[position]
     places = (":".join(map(str, x)) if isinstance(x, list) else str(x) for x in position or ())
     return f"position ({', '.join(places)})" if position else ""
-
-
-def scene_shares(layer: dict[str, Any], designs: list[xr.Dataset]) -> list[dict[str, Any]]:
-    """The shares of a layer's units, in each result of `factors` on the same weights."""
-    found = []
-    for design in designs:
-        made = settings(design)
-        is_same = made["model"]["fingerprint"] == layer["fingerprint"]
-        if is_same and layer["layer"] in design["layer"].data:
-            own = design.sel(layer=layer["layer"])
-            shares = own["unit_share"].reindex(unit=layer["numbers"]).transpose("unit", "term")
-            found.append(
-                {
-                    "design": design.attrs["design"],
-                    "position": layer["position"] and (_place(made["position"]) or "the centre"),
-                    "sampled": design.attrs["design_kind"] == "sampled",
-                    "terms": plain(own["term"]),
-                    "units": plain(shares),
-                    "layer": plain(own["share"]),
-                }
-            )
-    return found
 
 
 def embedding_data(result: xr.Dataset) -> list[dict[str, Any]]:

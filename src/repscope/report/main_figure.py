@@ -31,7 +31,10 @@ def figure(results: Results, units: Sequence[int | str] | int | str | None = Non
     steps. Other results' figures are put one above another.
     """
     # A profile is a list of its tuning results, with the others beside it.
-    results = getattr(results, "results", results)
+    if hasattr(results, "findings") and units is None:
+        found = results.results  # type: ignore[attr-defined]
+        drawn = report.across_steps(found) or report.beside_twins(found)
+        return _stacked(list(filter(None, [drawn, report.across_depth(found)])))
     is_many = isinstance(results, Iterable) and not isinstance(results, xr.Dataset)
     listed: list[Any] = list(results) if is_many else [results]
     if not listed or not all(isinstance(r, xr.Dataset) and "analysis" in r.attrs for r in listed):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DPI = 150
+MOST_DRAWN = 10_000  # values in a figure's pictures, past which it is smaller as pixels than as SVG
 P_VALUES = ("pvalue", "holm", "smallest_pvalue")
 
 
@@ -21,12 +22,18 @@ def file_of(figure: Figure, kind: str, dpi: float = DPI, **options: Any) -> byte
 
 def embedded(figure: Figure, name: str, caption: str) -> Markup:
     """A figure that shrinks to fit, until its text would be too small, and then scrolls."""
-    content = file_of(figure, "webp", pil_kwargs={"quality": 90, "method": 1})
+    from matplotlib import rc_context
+
+    if sum(image.get_array().size for axes in figure.axes for image in axes.images) < MOST_DRAWN:  # type: ignore[union-attr]
+        with rc_context({"svg.hashsalt": "repscope"}):
+            kind, content = "svg+xml", file_of(figure, "svg", metadata={"Date": None})
+    else:
+        kind, content = "webp", file_of(figure, "webp", pil_kwargs={"quality": 90, "method": 1})
     width, height = (figure.get_size_inches() * 115).round().astype(int)
     return Markup(
-        '<figure><div class="wide" tabindex="0"><img src="data:image/webp;base64,{}" alt="{}" '
+        '<figure><div class="wide" tabindex="0"><img src="data:image/{};base64,{}" alt="{}" '
         'width="{}" height="{}" style="min-width: {}px"></div><figcaption>{}</figcaption></figure>'
-    ).format(base64.b64encode(content).decode(), name, width, height, width // 2, caption)
+    ).format(kind, base64.b64encode(content).decode(), name, width, height, width // 2, caption)
 
 
 def tabulated(frame: pd.DataFrame) -> Markup:

@@ -1,10 +1,11 @@
 """report.html: one page with no outside files, drawn from a folder of results."""
 
-import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from markupsafe import Markup
 from repscope import report, results
 from repscope.errors import RepscopeError, unknown
 from repscope.measures import TRANSFORMATIONS
-from repscope.report import explorer, markup, style
+from repscope.report import contents, explorer, markup, style
 from repscope.report.provenance import provenance
 from repscope.report.summaries import layer_means
 from repscope.results import omissions
@@ -28,13 +29,8 @@ if TYPE_CHECKING:
 
     from repscope.report.findings import Finding
 
-# Each analysis's template gets `results`, the figure functions as `draw`, and `show` and `tabulate`
-# to put them on the page. These have a browser of their units or references.
-EXPLORED = ("tuning", "optimal", "population")
 FORMATS = ("pdf", "svg", "png")
-# The bytes of searches' pictures in a page of up to that many results: one model's profile.
-ALLOWANCE, PROFILE_FILES = 15e6, 16
-LEAST_ALLOWANCE, MOST_ALLOWANCE = 0.4e6, 8e6
+SUMMARISED = (*MEASURED, "survey", "factors", "decode", "similarity")
 
 
 def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> Path:
@@ -42,91 +38,88 @@ def write_report(folder: str | os.PathLike[str], figures: str | None = None) -> 
 
     With `figures` ("pdf", "svg" or "png"), each figure is also saved in the subfolder figures/.
     """
-    if figures not in (None, *FORMATS):
-        raise unknown("figure format", figures, FORMATS)
-    root = Path(folder).expanduser()
-    if not (files := list(results_in(root))):
-        raise RepscopeError(f"There are no stored results (.nc files) in {root}.")
-
-    def drawn(files: Sequence[Path]) -> str:
-        page = _Page(root, figures)
-        for file, allowance in zip(files, _allowances(files), strict=True):
-            page.add(file, allowance)
-        return page.html()
-
-    return write_own(root / "report.html", from_usable(files, drawn).encode(), _is_unlisted_page)
+    return Report(folder, figures).write()
 
 
-def _is_unlisted_page(content: bytes) -> bool:
-    """Whether it is a report of a version that kept no list of its files."""
-    return b'"kicker">repscope report<' in content and b'name="generator"' not in content
+class Report:
+    """A folder's page. Writing it again draws only the sections whose results have changed.
 
+    Each analysis's template gets its `results` and their `twins`, the figure functions as `draw`,
+    and `show` and `tabulate` to put them on the page.
+    """
 
-def _allowances(files: Sequence[Path]) -> list[float]:
-    """Each result's bytes of pictures: more for a large one, and more in all for several models."""
-    weights = [math.sqrt(file.stat().st_size + 1) for file in files]
-    each = ALLOWANCE * math.sqrt(max(len(files) / PROFILE_FILES, 1)) / sum(weights)
-    return [min(max(each * weight, LEAST_ALLOWANCE), MOST_ALLOWANCE) for weight in weights]
+    def __init__(self, folder: str | os.PathLike[str], figures: str | None = None) -> None:
+        if figures not in (None, *FORMATS):
+            raise unknown("figure format", figures, FORMATS)
+        self._root, self._figures = Path(folder).expanduser(), figures
+        self._with_inversions: list[xr.Dataset] = []
+        self._made: dict[Hashable, tuple[Any, Any]] = {}
 
+    def write(self) -> Path:
+        if not (numbers := results_in(self._root)):
+            raise RepscopeError(f"There are no stored results (.nc files) in {self._root}.")
+        page = from_usable(list(numbers), lambda files: self._html({f: numbers[f] for f in files}))
+        return write_own(self._root / "report.html", page.encode(), _is_unlisted_page)
 
-class _Page:
-    """Takes results one at a time, and keeps a search's stimuli only as pictures."""
+    def _once[Made](self, name: Hashable, state: Any, make: Callable[[], Made]) -> Made:
+        if name not in self._made or self._made[name][0] != state:
+            self._made[name] = (state, make())
+        return self._made[name][1]
 
-    def __init__(self, root: Path, figures: str | None) -> None:
-        self._root, self._figures = root, figures
-        self._stored: dict[str, xr.Dataset] = {}
-        self._layers: dict[str, list[tuple[Any, dict[str, Any]]]] = defaultdict(list)
-
-    def add(self, file: Path, allowance: float) -> None:
-        result = results.open(file)
-        if (analysis := result.attrs["analysis"]) in EXPLORED:
-            parts = style.by_depth(result)
-            for part in parts:
-                data = explorer.layer_data(part, allowance / len(parts)) | {"file": file.name}
-                self._layers[analysis].append((style.place_in_order(part), data))
-                if self._figures:
-                    self._save_all(report.publication.of_layer(part))
-            result = _without_stimuli(result, ("stimulus", "inversion") if self._figures else ())
-        elif analysis == "factors" and self._figures:
-            self._save_all(report.publication.of_scenes(result))
-        self._stored[file.name] = result
-
-    def html(self) -> str:
-        by_analysis: dict[str, list[xr.Dataset]] = defaultdict(list)
-        for result in self._stored.values():
-            by_analysis[result.attrs["analysis"]].append(result)
-        sections = [(a, ANALYSES[a].title, by_analysis[a]) for a in ANALYSES if a in by_analysis]
-        if self._figures:
-            across = report.publication.across_layers
-            self._save_all(across(by_analysis["tuning"], by_analysis["population"]))
-        layers = {
-            analysis: [data for _, data in sorted(listed, key=lambda pair: pair[0])]
-            for analysis, listed in self._layers.items()
-        }
-        for data in (*layers.get("tuning", ()), *layers.get("optimal", ())):
-            data["scenes"] = explorer.scene_shares(data, by_analysis["factors"])
-        kinds = ("model", "model_a", "model_b")
-        labels = (x[kind] for x in self._stored.values() for kind in kinds if kind in x.coords)
-        return (
-            self._environment()
-            .get_template("page.html")
-            .render(
-                models=list(dict.fromkeys(name for label in labels for name in label.data.flat)),
-                everything=list(self._stored.values()),
-                findings=self._findings([analysis for analysis, _, _ in sections]),
-                sections=sections,
-                layers=layers,
-                made=provenance(self._stored),
-            )
+    def _html(self, numbers: dict[Path, xr.Dataset]) -> str:
+        read, states = {}, defaultdict(list)
+        for file, allowance in contents.allowances(numbers).items():
+            state = (file.name, file.stat().st_mtime_ns)
+            reading = partial(contents.read, file, allowance, self._save_own)
+            read[file.name] = self._once(file, (state, allowance), reading)
+            states[numbers[file].attrs["analysis"]].append(state)
+        stored = {name: content.result for name, content in read.items()}
+        everything = list(stored.values())
+        shown = contents.current(everything)
+        sections = []
+        for analysis in (analysis for analysis in ANALYSES if analysis in states):
+            own = [r for r in everything if r.attrs["analysis"] == analysis]
+            listed = own if analysis in contents.PICTURED else contents.current(own)
+            twins = list(filter(contents.is_twin, own))
+            drawing = partial(self._section, analysis, listed or twins, twins if listed else [])
+            sections.append((analysis, self._once(analysis, states[analysis], drawing)))
+        scenes = [result for result in shown if result.attrs["analysis"] == "factors"]
+        labels = (x[k] for x in shown for k in ("model", "model_a", "model_b") if k in x.coords)
+        return self._environment.get_template("page.html").render(
+            models=list(dict.fromkeys(name for label in labels for name in label.data.flat)),
+            everything=everything,
+            findings=self._findings(everything),
+            sections=dict(sections),
+            scenes=scenes,
+            entries=contents.entries(read.values(), scenes),
+            photographs={name: x.photographs for name, x in read.items() if x.photographs},
+            made=provenance(stored),
+            version=version("repscope"),
         )
 
-    def _findings(self, analyses: Collection[str]) -> list[Finding]:
-        if not any(analysis in analyses for analysis in (*MEASURED, "factors")):
+    def _section(self, analysis: str, own: list[xr.Dataset], twins: list[xr.Dataset]) -> Markup:
+        if self._figures and analysis in MEASURED:
+            whole = own if analysis == "tuning" else self._with_inversions
+            self._save_all(report.publication.across_layers(whole))
+        template = self._environment.get_template(f"{analysis}.html")
+        return Markup(template.render(results=own, twins=twins, analysis=analysis))
+
+    def _save_own(self, result: xr.Dataset) -> None:
+        """The figures of a result that the page shows in another way."""
+        if self._figures and not contents.is_twin(result):
+            self._save_all(report.publication.of_result(result))
+            if result.attrs["analysis"] == "population":
+                unused = ("invariant_set", "selective_set", "invariant_path", "selective_path")
+                self._with_inversions.append(result.drop_vars(unused, errors="ignore"))
+
+    def _findings(self, found: Sequence[xr.Dataset]) -> list[Finding]:
+        if not any(result.attrs["analysis"] in SUMMARISED for result in found):
             return []
         from repscope.report.findings import not_measured, summary  # slow to import
 
-        return summary(self._stored.values()) + not_measured(omissions.read(self._root).values())
+        return summary(found) + not_measured(omissions.read(self._root).values())
 
+    @cached_property
     def _environment(self) -> Environment:
         loader = PackageLoader("repscope.report")
         environment = Environment(
@@ -162,6 +155,6 @@ class _Page:
             write_own(self._root / "figures" / f"{stem}.{self._figures}", content)
 
 
-def _without_stimuli(result: xr.Dataset, kept: Collection[str]) -> xr.Dataset:
-    stimuli = [name for name, array in result.items() if {"y", "x"} <= set(array.dims)]
-    return result.drop_vars([name for name in stimuli if name not in kept])
+def _is_unlisted_page(content: bytes) -> bool:
+    """Whether it is a report of a version that kept no list of its files."""
+    return b'"kicker">repscope report<' in content and b'name="generator"' not in content

@@ -5,12 +5,38 @@ from collections.abc import Iterator
 import xarray as xr
 from matplotlib.figure import Figure
 
-from repscope.report import factors, galleries, plots, populations, portrait, thumbnails, units
+from repscope.report import (
+    factors,
+    galleries,
+    plots,
+    populations,
+    portrait,
+    survey,
+    thumbnails,
+    units,
+)
+from repscope.report.style import by_depth
 
 Named = Iterator[tuple[Figure, str]]
 
 
-def of_layer(result: xr.Dataset) -> Named:
+def of_result(result: xr.Dataset) -> Named:
+    analysis, model = result.attrs["analysis"], result.coords.get("model")
+    if analysis in ("tuning", "optimal", "population"):
+        for part in by_depth(result):
+            yield from _of_layer(part)
+    elif analysis == "visualize":
+        for part in by_depth(result):
+            name = f"{part['model'].item()}, {part['layer'].item()}"
+            yield galleries.unit_pictures(part), f"Pictures of {name}"
+    elif analysis == "survey" and model is not None and result.sizes["picture"]:
+        for part in survey.layers(result):
+            yield survey.top_patches(part), f"Top patches of {model.item()} {part['layer'].item()}"
+    elif analysis == "factors":
+        yield from _of_scenes(result)
+
+
+def _of_layer(result: xr.Dataset) -> Named:
     """The figures of one layer's stimuli."""
     name, analysis = f"{result['model'].item()} {result['layer'].item()}", result.attrs["analysis"]
     if analysis == "population":
@@ -26,7 +52,7 @@ def of_layer(result: xr.Dataset) -> Named:
             yield units.subspace(result), f"Invariance subspace of {name}"
 
 
-def of_scenes(result: xr.Dataset) -> Named:
+def _of_scenes(result: xr.Dataset) -> Named:
     """The embedding of each factor."""
     names = factors.factor_names(result)
     title = f"{result['model'].item()} on {result.attrs['design']}: {', '.join(names)}"
@@ -34,12 +60,12 @@ def of_scenes(result: xr.Dataset) -> Named:
         yield thumbnails.embeddings(result, name), f"Embedding of {name} in {title}"
 
 
-def across_layers(tunings: list[xr.Dataset], references: list[xr.Dataset]) -> Named:
-    """The figures that put layers side by side. `references` still have their inversions."""
-    if tunings:
-        yield plots.depth(tunings), "Unit measures across depth"
-        yield plots.curves(tunings), "Unit response against angle"
-    if references:
-        yield populations.inversions(references), "Inversions across depth"
-        yield plots.depth(references), "Population measures across depth"
-        yield plots.curves(references), "Population fitness against angle"
+def across_layers(results: list[xr.Dataset]) -> Named:
+    """The figures that put layers side by side. Populations still have their inversions."""
+    if results[0].attrs["analysis"] == "tuning":
+        yield plots.depth(results), "Unit measures across depth"
+        yield plots.curves(results), "Unit response against angle"
+    else:
+        yield populations.inversions(results), "Inversions across depth"
+        yield plots.depth(results), "Population measures across depth"
+        yield plots.curves(results), "Population fitness against angle"

@@ -42,16 +42,18 @@ def one_layer(result: xr.Dataset, layer: str | None) -> xr.Dataset:
     return parts[layer or list(parts)[-1]]
 
 
+def patch_size(part: xr.Dataset) -> np.ndarray:
+    """That of a unit's field. If that is large, it is the middle half, which matters most."""
+    field, stride = part["field"].data, part["stride"].data
+    return np.minimum(field, np.maximum(np.maximum(POSITIONS * stride, field / 2), LEAST_PATCH))
+
+
 def patches(
     result: xr.Dataset, units: Sequence[int], layer: str | None = None, end: str = "top"
 ) -> list[list[Image.Image]]:
-    """For each unit, the parts of its "top" or "bottom" photographs that drove it, in order.
-
-    A patch is the unit's field. If that is large, it is the middle half, which matters most.
-    """
+    """For each unit, the parts of its "top" or "bottom" photographs that drove it, in order."""
     own = one_layer(result, layer).sel(unit=list(units))
-    field, stride = own["field"].data, own["stride"].data
-    size = np.minimum(field, np.maximum(np.maximum(POSITIONS * stride, field / 2), LEAST_PATCH))
+    size = patch_size(own)
     ends = np.append(0, result["picture_end"].data)
     numbers = {name: number for number, name in enumerate(result["picture"].data)}
 

@@ -34,7 +34,6 @@ class Analysis:
     measures: Mapping[str, Measure] = field(default_factory=dict)  # for `compare` and `correlate`
     numbers: Mapping[str, Measure] = field(default_factory=dict)  # what else the page explains
     tested: tuple[str, ...] = ()  # by a summary, where each one more costs the others power
-    headline: tuple[str, ...] = ()  # followed by a summary over training
 
     @property
     def item(self) -> str:
@@ -161,17 +160,16 @@ ANALYSES = {
     "aubry_russell": Analysis("Aubry & Russell (2015)", "aubry_russell.overview"),
     "survey": Analysis("Survey", "surveyed", ("layer", "unit")),
     "tuning": Analysis(
-        "Units", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
+        "Searches", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
         {"unexplained": _UNEXPLAINED, "reversed_response": _REVERSED} | _OF_OPTIMA,
         tested=("selectivity", "invariance", "capacity", "complexity"),
-        headline=("selectivity", "invariance"),
     ),
     "optimal": Analysis("Optimal stimuli", "gallery", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
     "visualize": Analysis("Pictures", "unit_pictures", _UNIT, _SEARCH, "picture"),
     "diverse": Analysis("Diverse sets", "diverse_sets", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
     "population": Analysis(
         "Populations", "inversions", _REFERENCE, _SEARCH, "stimulus", _OF_POPULATIONS,
-        _OF_INVERSIONS, tested=("invertibility", "invariance"), headline=("invertibility",),
+        _OF_INVERSIONS, tested=("invertibility", "invariance"),
     ),
     "invert": Analysis(
         "Inversions", "inversion_sets", _REFERENCE, _SEARCH, "stimulus", {}, _OF_INVERSIONS

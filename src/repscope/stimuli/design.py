@@ -4,7 +4,8 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
@@ -187,6 +188,18 @@ class Design:
             )
         return np.stack(np.unravel_index(np.arange(self.size), self.shape), axis=1)
 
+    def spaced(self, most: int) -> Self:
+        """A copy with at most so many evenly spaced images of an observed set. A grid stays whole."""
+        part = copy(self)
+        if self._observed is not None and most < self.size:
+            rows = (np.arange(most) * self.size // most).tolist()
+            part.draw, part._observed = partial(_draw_row, self.draw, rows), self._observed[rows]
+            part.row_names = list(map(self.row_name, rows))
+            if len(self.files) == self.size:
+                part.files = tuple(self.files[row] for row in rows)
+            vars(part).pop("is_grid", None)
+        return part
+
     def cell(self, row: int) -> tuple[int, ...]:
         """One row's level indices."""
         row = range(self.size)[row]
@@ -269,6 +282,10 @@ class Design:
     def __repr__(self) -> str:
         factors = " x ".join(f"{len(levels)} {factor}" for factor, levels in self.factors.items())
         return f"<Design {self.name!r}: {factors}, {self.size:,} images>"
+
+
+def _draw_row(draw: Callable[[int], Any], rows: list[int], row: int) -> Any:
+    return draw(rows[row])
 
 
 def from_columns(columns: Mapping[str, Sequence[Any]]) -> tuple[dict[str, list[Any]], np.ndarray]:

@@ -33,6 +33,7 @@ from repscope.stimuli.rendering.camera import Camera
 from repscope.stimuli.rendering.view import View, look
 
 BUILT_IN_STYLES = 40
+MIXED = "objects"  # the built-in classes in turn
 
 _MARGIN = 0.02
 _LIGHT_ELEVATION = 35.0
@@ -89,8 +90,8 @@ def meshes(
     ----------
     source
         A folder of meshes (searched with its subfolders), one mesh, or a built-in class:
-        ``"chairs"``, ``"cars"``, ``"sofas"``, ``"toilets"`` or ``"beds"``. A folder of that name
-        comes first.
+        ``"chairs"``, ``"cars"``, ``"sofas"``, ``"toilets"``, ``"beds"``, or ``"objects"`` for all
+        five. A folder of that name comes first.
     vary
         Any of ``style`` (which mesh), ``rotation``, ``elevation``, ``position``, ``scale``,
         ``lighting``, ``foreground`` and ``background``. By default style, rotation, and whatever
@@ -211,9 +212,13 @@ def _models(source: AnyPath, styles: int | None) -> tuple[str, dict[str, _Model]
     root = Path(source).expanduser()
     if not root.exists() and isinstance(source, str) and source.isalpha():
         kind = source.removesuffix("s")
-        if kind not in CLASSES:
-            raise unknown("folder or built-in class", source, [f"{key}s" for key in CLASSES])
         indices = range(styles or BUILT_IN_STYLES)
+        if source == MIXED:
+            turns = sorted(([*CLASSES][n % len(CLASSES)], n // len(CLASSES)) for n in indices)
+            return MIXED, {f"{each}/{n}": partial(build, each, n) for each, n in turns}
+        if kind not in CLASSES:
+            known = [*(f"{key}s" for key in CLASSES), MIXED]
+            raise unknown("folder or built-in class", source, known)
         return f"{kind}s", {f"{kind}_{index}": partial(build, kind, index) for index in indices}
     files = find_files(root, FORMATS, f"meshes ({', '.join(FORMATS)})")
     names = [file.relative_to(root if root.is_dir() else root.parent) for file in files]

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from PIL import Image
@@ -26,6 +27,7 @@ BUNDLED = {
 MAX_PHOTOGRAPHS = 1000
 PAN = 2  # the most pixels a frame, along each axis
 SHORT_SIDE = 256  # about the scale of the photographs that networks are trained on
+_DECODED: WeakKeyDictionary[Design, dict[Any, Photographs]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,19 @@ def photographs(
     """
     if design is None:
         return _bundled(input_size)
+    kept, key = _DECODED.get(design, {}), (input_size, most)
+    if key not in kept:
+        kept[key] = _decoded(design, input_size, most)
+    return kept[key]
+
+
+def decode_once(design: Design) -> Design:
+    """The same design, whose `photographs` are now kept for as long as it is."""
+    _DECODED.setdefault(design, {})
+    return design
+
+
+def _decoded(design: Design, input_size: tuple[int, ...], most: int | None) -> Photographs:
     rows = np.unique(np.linspace(0, design.size - 1, most or MAX_PHOTOGRAPHS, dtype=int)).tolist()
     drawn, names = map(design.row, rows), list(map(design.row_name, rows))
     if isinstance(design, Inputs):

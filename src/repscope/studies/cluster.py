@@ -5,8 +5,10 @@ import importlib.util
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from repscope.synthesis.chunks import join
 _SHARED_BYTES = 2**12
 # How many of those a worker keeps unpacked.
 _KEPT = 4
+_AT_A_SCHEDULER = 8  # jobs that it is taken to run at once
 _FATAL = "This job killed its worker every time, perhaps for lack of memory."
 
 _opened: dict[str, Any] = {}
@@ -74,6 +77,7 @@ class Cluster:
     slice_seconds: float = 60.0
     security: Any = field(default=None, repr=False)
     patience: float = 30.0
+    _client: Callable[[], Any] | None = field(default=None, repr=False)  # while it is held
 
     def __post_init__(self) -> None:
         if (self.workers is None) == (self.scheduler is None):
@@ -85,10 +89,24 @@ class Cluster:
                 "Workers need Dask and cryptography: install repscope's cluster extra."
             )
 
+    @property
+    def side_by_side(self) -> int:
+        return self.workers or _AT_A_SCHEDULER
+
+    @contextmanager
+    def held(self) -> Iterator[Cluster]:
+        """It connects when the first job comes."""
+        with ExitStack() as stack:
+            connection = connected(self.workers, self.scheduler, self.security)
+            client = self._client or cache(lambda: stack.enter_context(connection))
+            yield replace(self, _client=client)
+
     def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
         from distributed import KilledWorker, as_completed
 
-        with connected(self.workers, self.scheduler, self.security) as client:
+        with self.held() as held:
+            assert held._client
+            client = held._client()
             sent = _Arguments(client, with_files=self.scheduler is not None)
             owners: dict[Any, Pending] = {}
             running = as_completed(loop=client.loop)
@@ -100,7 +118,7 @@ class Cluster:
                 seconds = self.slice_seconds and max(
                     self.slice_seconds, saving_seconds / SAVING_SHARE
                 )
-                where = replace(self, slice_seconds=seconds, security=None)
+                where = replace(self, slice_seconds=seconds, security=None, _client=None)
                 future = client.submit(
                     _work, where, bare, packed, todo.stored, pure=False, priority=todo.job.cost
                 )

@@ -12,8 +12,10 @@ design, takes its files along. A path given as a string does not.
 import hashlib
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -54,6 +56,8 @@ class Job:
         Its length, relative to the other jobs'. Workers take the longest first.
     resumable
         The function takes `resume`, with which a run in this process continues a stopped one.
+    coordinates
+        Those that the result gets.
     """
 
     name: str
@@ -62,6 +66,7 @@ class Job:
     algorithm: int
     cost: float = 1.0
     resumable: bool = False
+    coordinates: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +98,12 @@ class Pending:
     progress: Progress | None = None
 
     @property
+    def cost(self) -> float:
+        """Of what is left."""
+        left = len(set(self.items) - self.stored) / len(self.items) if self.items else 1
+        return left * self.job.cost
+
+    @property
     def unfinished(self) -> UnfinishedPass:
         return UnfinishedPass(self.folder, self.job.name)
 
@@ -114,12 +125,24 @@ class Pending:
 class Executor(Protocol):
     """Somewhere to run jobs."""
 
+    @property
+    def side_by_side(self) -> int:
+        """About how many jobs it runs at once."""
+
     def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
         """Run and store each job, and give it back as it ends, with its error if it failed."""
+
+    def held(self) -> AbstractContextManager[Executor]:
+        """The same, with any workers kept from one run to the next."""
 
 
 class ThisProcess:
     """Runs jobs here, one after another."""
+
+    side_by_side = 1
+
+    def held(self) -> AbstractContextManager[Executor]:
+        return nullcontext(self)
 
     def run(self, pending: Sequence[Pending]) -> Iterator[tuple[Pending, Exception | None]]:
         for todo in pending:
@@ -140,6 +163,10 @@ class Outcome:
 
     finished: list[str]
     failures: dict[str, str]
+
+    def with_more(self, jobs: Sequence[Job | ChunkedJob], failures: dict[str, str]) -> Outcome:
+        finished = [job.name for job in jobs if job.name not in failures]
+        return Outcome([*self.finished, *finished], self.failures | failures)
 
     def check(self) -> None:
         """Raise if a job failed. Call it once the others' results have been put to use."""
@@ -168,21 +195,47 @@ def run_jobs(
         Before any work, if a stored result clashes with a job. At once, if a result cannot be
         written. At the end, only if every job failed: otherwise the failures are in the outcome.
     """
+    pending = pending_of(jobs, folder)
+    if folder.overwrite:
+        # All at once, so that a run that is stopped leaves no mixture of old and new.
+        discard(folder, [todo.job.name for todo in pending])
+    if bar:
+        bars = (
+            one_bar([todo.job for todo in pending], bar(f"{len(pending)} jobs"))
+            if len(pending) > MOST_BARS
+            else [bar(Path(todo.job.name).name) for todo in pending]
+        )
+        for todo, progress in zip(pending, bars, strict=True):
+            todo.progress = progress
+    outcome = Outcome([], {}).with_more(jobs, run_pending(pending, executor or ThisProcess()))
+    if not outcome.finished:
+        outcome.check()
+    return outcome
+
+
+def pending_of(jobs: Sequence[Job | ChunkedJob], folder: Folder) -> list[Pending]:
+    """What is left of them. A stored result that clashes with one is an error."""
     for name, count in Counter(job.name.casefold() for job in jobs).items():
         if count > 1:
             raise RepscopeError(f"Two jobs would both be stored as {name}: give each its own name.")
     identities: dict[int, Any] = {}
-    pending = [todo for job in jobs if (todo := _plan(job, folder, identities))]
-    if folder.overwrite:
-        # All at once, so that a run that is stopped leaves no mixture of old and new.
-        for todo in pending:
-            folder.discard(todo.job.name)
-            todo.unfinished.discard()
-    if bar and pending:
-        _attach_bars(pending, bar)
+    return [todo for job in jobs if (todo := _plan(job, folder, identities))]
+
+
+def discard(folder: Folder, names: Iterable[str]) -> None:
+    """Delete those results of a folder that may be overwritten, and any unfinished passes."""
+    for name in (names := list(names)):
+        folder.stored(name, {})  # refuses another program's file
+    for name in names:
+        folder.discard(name)
+        UnfinishedPass(folder, name).discard()
+
+
+def run_pending(pending: Sequence[Pending], executor: Executor) -> dict[str, str]:
+    """Do them, and say why each one that failed did."""
     failures = {}
-    for todo, error in (executor or ThisProcess()).run(pending) if pending else ():
-        details = folder.path / f"{todo.job.name}.error.txt"
+    for todo, error in executor.run(pending) if pending else ():
+        details = todo.folder.path / f"{todo.job.name}.error.txt"
         details.unlink(missing_ok=True)
         if isinstance(error, results.WriteError):
             raise error  # Every later job's work would be lost as well.
@@ -193,10 +246,7 @@ def run_jobs(
                 draft.write_text("".join(traceback.format_exception(error)), encoding="utf-8")
         if todo.progress:
             todo.progress(1, 1)
-    outcome = Outcome([job.name for job in jobs if job.name not in failures], failures)
-    if not outcome.finished:
-        outcome.check()
-    return outcome
+    return failures
 
 
 def parts_of(
@@ -207,7 +257,7 @@ def parts_of(
         chunks = job.function(**job.arguments).chunks(stored, progress)
         yield from (chunk.assign_coords(job.coordinates) for chunk in chunks)
     else:
-        yield job.function(**job.arguments, progress=progress)
+        yield job.function(**job.arguments, progress=progress).assign_coords(job.coordinates)
 
 
 def _plan(job: Job | ChunkedJob, folder: Folder, identities: dict[int, Any]) -> Pending | None:
@@ -250,21 +300,13 @@ def _identity(value: Any) -> Any:
     return value
 
 
-def _attach_bars(pending: Sequence[Pending], bar: Bars) -> None:
-    if len(pending) <= MOST_BARS:
-        for todo in pending:
-            todo.progress = bar(Path(todo.job.name).name)
-        return
-    overall, total = bar(f"{len(pending)} jobs"), sum(todo.job.cost for todo in pending)
-    shares: dict[Job | ChunkedJob, float] = {}
+def one_bar(jobs: Sequence[Job | ChunkedJob], overall: Progress | None) -> list[Progress]:
+    """A `progress` for each job, which moves one bar by the job's share of their cost."""
+    done, total = [0.0] * len(jobs), sum(job.cost for job in jobs)
 
-    def part(job: Job | ChunkedJob) -> Progress:
-        def update(done: float, whole: float) -> None:
-            shares[job] = job.cost * (done / whole if whole else 1)
-            if overall:
-                overall(sum(shares.values()), total)
+    def update(index: int, part: float, whole: float) -> None:
+        done[index] = jobs[index].cost * (part / whole if whole else 1)
+        if overall:
+            overall(sum(done), total)
 
-        return update
-
-    for todo in pending:
-        todo.progress = part(todo.job)
+    return [partial(update, index) for index in range(len(jobs))]

@@ -52,6 +52,7 @@ def build(
     _check_whole(module, loaded, name)
     preprocess = preprocessing.of_hugging_face(processor)
     known = _inputs(module.config, preprocess, shape)
+    known |= {"name": f"hf:{Path(name).resolve().name}"} if Path(name).is_dir() else {}
     is_named = published or source("config.json") != name
     is_classifier = "Classification" in type(module).__name__
     if is_named and is_classifier:

@@ -5,6 +5,7 @@ import runpy
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from repscope.models.loading.checkpoint import Checkpoint
 from repscope.models.loading.hub import fetched
 from repscope.models.loading.random_networks import named_network
 from repscope.models.loading.weights import read_torchscript
-from repscope.models.model import SHUFFLED, Model
+from repscope.models.model import SHUFFLED, Model, default_name
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
 SAVED = (".pt", ".pth", ".ts", ".jit", ".torchscript")
@@ -69,6 +70,9 @@ def load(
             name, pretrained and not checkpoint, options.get("input_shape"), checkpoint
         )
     if isinstance(module, Model):
+        if module.name == default_name(module.network.function):
+            module = copy(module)
+            module.name = known["name"]
         if not options and not checkpoint:
             return module
         module, known = module.arguments()

@@ -4,17 +4,39 @@ from collections.abc import Iterable
 
 import xarray as xr
 
-from repscope.report.findings import depth, invariances, limits, models, shares, training
+from repscope.inference.by_depth import latest
+from repscope.inference.estimates import estimates
+from repscope.report.findings import (
+    between,
+    depth,
+    invariances,
+    learned,
+    limits,
+    models,
+    shares,
+    training,
+)
 from repscope.report.findings.words import Finding
 
 __all__ = ["Finding", "as_text", "not_measured", "summary"]
 
 
 def summary(results: xr.Dataset | Iterable[xr.Dataset]) -> list[Finding]:
-    """Findings from any results of `tuning`, `population` and `factors`. Others are ignored."""
+    """Findings from any of the results that a profile makes, the most informative first."""
     listed = [results] if isinstance(results, xr.Dataset) else list(results)
-    parts = (training, models, depth, invariances, shares, limits)
-    return [finding for part in parts for finding in part.findings(listed)]
+    table = estimates(latest(listed))
+    found = [
+        *training.findings(listed),
+        *between.differences(table),
+        *models.findings(listed, is_alone=table["model"].nunique() < 2),
+        *learned.findings(table),
+        *shares.findings(table),
+        *between.similarities(listed),
+        *depth.findings(listed),
+        *invariances.findings(listed),
+        *limits.findings(listed),
+    ]
+    return sorted(found, key=lambda finding: finding.is_detail)
 
 
 def not_measured(reasons: Iterable[str]) -> list[Finding]:
@@ -24,5 +46,5 @@ def not_measured(reasons: Iterable[str]) -> list[Finding]:
 
 
 def as_text(findings: Iterable[Finding]) -> str:
-    """A paragraph for each finding, led by its topic."""
-    return "\n\n".join(f"{finding.topic}. {finding.text}" for finding in findings)
+    """A paragraph for each finding that is no detail, led by its topic."""
+    return "\n\n".join(f"{each.topic}. {each.text}" for each in findings if not each.is_detail)

@@ -1,6 +1,7 @@
 """How each measure of units and populations changes with depth."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,23 @@ import xarray as xr
 from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests
 from repscope.inference.measured import count
-from repscope.report.findings.words import Finding, capital, label, mean, p, place
+from repscope.report.findings.words import Finding, capital, interval, label, listing, p, place
 from repscope.stats.permutation import STAR_LEVELS
+
+_NO_CONTROL = " No twin was searched, and the architecture alone can do this."
 
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+    """The first that is established stands for all, and the others are details."""
+    found = list(_each_measure(results))
+    is_sure = [each.table is not None and each.table["significant"].any() for each in found]
+    main = is_sure.index(True) if any(is_sure) else 0
+    for index, each in enumerate(found):
+        text = each.text + _NO_CONTROL * (index == main and is_sure[index])
+        yield replace(each, text=text, is_detail=index != main)
+
+
+def _each_measure(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     listed, tests = latest(results), depth_tests(results)
     for analysis, measures in TESTED.items():
         found = stages_by_model(listed, analysis)
@@ -21,10 +34,17 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
             table = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
             name, sentences = label(analysis, measure), []
             for model, stages in found.items():
-                if usable := [stage for stage in stages if len(stage.values(measure))]:
+                usable = [stage for stage in stages if len(stage.values(measure))]
+                linear = [place(stage.layer) for stage in usable if stage.is_linear]
+                if others := [stage for stage in usable if not stage.is_linear]:
                     own = table[table["model"] == model].set_index("test")
-                    trend = _trend(usable, measure, own, len(tests))
-                    sentences.append(f"In {model}, {name} {trend}")
+                    aside = (
+                        f"apart from {listing(linear)}, whose units are linear, " if linear else ""
+                    )
+                    trend = _trend(others, measure, own, len(tests))
+                    sentences.append(f"In {model}, {aside}{name} {trend}")
+                elif linear:
+                    sentences.append(f"In {model}, the units of {listing(linear)} are linear.")
             if sentences:
                 shown = table.drop(columns=["analysis", "measure"]) if len(table) else None
                 yield Finding(capital(name), " ".join(sentences), shown)
@@ -33,7 +53,7 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
 def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: int) -> str:
     """The rest of a sentence whose subject is the measure."""
     means = np.array([stage.values(measure).mean() for stage in stages])
-    at = [f"{mean(stage.values(measure))} at {place(stage.layer)}" for stage in stages]
+    at = [f"{interval(*stage.mean(measure))} at {place(stage.layer)}" for stage in stages]
     if len(stages) == 1:
         return f"is {at[0]} ({count(len(stages[0].values(measure)), stages[0].item)})."
     if tests.empty:
@@ -67,13 +87,12 @@ def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: i
         return f"is {at[0]}, and no other stage's mean is {NEGLIGIBLE} away."
     if "trend" in passed.index:
         return f"differs among the stages, from {span} ({p(passed.loc['trend', 'holm'])})."
+    if tests["smallest_pvalue"].min() * family >= STAR_LEVELS[0]:
+        return (
+            f"ranges from {span}, but there are too few {stages[0].item}s for any change to show."
+        )
     if tests["within_bounds"].all():
         return f"ranges from {span}, but a longer search could undo that: the bounds overlap."
-    if (reach := tests["smallest_pvalue"].min()) * family >= STAR_LEVELS[0]:
-        return (
-            f"ranges from {span}. There are too few {stages[0].item}s to test that: "
-            f"the smallest possible p is {reach:.2g}, before correction."
-        )
     return (
         f"ranges from {span}, but no change with depth is established ({p(tests['holm'].min())})."
     )

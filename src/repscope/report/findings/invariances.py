@@ -24,9 +24,8 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
             sentences.append(_trend(model, described))
     if sentences:
         lead = "A unit's invariant directions are the changes of its optimum that it minds least."
-        yield Finding(
-            "What units are invariant to", " ".join([lead, *sentences]), pd.DataFrame(rows)
-        )
+        text = " ".join([lead, *sentences])
+        yield Finding("What units are invariant to", text, pd.DataFrame(rows), is_detail=True)
 
 
 def _stage(stage: Stage) -> tuple[dict[str, Any], list[str]]:
@@ -63,7 +62,7 @@ def _trend(model: str, stages: list[tuple[dict[str, Any], list[str]]]) -> str:
         few = named if len(named) < 4 else [*named[:2], named[-1]]
         text += f" Singly, and overlapping: {'; '.join(few)}."
     else:
-        text += " No single one clearly stands out from chance."
+        text += f" No single one is shown to explain {NOTABLE:.0%} more than it would by chance."
     if last["together"] + last["margin"] < 0.5:
         text += f" Most of what the units of {place(last['layer'])} tolerate is none of these."
     return text

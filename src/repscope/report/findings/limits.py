@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -35,7 +34,9 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
         for sentence in _unequal(models[a], models[b])
     ]
     if unequal:
-        yield Finding("What limits the comparison", " ".join(dict.fromkeys(unequal)))
+        yield Finding(
+            "What limits the comparison", " ".join(dict.fromkeys(unequal)), is_detail=True
+        )
     sentences = [_census(analysis, models) for analysis, models in found.items() if models]
     sentences.append(
         "A ± is a 95% interval for a stage's mean, and each p is from a permutation test with "
@@ -48,12 +49,15 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
         sentences.append(
             "Each stage has its own energy and window, so a change with depth includes theirs."
         )
-    yield Finding("What this rests on", " ".join(sentences), pd.DataFrame(map(_row, stages)))
+    yield Finding("What this rests on", " ".join(sentences), pd.DataFrame(map(_row, stages)), True)
 
 
 def _switched_off(results: Sequence[xr.Dataset]) -> Iterator[str]:
     for result in results:
-        is_read = result.attrs.get("analysis") in (*MEASURED, "factors")
+        is_read = (
+            result.attrs.get("analysis") in (*MEASURED, "factors")
+            and "twin_of" not in result.coords
+        )
         if is_read and (off := (model := settings(result).get("model", {})).get("switched_off")):
             yield (
                 f"{model['name']} has {count(off, 'batch norm')} with no gain, as a new residual "
@@ -133,17 +137,9 @@ def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
                     f"The populations of {own[0].model} were shown only part of their fields, "
                     "as a larger window would leave the same energy too faint."
                 )
-    faint, strong = sorted((a[0], b[0]), key=_contrast)
-    if (ratio := _contrast(strong) / _contrast(faint)) > SAME_CONTRAST:
+    faint, strong = sorted(pairs[0], key=lambda stage: stage.shown_energy)
+    if (ratio := strong.shown_energy / faint.shown_energy) > SAME_CONTRAST:
         yield (
             f"Energy is in each model's own input values, so on a display the stimuli of "
             f"{strong.model} have {ratio:.1f} times the contrast of those of {faint.model}."
         )
-
-
-def _contrast(stage: Stage) -> float:
-    """The part of the range from black to white that one input value spans."""
-    model = stage.made["model"]
-    if model.get("std") is not None:
-        return float(np.mean(model["std"]))
-    return 1 / float(np.ptp(model.get("value_range") or (0, 1)))

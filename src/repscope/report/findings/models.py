@@ -1,27 +1,18 @@
-"""How models differ, in their units, their populations and their shares of scene factors."""
+"""How models differ, in the units and populations that were searched."""
 
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 import xarray as xr
 
-from repscope.inference.by_depth import latest, matched
-from repscope.inference.contrasts import ALL_STAGES, model_pairs, model_tests
+from repscope.inference.contrasts import ALL_STAGES, model_tests
 from repscope.inference.measured import count
-from repscope.inference.shares import (
-    by_stimuli,
-    factor_names,
-    judged,
-    share_difference,
-    shares,
-)
 from repscope.report.findings.words import (
     Finding,
     capital,
     label,
     listing,
     p,
-    percent,
     place,
     plus_minus,
 )
@@ -29,13 +20,14 @@ from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import STAR_LEVELS
 
 
-def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+def findings(results: Sequence[xr.Dataset], is_alone: bool) -> Iterator[Finding]:
+    """Details, unless one is established, or `is_alone` says that nothing else compares them."""
     tests = model_tests(results)
     for (a, b), table in tests.groupby(["a", "b"], sort=False):
-        text = _searched(str(a), str(b), table, len(tests))
-        yield Finding(f"{b} against {a}", text, table.drop(columns=["a", "b"]))
-    for group in by_stimuli(latest(results)):
-        yield from _scenes({str(result["model"].item()): result for result in group})
+        text, topic = _searched(str(a), str(b), table, len(tests)), f"{b} against {a}"
+        is_detail = not (is_alone or table["significant"].any())
+        topic = topic if is_alone else f"Searches, {topic}"
+        yield Finding(topic, text, table.drop(columns=["a", "b"]), is_detail)
 
 
 def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
@@ -44,10 +36,10 @@ def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
         name = label(str(analysis), str(measure))
         if rows["significant"].any():
             sentences.append(_difference(name, a, b, rows))
-        elif rows["within_bounds"].all():
-            within.append(name)
         elif rows["smallest_pvalue"].min() * family >= STAR_LEVELS[0]:
             powerless.append((name, rows))
+        elif rows["within_bounds"].all():
+            within.append(name)
         else:
             undecided.append(name)
     if within:
@@ -96,40 +88,3 @@ def _difference(name: str, a: str, b: str, rows: pd.DataFrame) -> str:
 def _places(row: pd.Series) -> str:
     """A pair of matched layers."""
     return " against ".join(dict.fromkeys(map(place, row[["layer_b", "layer_a"]])))
-
-
-def _scenes(results: dict[str, xr.Dataset]) -> Iterator[Finding]:
-    rows: list[dict[str, object]] = []
-    for a, b in model_pairs(list(results)):
-        for factor in factor_names(results[a]):
-            first, second = shares(results[a], factor), shares(results[b], factor)
-            for i, j in matched(first["depth"].tolist(), second["depth"].tolist()):
-                names = {"a": a, "b": b, "factor": factor}
-                layers = {"layer_a": first.index[i], "layer_b": second.index[j]}
-                rows.append(names | layers | share_difference(first.iloc[i], second.iloc[j]))
-    if not rows:
-        return
-    for (a, b), table in judged(rows).groupby(["a", "b"], sort=False):  # type: ignore[assignment]
-        last = table.groupby("factor", sort=False).tail(1)
-        passed = last[last["established"]].sort_values("difference", key=abs, ascending=False)
-        text = f"In the last matched layers ({_places(last.iloc[0])}), "
-        if len(passed):
-            parts = (
-                f"{'more' if row.difference > 0 else 'less'} to {row.factor} "
-                f"({percent(row.share_b)} against {percent(row.share_a)})"
-                for row in passed.itertuples()
-            )
-            text += f"the variance of {b} owes {listing(parts)} than that of {a}."
-        else:
-            text += f"no share is shown to differ between {b} and {a} by a point or more."
-        earlier = table[table["established"]].drop(last.index, errors="ignore")
-        if len(earlier):
-            most = earlier.loc[earlier["difference"].abs().idxmax()]
-            text += (
-                f" Before that, they differ most in {most['factor']}: {percent(most['share_b'])} "
-                f"against {percent(most['share_a'])}, at {_places(most)}."
-            )
-        if table["pvalue"].notna().any() and table["established"].any():
-            text += " Each of these passes a corrected test for the sampling of the images."
-        topic = f"Scene factors, {b} against {a}"
-        yield Finding(topic, text, table.drop(columns=["a", "b"]))

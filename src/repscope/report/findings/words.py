@@ -3,10 +3,21 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from repscope.stats.association import mean_and_margin
+_CHANGES = {
+    "shift": "a shift of {} pixels",
+    "rotation": "a turn of {} degrees",
+    "scale": "a {}-fold zoom",
+    "mirror": "mirroring",
+    "hue": "a hue shift of {} degrees",
+    "contrast": "{} times the contrast",
+    "negative": "the negative image",
+    "blur": "a blur of {} pixels",
+    "noise": "noise of {}",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +27,7 @@ class Finding:
     topic: str
     text: str
     table: pd.DataFrame | None = None
+    is_detail: bool = False  # which the page folds away, and the printed summary leaves out
 
 
 def label(analysis: str, measure: str) -> str:
@@ -47,13 +59,39 @@ def plus_minus(value: float, margin: float = math.nan) -> str:
     return f"{value:z.{digits}f} ± {margin:.{digits}f}"
 
 
-def mean(values: pd.Series) -> str:
-    return plus_minus(*mean_and_margin(values.to_numpy()))
+def interval(value: float, low: float, high: float) -> str:
+    """With a margin, unless the measure's range has cut one end short."""
+    if not abs((high - value) - (value - low)) > 1e-9:
+        return plus_minus(value, high - value)
+    return f"{value:z.2f} ({low:z.2f} to {high:z.2f})"
+
+
+def score(row: Any, value: float | None = None) -> str:
+    """A row of `estimates`, or another value of its kind."""
+    value = row.value if value is None else value
+    if row.kind in ("R2", "tolerance"):
+        return f"{'R\N{SUPERSCRIPT TWO} ' * (row.kind == 'R2')}{value:z.2f}"
+    return percent(value)
+
+
+def change(term: Any) -> str:
+    """One of a survey's, with its amount.
+
+    Examples
+    --------
+    >>> change("shift 4"), change("mirror")
+    ('a shift of 4 pixels', 'mirroring')
+    """
+    name, _, amount = str(term).partition(" ")
+    return _CHANGES[name].format(amount)
 
 
 def percent(share: float, margin: float = 0.0) -> str:
     """A share in points, with a margin unless it is exact."""
-    digits = int(abs(share) < 0.0995 or 0 < margin < 0.005)
+    if margin > min(share, 1 - share) >= 0:
+        low, high = max(share - margin, 0), min(share + margin, 1)
+        return f"{percent(share)} ({percent(low)} to {percent(high)})"
+    digits = int((abs(share) < 0.0995 and share != 0) or 0 < margin < 0.005)
     spread = f" ± {100 * margin:.{digits}f}" if margin >= 0.0005 else ""
     return f"{100 * share:z.{digits}f}{spread}%"
 

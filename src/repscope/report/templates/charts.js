@@ -77,14 +77,30 @@ function legend(series, plot) {
 }
 
 // Shares from 0 to 1, each with a name, a colour and perhaps a `mark` to read it against.
-function bars(rows) {
+function bars(rows, text = percent) {
   const along = (share) => `${100 * Math.min(Math.max(share ?? 0, 0), 1)}%`;
   return html("table", { class: "bars" }, rows.map((row) => html("tr", { class: row.kind, title: row.meaning },
     html("th", { scope: "row" }, row.name),
     html("td", { class: "bar" }, html("div", { class: "track" },
       html("div", { style: { width: along(row.share), background: row.colour } }),
       known(row.mark) && html("span", { role: "img", "aria-label": row.markText, title: row.markText, style: { left: along(row.mark) } }))),
-    html("td", { class: "value" }, percent(row.share)))));
+    html("td", { class: "value" }, text(row.share)))));
+}
+
+// A response for each level of a factor. Levels that are numbers are joined by a line.
+function levelChart(factor, levels, responses, low, high) {
+  const width = 80 + Math.min(Math.max(16 * levels.length, 70), 300), floor = 96;
+  const x = (level) => 48 + ((width - 56) * (level + 0.5)) / levels.length, y = (value) => floor - 6 - (72 * (value - low)) / (high - low);
+  const points = responses.flatMap((value, level) => (known(value) ? [[x(level), y(value), `${levels[level]}: ${number(value)}`]] : []));
+  const mark = (level, index) => (/^#[\da-f]{6}$/i.test(level)
+    ? svg("rect", { x: x(index) - 5, y: floor + 5, width: 10, height: 10, fill: level, stroke: "#888" })
+    : index % Math.ceil(levels.length / 20) === 0 && svg("text", { transform: `translate(${x(index) + 4} ${floor + 9}) rotate(-50)`, "text-anchor": "end" }, level.slice(-9)));
+  return svg("svg", { class: "chart", width, viewBox: `0 0 ${width} 150`, role: "img", "aria-label": `Response against ${factor}. ${points.map((point) => point[2]).join("; ")}` },
+    svg("text", { x: 48, y: 11 }, factor), svg("path", { class: "axis", d: `M46 16V${floor}H${width - 6}` }),
+    [low, high].map((value) => svg("text", { x: 42, y: y(value) + 4, "text-anchor": "end" }, short(value))),
+    levels.every((level) => Number.isFinite(+level)) && svg("path", { d: `M${points.map((point) => `${point[0]} ${point[1]}`).join("L")}`, fill: "none", stroke: "#0072b2" }),
+    points.map(([cx, cy, tooltip]) => svg("circle", { cx, cy, r: 3.5, fill: "#0072b2" }, svg("title", {}, tooltip))),
+    levels.map(mark));
 }
 
 // One value among those of its layer, with the baselines named.

@@ -60,6 +60,7 @@ function menu(name, changed, always = false) {
     get index() { return select.selectedIndex; },
     set index(index) { select.selectedIndex = index; },
     get text() { return select.value; },
+    set text(text) { if ([...select.options].some((option) => option.value === text)) select.value = text; },
     // What was chosen stays chosen if it is still on offer.
     offer(texts, otherwise = 0) {
       const kept = texts.indexOf(select.value);
@@ -77,8 +78,12 @@ function picture(url, alt) {
   return html("img", { class: "picture", src: url, alt, load });
 }
 
-const tile = (url, alt, ...lines) =>
-  html("figure", { class: "tile" }, picture(url, alt), html("figcaption", {}, lines.map((line) => html("span", {}, line))));
+// From a picture's address, or from a picture that is made already.
+function tile(source, alt, ...lines) {
+  const node = source instanceof Node ? source : picture(source, alt);
+  return html("figure", { class: "tile" }, node, pictureButton(node, alt ?? node.ariaLabel),
+    html("figcaption", {}, lines.map((line) => html("span", {}, line))));
+}
 
 const panel = (name, title, note, ...content) =>
   html("div", { class: `panel ${name}` }, html("h4", {}, title), content, note && html("p", { class: "note" }, note));
@@ -89,7 +94,7 @@ function lazyTable(title, heads, rows) {
   const toggle = ({ target }) => {
     if (target.children.length > 1) return;
     const table = html("table", {}, html("thead", {}, line("th", heads)), html("tbody", {}, rows().map((row) => line("td", row))));
-    target.append(html("div", { class: "wide tall", tabindex: 0 }, table));
+    target.append(html("div", { class: "wide tall", tabindex: 0 }, table), tableButtons(table, title));
   };
   return html("details", { toggle }, html("summary", {}, title));
 }

@@ -51,12 +51,17 @@ function embeddings(root) {
     }
     const axes = PLANES[plane.index], points = data.points[layer], count = points.length;
     const side = CANVAS * Math.min(Math.max(0.62 / Math.sqrt(count), 0.02), 0.14), places = placed(points, axes, side);
-    const nearest = ({ offsetX, offsetY, target }) => {
-      const far = places.map(([x, y]) => Math.hypot(x - (offsetX * CANVAS) / target.clientWidth, y - (offsetY * CANVAS) / target.clientHeight));
-      point(far.reduce((best, distance, level) => (distance < far[best] ? level : best), 0));
+    const depth = 3 - axes[0] - axes[1], stacked = range(count).sort((a, b) => points[a][depth] - points[b][depth]);
+    // The picture on top, or else the nearest.
+    const pick = ({ offsetX, offsetY, target }) => {
+      const away = places.map(([x, y]) => [x - (offsetX * CANVAS) / target.clientWidth, y - (offsetY * CANVAS) / target.clientHeight]);
+      const nearest = stacked.reduce((best, level) => (Math.hypot(...away[level]) < Math.hypot(...away[best]) ? level : best));
+      point(stacked.findLast((level) => away[level].every((distance) => Math.abs(distance) <= side / 2)) ?? nearest);
     };
+    // A finger that moves is scrolling.
+    const pointermove = (event) => event.pointerType !== "touch" && pick(event);
     const canvas = html("canvas", {
-      width: CANVAS, height: CANVAS, role: "img", tabindex: 0, pointermove: nearest, pointerdown: nearest, keydown,
+      width: CANVAS, height: CANVAS, role: "img", tabindex: 0, pointermove, click: pick, keydown,
       "aria-label": `${own()[factor.index].dataset.title} in ${name}. The arrow keys step through the levels.`,
     });
     const context = canvas.getContext("2d"), amounts = data.levels.map(Number);
@@ -66,8 +71,7 @@ function embeddings(root) {
       for (const level of range(count).sort((a, b) => amounts[a] - amounts[b])) context.lineTo(...places[level]);
       context.stroke();
     }
-    const depth = 3 - axes[0] - axes[1];
-    for (const level of range(count).sort((a, b) => points[a][depth] - points[b][depth])) {
+    for (const level of stacked) {
       const [x, y] = places[level];
       paint(context, level, x, y, side);
       if (side > 16) context.strokeRect(x - side / 2, y - side / 2, side, side);
@@ -78,7 +82,8 @@ function embeddings(root) {
       paint(ring.getContext("2d"), level, 48, 48, 96);
     });
     const [across, up] = axes.map((axis) => `component ${axis + 1}: ${percent(data.held[layer][axis])}`);
-    return html("figure", {}, title, html("div", { class: "plane" }, canvas, ring), html("figcaption", {}, html("span", {}, `→ ${across}`), " ", html("span", {}, `↑ ${up}`)));
+    return html("figure", {}, title, html("div", { class: "plane" }, canvas, ring), html("figcaption", {}, html("span", {}, `→ ${across}`), " ", html("span", {}, `↑ ${up}`)),
+      saveButtons(`${own()[factor.index].dataset.title} in ${name}`, { png: () => pngUrl(canvas.toDataURL(), CANVAS, CANVAS) }));
   }
 
   function keydown(event) {

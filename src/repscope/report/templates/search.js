@@ -1,4 +1,4 @@
-// One unit or reference, opened.
+// What a search found for one unit or reference.
 
 const STATUS = {
   silent: "Nothing drove this unit above the blank, so it has no optimum and no measures.",
@@ -9,13 +9,6 @@ const STATUS = {
   unreached: "No stimulus of this energy was found to give the goal's response. This one came nearest.",
   unmatched: "Its inversions did not match its responses, so they say nothing of the layer. Summaries leave it out: try more effort.",
 };
-
-const labelsOf = ({ arrays }) => arrays.unit_id ?? arrays.unit_name ?? arrays.source;
-
-function itemName(layer, row) {
-  const label = labelsOf(layer)?.[row];
-  return `${layer.numbers[row]}${known(label) ? ` (${label})` : ""}`;
-}
 
 // The stimulus, angle and response under a slider that runs from the selective path to the invariant.
 function viewer(layer, row, isUnit, view, moved) {
@@ -70,20 +63,6 @@ function explainedPanel({ arrays }, row) {
       { name: "by chance", share: chance, colour: STYLE.control }, { name: "none of them", share: none, colour: "#bbb" }]));
 }
 
-function scenesPanel(layer, row) {
-  if (!layer.scenes?.length) return null;
-  return panel("scenes", "Its scene factors", "The share of this unit's variance over the scenes. The tick is the whole layer's. The residual is what only combinations explain.",
-    layer.scenes.map(({ design, position, terms, units, layer: whole, sampled }) => [
-      html("p", { class: "design" }, `On ${design}${position ? `, at ${position}` : ""}.${sampled ? " From a sample: a share near zero can be negative." : ""}`),
-      units[row].some(known)
-        ? bars(terms.map((name, term) => ({
-          name, share: units[row][term], mark: whole[term], markText: `the layer: ${percent(whole[term])}`,
-          colour: name === "residual" ? "#bbb" : "#56B4E9",
-        })))
-        : html("p", { class: "note" }, "Its response hardly varied over these scenes."),
-    ]));
-}
-
 function gainPanel({ arrays }, row) {
   if (!arrays.contrast_response?.[row].some(known)) return null;
   const right = Math.max(...arrays.gain), responses = arrays.contrast_response[row];
@@ -92,10 +71,11 @@ function gainPanel({ arrays }, row) {
     { colour: "#000", dash: "5 4", lines: [[[0, 0], [right, right]]] },
     { colour: "#222", marker: "o", width: 2, lines: [[[0, 0], ...points.filter((point) => known(point[1]))]] },
   ];
-  return panel("gain", "Its contrast response", "The optimum, merely scaled. A linear unit follows the dashed line.", chart({
+  const { node } = chart({
     series, right, low: Math.min(0, ...responses), high: Math.max(right, ...responses), width: 330, height: 230,
     xLabel: "gain", yLabel: "normalised response", label: `Response against gain. ${points.map((point) => point[2]).join("; ")}`,
-  }).node);
+  });
+  return panel("gain", "Its contrast response", "The optimum, merely scaled. A linear unit follows the dashed line.", node, chartButtons("contrast response", () => node));
 }
 
 function naturalPanel(layer, row) {
@@ -142,19 +122,18 @@ function measuresPanel(layer, row, { measures }) {
       html("dd", { class: "note" }, measures[name].meaning, bounds(name))))));
 }
 
-function itemView(layer, row, kind, view) {
+function searched(layer, row, kind, view) {
   const { arrays } = layer, isUnit = kind.item === "unit", status = arrays.status[row];
   const plot = arrays.invariance_curve?.[row].some(known) ? diagram(layer, row, isUnit, view) : null;
-  const where = [layer.model, layer.layer, layer.position && `at ${layer.position}`, layer.goal !== "max" && `goal: ${layer.goal}`].filter(Boolean).join(" · ");
+  const where = ["Searched", layer.position && `at ${layer.position}`, layer.goal !== "max" && `with goal ${layer.goal}`].filter(Boolean).join(" ");
   const notice = (text) => html("p", { class: "notice" }, text);
   return [
-    html("h3", {}, `${capital(kind.item)} ${itemName(layer, row)}`, status !== "ok" && [" ", html("span", { class: "badge" }, status)]),
-    html("p", { class: "note where" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations${arrays.stopped?.[row] === "cap" ? " · still gaining at the cap" : ""}`),
+    html("p", { class: "note where searched" }, `${where} · ${layer.space} space at energy ${short(arrays.energy[row])} · ${arrays.evaluations[row].toLocaleString("en")} evaluations${arrays.stopped?.[row] === "cap" ? " · still gaining at the cap" : ""}`),
     status !== "ok" && notice(STATUS[arrays.cause?.[row]] ?? STATUS[!isUnit ? "unmatched" : typeof layer.goal === "number" ? "unreached" : layer.goal === "min" ? "unmoved" : status]),
     status !== "silent" && !layer.details[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
     html("div", { class: "panels" }, inversionsPanel(layer, row)),
     html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row)),
-    html("div", { class: "panels" }, explainedPanel(layer, row), scenesPanel(layer, row), gainPanel(layer, row)),
+    html("div", { class: "panels" }, explainedPanel(layer, row), gainPanel(layer, row)),
     plot && naturalPanel(layer, row),
     html("div", { class: "panels" }, setPanels(layer, row, isUnit)),
     measuresPanel(layer, row, kind),

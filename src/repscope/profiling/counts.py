@@ -1,0 +1,70 @@
+"""How much a profile measures. The counts follow the model's cost, and never the machine."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from repscope.models.evaluator import Evaluator
+from repscope.models.model import Model
+from repscope.search.effort import EFFORTS, Effort, effort_of
+
+
+class Counts(NamedTuple):
+    crops: int  # of the bundled photographs, for the survey
+    photographs: int  # of the user's, for the survey
+    changed: int  # of those, which are shown again with each change
+    styles: int  # meshes in the scenes
+    scenes: int  # images of a larger design
+    decoded: int  # images
+    units: int  # the most at a stage
+    references: int
+    passes: int  # the forward passes that a part's searches may cost
+
+
+COUNTS = {
+    "quick": Counts(128, 500, 24, 10, 600, 240, 4, 2, 1500),
+    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, 4000),
+    "thorough": Counts(1024, 5000, 96, 40, 9600, 1500, 16, 12, 150_000),
+}
+# In multiplications. A cheaper model gets more passes than the counts allow, and a dearer one fewer.
+LEAST_PASS, MOST_PASS = 8e8, 2e9
+FOR_A_VALUE = 1000  # of a stimulus: the search's own arithmetic takes as long as so many
+FOR_A_BYTE = 65  # of a model's activations, where its operations cannot be counted
+
+
+def counts_of(effort: str | Effort) -> Counts:
+    """An effort set by hand takes those of the named one that is nearest in length."""
+    length = effort_of(effort).steps
+    return COUNTS[min(COUNTS, key=lambda name: abs(math.log(EFFORTS[name].steps / length)))]
+
+
+class Costs:
+    """What one step of a search takes at each layer, in forward passes of the whole model."""
+
+    def __init__(self, model: Model, layers: list[str]) -> None:
+        def forward(layer: str) -> float:
+            evaluator = Evaluator(model, layer)
+            guess = FOR_A_BYTE * sum(model.trace.activation_bytes) * model.layer(layer).depth
+            values = model.mapping.values_in(evaluator.field())
+            return (evaluator.multiplications or guess) + FOR_A_VALUE * values / 2
+
+        passes = {layer: forward(layer) for layer in layers}
+        whole = np.clip(max(passes.values()), LEAST_PASS, MOST_PASS)
+        self.step = {layer: 2 * each / whole for layer, each in passes.items()}  # with its gradient
+
+
+def affordable(costs: Mapping[str, float], budget: float, most: int) -> dict[str, int]:
+    """How many items of each cost fit, if each kind gets about the same. At least one does.
+
+    Examples
+    --------
+    >>> affordable({"early": 1, "middle": 10, "late": 40}, budget=100, most=8)
+    {'early': 8, 'middle': 5, 'late': 1}
+    """
+    counts, left = dict.fromkeys(costs, 1), budget - sum(costs.values())
+    while growing := [name for name in costs if counts[name] < most and costs[name] <= left]:
+        name = min(growing, key=lambda name: (counts[name] + 1) * costs[name])
+        counts[name], left = counts[name] + 1, left - costs[name]
+    return counts

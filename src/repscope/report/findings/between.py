@@ -1,0 +1,98 @@
+"""How models differ in what forward passes show, and which of their layers are alike."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from repscope.inference.by_depth import matched
+from repscope.inference.contrasts import model_pairs
+from repscope.inference.estimates import NOTABLE, best_of_both
+from repscope.inference.shares import difference_of, judged
+from repscope.report.findings.words import Finding, change, listing, place, score
+
+MOST_NAMED = 2
+
+
+def differences(table: pd.DataFrame) -> Iterator[Finding]:
+    """From a table of `estimates`."""
+    by_model = dict(iter(table.groupby("model")))
+    for a, b in model_pairs(list(map(str, by_model))):
+        tests = judged(list(_rows(by_model[a], by_model[b])))
+        if len(tests):
+            text = " ".join(filter(None, (_decoding(a, b, tests), _largest(a, b, tests))))
+            yield Finding(f"{b} against {a}", text, tests.drop(columns=["kind", "term", "least"]))
+
+
+def _rows(a: pd.DataFrame, b: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each model's best layer for decoding, and matched layers for all else."""
+    parts = [
+        [best_of_both(x[x["analysis"] == "decode"]), x[x["analysis"] != "decode"]] for x in (a, b)
+    ]
+    first, second = (
+        dict(iter(pd.concat(x).groupby(["stimuli", "measure"], sort=False))) for x in parts
+    )
+    for key in (key for key in first if key in second):
+        for i, j in matched(first[key]["depth"].tolist(), second[key]["depth"].tolist()):
+            x, y = first[key].iloc[i], second[key].iloc[j]
+            names = dict(x[["measure", "kind", "term"]]) | {
+                "layer_a": x["layer"],
+                "layer_b": y["layer"],
+            }
+            yield names | difference_of(x, y) | {"least": NOTABLE[x["kind"]]}
+
+
+def _values(row: Any) -> str:
+    return f"{score(row, row.value_b)} against {score(row, row.value_a)}"
+
+
+def _decoding(a: str, b: str, tests: pd.DataFrame) -> str:
+    for row in tests[tests["kind"].isin(("accuracy", "R2"))].head(1).itertuples():
+        way = "better" if row.difference > 0 else "worse"  # type: ignore[operator]
+        verb = f"is read {way}" if row.established else "is not shown to be read better or worse"
+        return f"At their best layers, {row.term} {verb} from {b} than from {a} ({_values(row)})."
+    return ""
+
+
+def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
+    others = tests[~tests["kind"].isin(("accuracy", "R2"))]
+    passed = others[others["established"]].sort_values("difference", key=abs, ascending=False)
+    # A share says nothing of how good a layer is, so it comes last.
+    passed = passed.sort_values("kind", key=lambda kind: kind == "share", kind="stable")
+    parts = []
+    for row in passed.drop_duplicates("measure").head(MOST_NAMED).itertuples():
+        name = f"tolerance of {change(row.term)}" if row.kind == "tolerance" else row.measure
+        places = " against ".join(dict.fromkeys(map(place, (row.layer_b, row.layer_a))))
+        way = "higher" if row.difference > 0 else "lower"  # type: ignore[operator]
+        parts.append(f"a {way} {name} ({_values(row)}, at {places})")
+    if parts:
+        return f"At matched depths, {b} has {listing(parts)}."
+    return f"At matched depths, nothing clearly sets {b} apart from {a}." if len(others) else ""
+
+
+def similarities(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+    compared = [r for r in results if r.attrs.get("analysis") == "similarity" and "cka" in r]
+    twins = {
+        (r["model_a"].item(), r["twin_of"].item()): r for r in compared if "twin_of" in r.coords
+    }
+    for result in (r for r in compared if "twin_of" not in r.coords):
+        a, b = result["model_a"].item(), result["model_b"].item()
+        table = pd.DataFrame({"cka": result["cka"].to_series()}).dropna()
+        if a == b or table.empty:
+            continue
+        if (a, b) in twins:
+            table["twin"] = twins[a, b]["cka"].to_series()
+        control = f" with the shuffled twin of {b}" * ("twin" in table)
+
+        def said(layers: Any, table: pd.DataFrame = table) -> str:
+            row = table.loc[layers]
+            return f"{row['cka']:z.2f}" + (f", against {row['twin']:z.2f}" if "twin" in row else "")
+
+        most, last = table["cka"].idxmax(), table.index[-1]
+        text = (
+            f"The most alike are {place(most[0])} of {a} and {place(most[1])} of {b}: "  # type: ignore[index]
+            f"their CKA is {said(most)}{control}."
+        )
+        text += f" Between their last layers it is {said(last)}." * (last != most)
+        yield Finding(f"Layers of {a} and {b}", text, table.reset_index())
