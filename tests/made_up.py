@@ -56,5 +56,19 @@ def scenes(model="net", margin=None, **shares):
     return stamp(result, "factors", {"design": {"name": "chairs"}})
 
 
+def decoded(scores, twin, margin=0.05):
+    """The accuracy of five classes in layers s0, s1 and so on, and in the twin's."""
+    both, variables = ("layer", "term"), {}
+    for name, values in (("accuracy", scores), ("accuracy_shuffled", twin)):
+        for end, step in (("", 0), ("_low", -margin), ("_high", margin)):
+            variables[name + end] = (both, np.array(values)[:, None] + step)
+    variables["chance"] = (both, np.full((len(scores), 1), 0.2))
+    variables |= {"kind": ("term", ["category"]), "held_out": ("term", ["stimuli"])}
+    coords = {"layer": [f"s{n}" for n in range(len(scores))], "term": ["class"], "model": "net"}
+    coords["depth"] = ("layer", np.linspace(0.1, 0.9, len(scores)))
+    result = xr.Dataset(variables, coords, {"design": "digits"})
+    return stamp(result, "decode", {"design": {"name": "digits"}})
+
+
 def at_step(result, step):
     return result.assign_coords(model=f"{result.model.item()} step {step}", step=step)

@@ -1,7 +1,24 @@
 """Settings of a whole process. Only the command and its workers make them, never the library."""
 
+import atexit
 import ctypes
+import gc
+import os
 import platform
+import sys
+
+
+def spare_the_collector() -> None:
+    """Or it spends a second on PyTorch's objects while they are imported, and another at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(_leave_objects)  # before any library's, so that it runs last
+
+
+def _leave_objects() -> None:
+    gc.freeze()
+    # Triton would list those that are left as leaks.
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def keep_freed_memory() -> None:

@@ -53,7 +53,7 @@ def test_profile_leaves_results_and_a_self_contained_report(run, tmp_path):
     table = pd.read_csv(tmp_path / "out/tuning-net-top.csv")
     assert table["selectivity"].to_numpy() == pytest.approx(result.selectivity.data, rel=1e-6)
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert page.count('class="layer"') == len(list(tmp_path.glob("out/[tp]*.nc")))
+    assert page.count('class="layer"') == rs.open(tmp_path / "out/survey-net-bundled.nc").layer.size
     assert "&lt;b&gt;$x$[red]" in page and "<b>$" not in page
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
@@ -79,7 +79,7 @@ def test_population(run, tmp_path):
     code, text = run("population net.py:build -l top --references 2 --position all --effort quick")
     assert code == 0 and "invertibility" in text
     assert len(pd.read_csv(tmp_path / "out/population-net-top.csv")) == 2
-    assert '<section id="population">' in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert '<section id="population"' in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

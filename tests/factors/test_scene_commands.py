@@ -84,7 +84,7 @@ def test_unlabelled_photographs_are_varied_and_retrieved(model, tmp_path, capsys
 def test_a_stored_result_is_reused_only_with_the_same_settings(
     model, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("repscope.cli.running.draw_report", lambda path: None)
+    monkeypatch.setattr("repscope.cli.running.draw_report", lambda *_, **__: None)
     command = ["factors", *model, "--stimuli", "squares", "--steps", "2", "-l", "1"]
     assert run(*command) == 0
     (file,) = tmp_path.glob("out/*.nc")

@@ -5,11 +5,13 @@ import re
 import numpy as np
 import pytest
 import xarray as xr
-from made_up import at_step, course, explaining, scenes, searched
+from made_up import at_step, course, decoded, explaining, scenes, searched
 
 from repscope.papers.tsai_cox.findings import network_table
 from repscope.report import depths, plots
 from repscope.report.findings import as_text, summary
+
+PATHS = ("invariance", "selectivity")
 
 
 def said(results):
@@ -51,7 +53,7 @@ def test_a_difference_within_rounding_is_no_finding():
 
 def test_too_few_units_are_called_too_few():
     text = said(course([0.1, 0.9], count=3))["Selectivity"]
-    assert "too few units" in text and "smallest possible p is 0.1," in text
+    assert "too few units" in text
 
 
 def test_four_references_show_a_trend_within_each_reference():
@@ -98,22 +100,55 @@ def test_unlike_windows_are_named_and_keep_populations_apart():
     assert "7 x 7 pixels" in words["What limits the comparison"]
 
 
-def test_shares_change_only_beyond_their_intervals():
-    shares = {"style": [0.1, 0.2, 0.5], "light": [0.10, 0.12, 0.13], "scale": [0.1, 0.4, 0.1]}
-    sampled, exact = (
-        said(scenes(margin=m, **shares))["Scene factors in net"] for m in (0.03, None)
-    )
-    assert "style rises from 10 ± 3% at s0 to 50 ± 3% at s2, mostly after s1 (20%)" in sampled
-    assert "scale rises from 10 ± 3% at s0 to 40 ± 3% at s1, then falls" in sampled
-    assert "For light, no change" in sampled
-    assert "light rises from 10% at s0 to 13% at s2" in exact and "are exact" in exact
+def test_shares_are_given_beside_the_twin_and_within_their_range():
+    own = scenes(margin=0.03, style=[0.1, 0.2, 0.5], light=[0.3, 0.12, -0.01])
+    twin = scenes("net twin", 0.03, style=[0.1, 0.1, 0.2], light=[0.3, 0.3, 0.4])
+    (finding,) = summary([own, twin.assign_coords(twin_of="net")])
+    assert "style takes about 50% of the variance and light 0%, against 20% and 40%" in finding.text
+    assert "from 32% at s1 to 50% at s2" in finding.text
+    assert finding.table[["low", "high"]].stack().between(0, 1).all()
 
 
 def test_models_shares_are_compared():
     a = scenes("a", 0.02, style=[0.1, 0.2], light=[0.3, 0.10])
     b = scenes("b", 0.02, style=[0.1, 0.5], light=[0.3, 0.12])
-    text = said([a, b])["Scene factors, b against a"]
-    assert "more to style (50% against 20%)" in text and "light" not in text
+    text = said([a, b])["b against a"]
+    assert "a higher share of style (50% against 20%, at s1)" in text and "light" not in text
+
+
+@pytest.mark.parametrize(
+    ("twin", "words"),
+    [
+        ([0.3, 0.45, 0.3], r"at best 45% from its shuffled twin.* twin's best at s1\.$"),
+        ([0.3, 0.85, 0.3], r"at best 85% from its shuffled twin.*which shows no learning\.$"),
+    ],
+)
+def test_decoding_counts_only_beyond_the_twins_best_layer(twin, words):
+    assert re.search(words, said(decoded([0.4, 0.7, 0.9], twin))["What can be read out"])
+
+
+def test_what_is_lost_and_what_the_twin_has_too_are_named():
+    words = said(decoded([0.9, 0.95, 0.3], [0.9, 0.8, 0.7]))
+    assert "best from s1 (95%), and falls to 30% at s2" in words["What it discards"]
+    assert "class (90% against 95%)" in words["What the architecture does alone"]
+
+
+def test_training_says_when_it_happened():
+    scores = {0: 0.2, 10: 0.25, 20: 0.6, 40: 0.88, 80: 0.9}
+    text = said([at_step(decoded([0.2, x], [0.2, 0.2]), n) for n, x in scores.items()])
+    assert "half of that has come by step 20, and nine tenths by step 40" in text["Training of net"]
+
+
+def test_no_trend_rests_on_a_linear_stage():
+    first, *rest = course([0.0, 0.8, 0.8, 0.8])
+    curves = {f"{name}_curve": (("unit", "angle"), np.full((8, 1), 0.9)) for name in PATHS}
+    text = said([first.assign(curves), *rest])["Selectivity"]
+    assert "apart from s0, whose units are linear" in text and "rises" not in text
+
+
+def test_an_interval_stays_within_its_measures_range():
+    text = said(searched("net", "a", 0.5, capacity=[0.1, 0.6]))["Capacity"]
+    assert "0.35 (0.00 to 1.00)" in text
 
 
 def test_the_transformation_that_explains_is_named():
@@ -130,7 +165,7 @@ def test_checkpoints_are_described_without_a_test():
     ]
     words = said(results)
     text = words["Training of net"]
-    assert "share of style goes from 10% to 50%, by way of 80% at step 20" in text
+    assert "share of style at s0 goes from 10% to 50%, by way of 80% at step 20" in text
     assert "From step 3 to step 1,000" in text and "p =" not in text and "p <" not in text
     assert not any("against" in topic for topic in words)
     lines = depths.across_steps(results).axes[0].containers[0].lines[0]

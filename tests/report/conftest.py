@@ -12,7 +12,7 @@ from torch import nn
 import repscope as rs
 
 EFFORT = rs.Effort(steps=40)
-SIZES = {"laptop": (1366, 768), "phone": (375, 700)}
+SIZES = {"laptop": (1366, 768), "phone": (320, 700)}
 
 
 def network(name):
@@ -84,6 +84,6 @@ def opened(browser):
             page.goto(url)
             yield page
             assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert heard == [url]
+        assert {text.partition("#")[0] for text in heard} == {url}
 
     return open_report

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 import repscope as rs
 
+LATE = "</script><b>\"$x$' (late.nc)"  # as optimal.nc has this layer too
 both_sizes = pytest.mark.parametrize("size", ["laptop", "phone"])
 
 
@@ -49,10 +50,10 @@ def test_a_unit_is_picked_sorted_opened_and_shown_as_stored(stored, opened, size
     ranked = result.invariance.to_series().dropna().sort_values(ascending=False).index.tolist()
     assert len(ranked) >= 3
     with opened(stored["folder"], size) as page:
-        units = page.locator("#tuning")
+        units = page.locator("#units")
         choose(units, Model="other")
         assert listed(units) == [1]
-        choose(units, Model=result.model.item(), Layer=result.layer.item(), Sort_by="invariance")
+        choose(units, Model=result.model.item(), Layer=LATE, Sort_by="invariance")
         assert listed(units)[: len(ranked)] == ranked
         choose(units, Order="lowest first")
         assert listed(units)[: len(ranked)] == ranked[::-1]
@@ -90,8 +91,8 @@ def test_the_stimulus_angle_and_response_follow_the_slider(stored, opened, size,
     result, item = stored[name], "unit" if name == "late" else "reference"
     own = result.isel({item: int(np.argmax(result.status.data == "ok"))})
     with opened(stored["folder"], size) as page:
-        section = page.locator(f"#{result.analysis}")
-        choose(section, Layer=result.layer.item())
+        section = page.locator("#units" if name == "late" else "#population")
+        choose(section, Layer=LATE if name == "late" else result.layer.item())
         slider, image = section.get_by_role("slider"), section.locator(".views img").first
         assert likeness(image, own["optimal" if item == "unit" else "stimulus"]) > 0.99
 
@@ -129,8 +130,8 @@ def test_every_point_of_the_diagram_is_where_its_numbers_put_it(stored, opened):
         own = unit.sel(transformation=name)
         points[name] = (own.transformation_angle, own.transformation_response)
     with opened(stored["folder"]) as page:
-        choose(page.locator("#tuning"), Layer=result.layer.item(), Angles_up_to="π")
-        chart = page.locator("#tuning .diagram .chart")
+        choose(page.locator("#units"), Layer=LATE, Angles_up_to="π")
+        chart = page.locator("#units .diagram .chart")
         # The cosine's ends, (0, 1) and (pi, -1), give the scale.
         cosine = chart.locator("[data-name^=linear] path").get_attribute("d")
         start, end = np.reshape(numbers(cosine), (-1, 2))[[0, -1]]
@@ -148,14 +149,14 @@ def test_every_point_of_the_diagram_is_where_its_numbers_put_it(stored, opened):
 
 def test_the_keyboard_reaches_and_moves_through_the_units(stored, opened):
     with opened(stored["folder"]) as page:
-        units = page.locator("#tuning")
-        units.get_by_role("button", name=f"Open unit 1 of {stored['early'].layer.item()}").focus()
+        units = page.locator("#units")
+        page.get_by_role("button", name=f"Open unit 1 of {stored['early'].layer.item()}").focus()
         for key, number in (("Enter", 1), ("ArrowRight", 2), ("ArrowRight", 2), ("Home", 0)):
             page.keyboard.press(key)
             expect(units.locator(".item h3")).to_contain_text(f"Unit {number}")
             expect(units.locator(".items [aria-selected=true]")).to_be_focused()
         page.keyboard.press("Tab")
-        expect(units.get_by_role("slider")).to_be_focused()
+        expect(units.locator(".views button").first).to_be_focused()
         unnamed = "img:not([alt]), :is(canvas, svg):not([aria-label], [aria-hidden])"
         expect(page.locator(unnamed)).to_have_count(0)
 
@@ -181,26 +182,26 @@ def test_pointing_at_an_embedding_shows_that_stimulus(stored, opened, size):
         expect(section.locator(".level")).to_contain_text(own.level_label.data[(level + 1) % 4])
 
 
-def test_the_page_opens_on_the_findings_and_ends_with_how_it_was_made(stored, opened):
+def test_the_page_has_the_findings_and_ends_with_how_it_was_made(stored, opened):
     findings = rs.report.summary([rs.open(file) for file in sorted(stored["folder"].glob("*.nc"))])
     with opened(stored["folder"]) as page:
-        first, last = page.locator("section").first, page.locator("section").last
+        first, last = page.locator("#summary"), page.locator("section").last
         for finding in findings:
-            expect(first).to_contain_text(finding.text)
+            assert finding.text in first.text_content()
         evidence = first.locator("details").first
         expect(evidence.locator("table")).to_be_hidden()
         evidence.locator("summary").click()
         expect(evidence.locator("table")).to_be_visible()
-        expect(last.locator("pre")).to_have_text("repscope profile '<b>'")
+        expect(last.locator("pre").first).to_have_text("repscope profile '<b>'")
         expect(last).to_contain_text(f"numpy {np.__version__}")
         expect(page.locator("h1")).to_have_text("<i>net</i> & co, other")
-        expect(page.locator("main :is(i, u), #tuning b, #provenance b")).to_have_count(0)
+        expect(page.locator("main :is(i, u), #units b, #provenance b")).to_have_count(0)
 
 
 def test_two_thousand_units_are_all_there_and_what_is_left_out_is_said(
     stored, opened, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("repscope.report.page.MOST_ALLOWANCE", 1e6)
+    monkeypatch.setattr("repscope.report.contents.MOST_ALLOWANCE", 1e6)
     real = stored["late"].drop_dims("sample")
     result = real.isel(unit=np.resize(np.flatnonzero(real.status == "ok"), 2000))
     ids = np.array([f"cell <{number}>" for number in range(2000)], object)
@@ -210,14 +211,16 @@ def test_two_thousand_units_are_all_there_and_what_is_left_out_is_said(
     assert rs.report.write_report(tmp_path).stat().st_size < 6e6
     ranked = np.argsort(-result.capacity.data).tolist()
     with opened(tmp_path) as page:
-        units = page.locator("#tuning")
+        units = page.locator("#units")
         choose(units, Sort_by="capacity")
         assert listed(units) == ranked[:24]
+        units.locator(".items [role=option]").first.click()
         expect(units.locator(".natural img").first).to_be_visible()
         expect(units.locator(".count")).to_contain_text("of 2,000 units. To keep the page small")
         units.get_by_role("button", name="Next").click()
         assert listed(units) == ranked[24:48]
         units.get_by_label("Go to unit").fill(f"cell <{ranked[1000]}>")
+        page.keyboard.press("Enter")
         expect(units.locator(".item h3")).to_contain_text(f"Unit {ranked[1000]} (cell <")
         expect(units.locator(".item .notice")).to_contain_text("pictures are left out")
         expect(units.locator(".item .diagram")).to_be_visible()

@@ -57,4 +57,4 @@ def test_the_report_is_drawn(folder):
     assert stop.value.code == 0
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert all(file.name in page for file in folder.glob("*.nc"))
-    assert "<img" in page
+    assert "data:image/" in page

@@ -10,9 +10,8 @@ import repscope as rs
 from repscope.cli.options import parse_model
 from repscope.errors import RepscopeError
 from repscope.presentation import calibration
-from repscope.profiling import study as study
 from repscope.profiling.checkpoints import step_in
-from repscope.report.page import write_report
+from repscope.results import omissions
 from repscope.studies import unfinished
 
 BRIEFLY = {"effort": BRIEF, "units": 2, "references": 1}
@@ -43,14 +42,26 @@ def energies(results, model):
     return [float(r.energy[0]) for r in results if r.model.item() == model]
 
 
+def test_models_are_shown_the_same_contrast_on_the_display():
+    a, b = rs.profile(
+        [network([3], "a"), network([3], "b", std=0.5)], layers="0", parts="tuning", **BRIEFLY
+    )
+    shown = [
+        (r.optimal * std).std(["channel", "y", "x"]).mean() for r, std in ((a, 0.25), (b, 0.5))
+    ]
+    assert a.energy[0] == pytest.approx(2 * b.energy[0]) and shown[0] == pytest.approx(
+        shown[1], 0.1
+    )
+    assert "differ in" not in rs.compare(a, b, permutations=10).summary
+
+
 def written(folder):
     return {file.name: file.stat().st_mtime_ns for file in folder.glob("*.nc")}
 
 
 @pytest.fixture(autouse=True)
 def no_page(monkeypatch):
-    monkeypatch.setattr(study, "write_report", lambda folder: None)
-    monkeypatch.setattr("repscope.cli.running.draw_report", lambda folder: None)
+    monkeypatch.setattr("repscope.report.page.Report._html", lambda *_: "")
 
 
 def test_matched_stages_share_their_energy():
@@ -102,7 +113,7 @@ def test_layers_can_be_added_to_the_scenes(tmp_path):
     model, design = network([3, 3]), rs.stimuli.colors(steps=2, size=8)
     for layer in "01":
         found = rs.profile(model, tmp_path, layers=layer, parts="factors", design=design)
-    assert set(found.findings[0].table[["layer_a", "layer_b"]].to_numpy().flat) == {"0", "1"}
+    assert set(found.findings[0].table["layer"]) == {"0", "1"}
 
 
 def test_a_model_gets_the_parts_that_suit_it():
@@ -114,11 +125,11 @@ def test_a_model_gets_the_parts_that_suit_it():
     found = rs.profile(box, samples=64, budget=500, **BRIEFLY)
     assert (len(found), len(found.populations), len(found.factors)) == (1, 0, 1)
     assert found.factors[0].term.data.tolist() == [
-        *("style", "rotation", "position", "scale", "lighting", "foreground", "residual")
+        *("style", "rotation", "foreground", "background", "residual")
     ]
 
 
-def test_a_dead_layer_has_no_population_and_the_page_says_why(tmp_path):
+def test_a_dead_layer_has_no_population_and_the_folder_says_why(tmp_path):
     def build():
         module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 4, 3), nn.ReLU())
         module[2].bias.data[:] = -1e4
@@ -129,7 +140,7 @@ def test_a_dead_layer_has_no_population_and_the_page_says_why(tmp_path):
     found = rs.profile(dead, tmp_path, **options)
     assert [r.layer.item() for r in found.populations] == ["1"] and len(found) == 2
     words = "The population of layer 3 in net is left out"
-    assert words in str(found) and words in write_report(tmp_path).read_text()
+    assert words in str(found) and words in str(omissions.read(tmp_path))
     alive = rs.Model(
         seeded(lambda: build()[:2].extend([nn.Tanh(), nn.Tanh()])), (3, 8, 8), name="net"
     )
@@ -157,7 +168,7 @@ def test_the_scenes_go_on_where_they_stopped(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         rs.profile(model, tmp_path, **options)
     (resumed,) = rs.profile(model, tmp_path, **options).factors
-    assert len(offers) == 27 / 3 and not list(tmp_path.glob("*.unfinished"))
+    assert len(offers) == 2 * 27 / 3 and not list(tmp_path.glob("*.unfinished"))
     np.testing.assert_allclose(resumed.dimension, rs.profile(model, **options).factors[0].dimension)
 
 

@@ -1,6 +1,5 @@
 """The `repscope` command. Commands import what they need when they run, so help is instant."""
 
-import gc
 import sys
 import warnings
 from pathlib import Path
@@ -14,7 +13,7 @@ from repscope.cli.profile import profile
 from repscope.cli.running import draw_report
 from repscope.console import messages
 from repscope.errors import RepscopeError
-from repscope.process import keep_freed_memory
+from repscope.process import keep_freed_memory, spare_the_collector
 
 app = typer.Typer(
     help="Measure what the units and layers of a vision network represent.",
@@ -63,9 +62,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 def program() -> None:
     """`main` as a process of its own, which spares PyTorch's many objects from being scanned."""
-    gc.set_threshold(100_000)
+    spare_the_collector()
     keep_freed_memory()
-    try:
-        main()
-    finally:
-        gc.freeze()
+    main()

@@ -45,8 +45,8 @@ def profile(
         str | None,
         Option(
             metavar="A,B",
-            help="Of survey, factors, decode, similarity, visualize, invert, tuning and population. "
-            "By default all but population.",
+            help="Of survey, factors, decode, similarity, visualize, invert, tuning and "
+            "population. By default all but population.",
         ),
     ] = None,
     effort: Annotated[
@@ -65,7 +65,7 @@ def profile(
     keep: Annotated[
         str | None,
         Option(
-            metavar="all|paths|optimal",
+            metavar="WHICH",
             help="The stimuli to store. By default fewer of large ones.",
         ),
     ] = None,
@@ -147,7 +147,7 @@ def _design(given: dict[str, Any]) -> Design | Meshes | None:
     from repscope.profiling.stimuli import Meshes
     from repscope.stimuli import parse_levels
 
-    how = {name: options[name] for name in ("up", "size") if name in options}
+    how: dict[str, Any] = {name: options[name] for name in ("up", "size") if name in options}
     return Meshes(given["meshes"], given["styles"], parse_levels(given["levels"] or []), how)
 
 

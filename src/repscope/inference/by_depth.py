@@ -109,7 +109,8 @@ class Stage:
         """That of those values, and the ends of its 95% interval within the measure's range."""
         mean, margin = mean_and_margin(self.values(measure).to_numpy())
         least, most = MEASURED[self.analysis].explained[measure].limits
-        return mean, *np.clip([mean - margin, mean + margin], min(least, mean), max(most, mean))
+        low, high = np.clip([mean - margin, mean + margin], min(least, mean), max(most, mean))
+        return mean, low, high
 
     def bounds(self, measure: str) -> tuple[float, ...]:
         """Those of its mean, which is its own where the result has none."""

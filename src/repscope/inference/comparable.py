@@ -32,7 +32,7 @@ def same_energy(a: float, b: float) -> bool:
 
 
 def display_scale(model: Mapping[str, Any]) -> float:
-    """The part of the range from black to white that one input value spans, from a model's record."""
+    """From a model's record, the part of black to white that one input value spans."""
     if model.get("std") is not None:
         return float(np.mean(model["std"]))
     return 1 / float(np.mean(np.ptp(np.reshape(model.get("value_range") or (0, 1), (-1, 2)), 1)))

@@ -99,7 +99,7 @@ def _layers(result: xr.Dataset) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
 
 
 def _tolerances(result: xr.Dataset) -> Iterator[dict[str, Any]]:
-    """The median unit's. Its interval is the median of the units' own, which is wider than need be."""
+    """The median unit's. Its interval is the median of the units' own, which is wide."""
     names = [f"tolerance{end}" for end in ENDS]
     for own, place in _layers(result[[*names, "amount"]]) if names[0] in result else ():
         ends = [

@@ -17,7 +17,7 @@ from repscope.results.catalogue import ENDS, MEASURED
 from repscope.results.identity import model_key
 from repscope.stats.bounds import closest
 
-Source = xr.Dataset | pd.DataFrame
+type Source = xr.Dataset | pd.DataFrame
 type Sources = Source | Sequence[Source]
 
 ROUNDING = 1e-6
@@ -132,13 +132,13 @@ def floats(values: ArrayLike, what: str) -> np.ndarray:
 def holds_sources(value: object) -> bool:
     """Whether this is a result or a table, or a list of them."""
     if isinstance(value, list | tuple):
-        return bool(value) and all(isinstance(item, Source) for item in value)
-    return isinstance(value, Source)
+        return bool(value) and all(isinstance(item, xr.Dataset | pd.DataFrame) for item in value)
+    return isinstance(value, xr.Dataset | pd.DataFrame)
 
 
 def measured(sources: Sources) -> Measured:
     """Gather the measures of results, concatenations of results, and tables."""
-    listed = [sources] if isinstance(sources, Source) else sources
+    listed = [sources] if isinstance(sources, xr.Dataset | pd.DataFrame) else sources
     parts = [_result(item) if isinstance(item, xr.Dataset) else _table(item) for item in listed]
     if len({kind for part in parts for kind in part.kinds.values()}) > 1:
         parts = [_prefixed(part) for part in parts]

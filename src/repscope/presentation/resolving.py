@@ -18,7 +18,12 @@ from repscope.search.effort import effort_of
 
 LEAST_BUDGET = 500
 # The dimensions whose stimuli each choice keeps.
-KEEP = {"all": ("rank", "angle", "sample"), "paths": ("rank", "angle"), "optimal": ()}
+KEEP = {
+    "all": ("rank", "angle", "sample"),
+    "paths": ("rank", "angle"),
+    "only-paths": ("angle",),
+    "optimal": (),
+}
 
 
 def resolve(

@@ -82,8 +82,8 @@ class Settings:
         written_as=int,
     )
     keep: str = _option(
-        "The stimuli to keep: all; paths, without the sets; or optimal, without paths and natural "
-        "images too.",
+        "The stimuli to keep: all; paths, without the sets; only-paths, without natural images "
+        "too; or optimal, without any of them.",
         default="all",
         metavar="WHICH",
     )

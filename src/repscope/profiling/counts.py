@@ -9,6 +9,7 @@ import numpy as np
 from repscope.models.evaluator import Evaluator
 from repscope.models.model import Model
 from repscope.search.effort import EFFORTS, Effort, effort_of
+from repscope.search.problem import LARGE
 
 
 class Counts(NamedTuple):
@@ -20,24 +21,39 @@ class Counts(NamedTuple):
     decoded: int  # images
     units: int  # the most at a stage
     references: int
-    passes: int  # the forward passes that a part's searches may cost
+    passes: int  # the forward passes that the steps of a part's searches may cost
+    megabytes: int  # of the units' paths
 
 
 COUNTS = {
-    "quick": Counts(128, 500, 24, 10, 600, 240, 4, 2, 1500),
-    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, 4000),
-    "thorough": Counts(1024, 5000, 96, 40, 9600, 1500, 16, 12, 150_000),
+    "quick": Counts(128, 500, 24, 10, 600, 240, 4, 2, 1200, 25),
+    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, 3200, 55),
+    "thorough": Counts(1024, 5000, 96, 40, 9600, 1500, 16, 12, 150_000, 2000),
 }
-# In multiplications. A cheaper model gets more passes than the counts allow, and a dearer one fewer.
+# In multiplications. A cheaper model gets more passes than the counts say, and a dearer one fewer.
 LEAST_PASS, MOST_PASS = 8e8, 2e9
 FOR_A_VALUE = 1000  # of a stimulus: the search's own arithmetic takes as long as so many
 FOR_A_BYTE = 65  # of a model's activations, where its operations cannot be counted
+_EVALUATIONS = {
+    "visualize": (12, 0.67),
+    "invert": (70, 0.5),
+    "tuning": (250, 6),
+    "population": (250, 6),
+}
 
 
 def counts_of(effort: str | Effort) -> Counts:
     """An effort set by hand takes those of the named one that is nearest in length."""
     length = effort_of(effort).steps
     return COUNTS[min(COUNTS, key=lambda name: abs(math.log(EFFORTS[name].steps / length)))]
+
+
+def evaluations(part: str, effort: Effort, values: int) -> float:
+    """About how many one item takes, with so many values in a stimulus. A small one takes more."""
+    fixed, for_a_step = _EVALUATIONS[part]
+    return (fixed + for_a_step * effort.steps) * (
+        1.4 if values <= LARGE and part != "visualize" else 1
+    )
 
 
 class Costs:

@@ -176,7 +176,7 @@ def _call(run: Callable[..., xr.Dataset], preprocessed: Any = None, **arguments:
 
 
 def _survey_without_pictures(**arguments: Any) -> xr.Dataset:
-    return survey(**arguments).isel(byte=slice(0), picture=slice(0))
+    return survey(**arguments, top=1).isel(byte=slice(0), picture=slice(0))
 
 
 def _undecodable(design: Design, identity: str | None) -> str | None:

@@ -176,7 +176,7 @@ def _checked_parts(parts: Iterable[str] | str | None, has_references: bool) -> s
     if parts is None:
         return {*PARTS} - (set() if has_references else {"population"})
     named = [parts] if isinstance(parts, str) else list(parts)
-    for part in named or [None]:
+    for part in named or [""]:
         if part not in PARTS:
             raise unknown("part", part, PARTS)
     return set(named)

@@ -18,7 +18,7 @@ from repscope.presentation.energy import Energy
 from repscope.presentation.resolving import default_space, resolve
 from repscope.presentation.selection import spaced
 from repscope.presentation.settings import OF_PICTURES
-from repscope.profiling.counts import Costs, affordable
+from repscope.profiling.counts import Costs, affordable, evaluations
 from repscope.profiling.sharing import Sharing, fitting_mask, stored_stages
 from repscope.profiling.stimuli import Stimuli
 from repscope.profiling.subjects import Subject
@@ -30,7 +30,6 @@ from repscope.search.effort import EFFORTS, Effort, effort_of
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob
 from repscope.synthesis.base import Synthesis
-from repscope.synthesis.pictures import steps
 
 SEARCHES: dict[str, type[Synthesis]] = {
     "visualize": Visualize,
@@ -40,10 +39,9 @@ SEARCHES: dict[str, type[Synthesis]] = {
 }
 # CMA-ES needs 100 evaluations for each value of a stimulus, and work in proportion for each.
 LARGEST_BLACK_BOX = 10_000
-# A unit's paths take about so many evaluations, and so many more for each step of the effort.
-PATHS, PATHS_A_STEP = 150, 6
 LEAST_UNITS = 2  # at a stage. Where the effort affords fewer, the searches are quick ones.
-MOST_KEPT = 30_000  # values of a stimulus, past which a unit's invariant set is not stored
+MOST_KEPT = 10_000  # values of a stimulus, past which only a unit's paths are stored
+BYTES_A_VALUE = 60  # of those paths
 
 
 class SearchJobs:
@@ -117,9 +115,13 @@ class SearchJobs:
             return dict.fromkeys(layers, self._given["units"] or counts.units)
         if model.name not in self._costs:
             self._costs[model.name] = Costs(model, _layers("visualize", subject))
-        each = steps(effort) if part == "visualize" else PATHS + PATHS_A_STEP * effort.steps
-        costs = {layer: each * self._costs[model.name].step[layer] for layer in layers}
-        return affordable(costs, counts.passes, counts.units)
+        shares = {}  # of the part's time, or of its room if that is more
+        for layer in layers:
+            values = model.mapping.frame[0] * _area(model, layer)
+            passes = evaluations(part, effort, values) * self._costs[model.name].step[layer]
+            stored = BYTES_A_VALUE * values / 1e6 * (part == "tuning")
+            shares[layer] = max(passes / counts.passes, stored / counts.megabytes)
+        return affordable(shares, 1, counts.units)
 
     def _arguments(self, part: str, subject: Subject, layer: str) -> dict[str, Any]:
         """Those that do not depend on other models."""
@@ -143,7 +145,7 @@ class SearchJobs:
             arguments["keep"] = "optimal"
         elif options.get("keep") is None:
             is_large = model.mapping.frame[0] * _area(model, layer) > MOST_KEPT
-            arguments["keep"] = "paths" if is_large else "all"
+            arguments["keep"] = "only-paths" if is_large else "all"
         return arguments
 
     def _jobs(self, part: str, subject: Subject) -> Iterator[ChunkedJob]:

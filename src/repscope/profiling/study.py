@@ -100,7 +100,8 @@ def profile(
         By default the stages, and for forward passes the output too. Each model takes those it has.
     parts
         Any of "survey", "factors", "decode", "similarity", "visualize", "invert", "tuning" and
-        "population". By default those that suit each model, and "population" only with `references`.
+        "population". By default those that suit each model, and "population" only if you give
+        `references`.
     effort
         "quick", "standard" or "thorough": how many images and units, and how long to search.
     units, references, samples
@@ -110,7 +111,7 @@ def profile(
     normalize, identity, preprocess
         As in `factors`.
     keep
-        As in `tuning`. By default "all" where the stimuli are small, and otherwise "paths".
+        As in `tuning`. By default "all" where the stimuli are small, and otherwise "only-paths".
     overwrite
         Replace stored results, instead of continuing them.
     workers, scheduler

@@ -5,6 +5,7 @@ import time
 import torch
 
 from repscope.models.devices import measuring
+from repscope.profiling.counts import evaluations
 from repscope.synthesis.base import Synthesis
 
 _ROWS = 4
@@ -30,9 +31,14 @@ def seconds(work: Synthesis) -> float:
         evaluator.in_batches(step, rows)
         return time.perf_counter() - start
 
-    each = (min(timed(), timed(), timed()) + _SECONDS_A_STEP) / rows
-    each += _SECONDS_A_VALUE * stimuli[0].numel()
-    return len(work.items) * work.evaluations_each(window) * each
+    each = (min(timed(), timed()) + _SECONDS_A_STEP) / rows + _SECONDS_A_VALUE * stimuli[0].numel()
+    if not model.gradients:
+        return len(work.items) * work.evaluations_each(window) * each
+    effort = work.settings.effort
+    screened = (effort.patches + effort.noise) / 2 * (work.dimension == "unit")
+    return (
+        len(work.items) * evaluations(work.analysis, effort, stimuli[0].numel()) + screened
+    ) * each
 
 
 def in_words(seconds: float) -> str:

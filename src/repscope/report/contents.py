@@ -11,7 +11,7 @@ import xarray as xr
 
 from repscope import results
 from repscope.inference.by_depth import run_of, step_of
-from repscope.report import explorer, style, survey, unit_data
+from repscope.report import explorer, style, survey_layers, unit_data
 
 EXPLORED = ("tuning", "optimal", "population")  # searches whose units or references can be opened
 PICTURED = (*EXPLORED, "visualize")
@@ -76,10 +76,10 @@ def read(file: Path, allowance: float, each_whole: Callable[[xr.Dataset], None])
 
     if analysis == "survey" and allowance:
         content.photographs = unit_data.photographs(result, allowance)
-        for part in survey.layers(result):
+        for part in survey_layers.layers(result):
             add(part, "survey", unit_data.surveyed(part) | {"file": file.name})
     elif analysis == "survey" and is_twin(result) and "tolerance" in result:
-        for part in survey.layers(result):
+        for part in survey_layers.layers(result):
             own = part.assign_coords(model=result["twin_of"].item())
             add(own, "twin", unit_data.median_tolerances(part))
     elif analysis == "invert":
@@ -98,7 +98,7 @@ def read(file: Path, allowance: float, each_whole: Callable[[xr.Dataset], None])
 
 
 def entries(contents: Collection[Content], scenes: Sequence[xr.Dataset]) -> dict[str, list[Any]]:
-    """For the browsers of units and of references, an entry for each layer, or each search of one."""
+    """For the browsers of units and of references, an entry for each layer or search."""
     layers = sorted((x for each in contents for x in each.layers), key=lambda x: x["order"])
     twins = {(x["model"], x["layer"]): x["data"] for x in layers if x["kind"] == "twin"}
     by_layer: dict[tuple[str, ...], dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))

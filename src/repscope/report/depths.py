@@ -58,7 +58,7 @@ def beside_twins(results: Iterable[xr.Dataset]) -> Figure | None:
         for model, line in rows.groupby("model"):
             x, look = [places[str(model), layer] for layer in line["layer"]], looks[str(model)]
             _line(axes, x, line["value"], line, look)
-            axes.plot(x, line["twin"], **look | twin)
+            axes.plot(x, line["twin"], "--", color=look["color"], lw=1.1)
         axes.set_title(key[1])
         if rows["kind"].iloc[0] in PERCENTAGES:
             _percent_axis(axes)

@@ -32,7 +32,7 @@ def figure(results: Results, units: Sequence[int | str] | int | str | None = Non
     """
     # A profile is a list of its tuning results, with the others beside it.
     if hasattr(results, "findings") and units is None:
-        found = results.results  # type: ignore[attr-defined]
+        found = results.results  # type: ignore[union-attr]
         drawn = report.across_steps(found) or report.beside_twins(found)
         return _stacked(list(filter(None, [drawn, report.across_depth(found)])))
     is_many = isinstance(results, Iterable) and not isinstance(results, xr.Dataset)

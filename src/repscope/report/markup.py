@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -24,7 +25,7 @@ def embedded(figure: Figure, name: str, caption: str) -> Markup:
     """A figure that shrinks to fit, until its text would be too small, and then scrolls."""
     from matplotlib import rc_context
 
-    if sum(image.get_array().size for axes in figure.axes for image in axes.images) < MOST_DRAWN:  # type: ignore[union-attr]
+    if sum(math.prod(x.get_size()) for axes in figure.axes for x in axes.images) < MOST_DRAWN:
         with rc_context({"svg.hashsalt": "repscope"}):
             kind, content = "svg+xml", file_of(figure, "svg", metadata={"Date": None})
     else:

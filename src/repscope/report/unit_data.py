@@ -12,7 +12,7 @@ from PIL import Image
 
 from repscope.report import pictures
 from repscope.report.explorer import plain, position_name
-from repscope.report.survey import patch_size
+from repscope.report.survey_layers import patch_size
 from repscope.results import settings
 from repscope.results.stimuli import departures
 from repscope.results.tables import tolerance_columns
@@ -104,7 +104,7 @@ def inverted(result: xr.Dataset) -> dict[str, Any]:
 
 
 def scenes(layer: dict[str, Any], units: Sequence[int], results: Sequence[xr.Dataset]) -> list[Any]:
-    """The shares and tuning curves of a layer's units, in each result of `factors` on its weights."""
+    """The shares and tuning curves of a layer's units, from each `factors` of its weights."""
     found = []
     for result in results:
         made = settings(result)

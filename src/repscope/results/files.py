@@ -67,8 +67,7 @@ def save(result: xr.Dataset, path: str | os.PathLike[str]) -> None:
     """Write a result as netCDF. A failed or interrupted write leaves an existing file intact."""
     settings(result)  # refuses a dataset that `open` would refuse
     # Made in memory, as HDF5 crashes the process when a disk fills under it.
-    content = result.drop_encoding().to_netcdf(engine="h5netcdf")
-    with atomic(path) as draft:
+    with result.drop_encoding().to_netcdf(engine="h5netcdf") as content, atomic(path) as draft:
         draft.write_bytes(content)
 
 

@@ -189,7 +189,7 @@ class Design:
         return np.stack(np.unravel_index(np.arange(self.size), self.shape), axis=1)
 
     def spaced(self, most: int) -> Self:
-        """A copy with at most so many evenly spaced images of an observed set. A grid stays whole."""
+        """A copy with at most so many evenly spaced images. A grid stays whole."""
         part = copy(self)
         if self._observed is not None and most < self.size:
             rows = (np.arange(most) * self.size // most).tolist()

@@ -11,13 +11,11 @@ from typing import Any
 from repscope.errors import RepscopeError, first_line
 
 _WORKER_START = """
-import atexit, gc, signal
-from repscope.process import keep_freed_memory
+import signal
+from repscope.process import keep_freed_memory, spare_the_collector
 # A terminal interrupts the workers too, but it is for the client to stop them.
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-# Or the collector spends a second on PyTorch's objects while they are imported, and at exit.
-gc.set_threshold(50_000)
-atexit.register(gc.freeze)
+spare_the_collector()
 keep_freed_memory()
 """
 _CONFIG: dict[str, Any] = {

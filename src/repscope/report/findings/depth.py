@@ -19,7 +19,7 @@ _NO_CONTROL = " No twin was searched, and the architecture alone can do this."
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     """The first that is established stands for all, and the others are details."""
     found = list(_each_measure(results))
-    is_sure = [each.table is not None and each.table["significant"].any() for each in found]
+    is_sure = [each.table is not None and any(each.table["significant"]) for each in found]
     main = is_sure.index(True) if any(is_sure) else 0
     for index, each in enumerate(found):
         text = each.text + _NO_CONTROL * (index == main and is_sure[index])

@@ -1,14 +1,17 @@
 """What training changed, and what the architecture does alone: each model beside its twin."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import pandas as pd
 
-from repscope.inference.estimates import NOTABLE, best_of_both, beyond_twin
+from repscope.inference.estimates import OF_TWIN, best_of_both, beyond_twin
 from repscope.report.findings.words import Finding, capital, change, listing, place, score
 
 MOST_NAMED = 3  # measures in a sentence, and models in a finding
 HIGH = 0.5  # a tolerance, or a score above chance, that is worth explaining
+NEARLY = 0.8  # of that, which the twin must reach
+LOST = 0.25  # of a score, beyond both intervals
 type Sentences = Callable[[str, pd.DataFrame], list[str]]
 
 
@@ -17,6 +20,7 @@ def findings(table: pd.DataFrame) -> Iterator[Finding]:
     decoded, tolerated = table["analysis"] == "decode", table["kind"] == "tolerance"
     yield from each_model("What can be read out", table, decoded, _readable)
     yield from each_model("What training changed in the units", table, tolerated, _tolerant)
+    yield from each_model("What it discards", table, decoded, _discarded)
     yield from each_model("What the architecture does alone", table, decoded | tolerated, _alone)
 
 
@@ -53,7 +57,7 @@ def _readable(model: str, rows: pd.DataFrame) -> list[str]:
     more = []
     if is_learned.iloc[0]:
         own = rows[(rows["term"] == first["term"]) & (rows["stimuli"] == first["stimuli"])]
-        ahead = own[beyond_twin(own.assign(**first[["twin", "twin_low", "twin_high"]])) > 0]
+        ahead = own[beyond_twin(own.assign(**first[OF_TWIN])) > 0]
         more.append(f"it first beats the twin's best at {place(ahead['layer'].iloc[0])}")
     others = best.iloc[1:][is_learned.iloc[1:]].head(2)
     if len(others):
@@ -72,49 +76,72 @@ def _largest_gaps(rows: pd.DataFrame) -> pd.DataFrame:
 def _tolerant(model: str, rows: pd.DataFrame) -> list[str]:
     if rows.loc[rows["kind"] == "tolerance", "twin"].isna().all():
         return []
-    gaps, sentences = _largest_gaps(rows), []
+    gaps, sentences = _largest_gaps(rows), list[str]()
     if gaps.empty:
         return [f"No tolerance of {model}'s units is clearly unlike its shuffled twin's."]
     for is_more, own in gaps.groupby(gaps["gap"] > 0, sort=False):
+        own = own.head(MOST_NAMED - bool(sentences))
+        places = [f" at {place(layer)}" for layer in own["layer"]]
+        where = places[0] if len(set(places)) == 1 else ""
         parts = [
-            f"{change(x.term)} ({x.value:z.2f} against {x.twin:z.2f}, at {place(x.layer)})"
-            for x in own.head(MOST_NAMED - bool(sentences)).itertuples()
+            f"{change(x.term)} ({score(x)} against {score(x, x.twin)}{'' if where else at})"
+            for x, at in zip(own.itertuples(), places, strict=True)
         ]
-        way = f"{'more' if is_more else 'less'} tolerant"
-        sentences.append(
-            f"It is {way} of {listing(parts)}."
-            if sentences
-            else f"The median unit of {model} is {way} than its shuffled twin's of {listing(parts)}."
-        )
+        subject = "It is" if sentences else f"The median unit of {model} is"
+        way = f"{'more' if is_more else 'less'} tolerant{where}"
+        way += "" if sentences else " than its shuffled twin's"
+        sentences.append(f"{subject} {way} of {listing(parts)}.")
     decoded = best_of_both(rows[rows["analysis"] == "decode"]).dropna(subset="twin")
     if len(decoded) and not (beyond_twin(decoded) > 0).any():
-        doubt = (
-            ", but as decoding shows no learning, that may come from how its weights were drawn."
-        )
+        doubt = ", but decoding shows no learning, so that may be how its weights were drawn."
         return [sentences[0].removesuffix(".") + doubt]
     return sentences
 
 
+def _discarded(model: str, rows: pd.DataFrame) -> list[str]:
+    """The factor that the last layer loses most of."""
+    rows, losses = rows[rows["analysis"] == "decode"], []
+    for best in best_of_both(rows).itertuples():
+        last = rows[(rows["term"] == best.term) & (rows["stimuli"] == best.stimuli)].iloc[-1]
+        losses.append((best.low - last["high"], best, last))
+    loss, best, last = max(losses, key=lambda each: each[0])
+    if not loss >= LOST:
+        return []
+    twin = f", where the twin has {score(last, last['twin'])}" if pd.notna(last["twin"]) else ""
+    return [
+        f"In {model}, {best.term} is read best from {place(best.layer)} ({score(best)}), and "
+        f"falls to {score(last)} at {place(last['layer'])}{twin}."
+    ]
+
+
 def _alone(model: str, rows: pd.DataFrame) -> list[str]:
-    """What is high in the model, and about as high in its twin."""
+    """What is high in the model, and nearly as high in its twin."""
 
     def matched(rows: pd.DataFrame) -> pd.DataFrame:
-        is_near = rows["value"] - rows["twin"] < rows["kind"].map(NOTABLE).astype(float)
-        is_high = rows[["value", "twin"]].min(axis=1) - rows["chance"].fillna(0) >= HIGH
-        return rows[is_near & is_high].head(MOST_NAMED)
+        own, twin = (rows[name] - rows["chance"].fillna(0) for name in ("value", "twin"))
+        return rows[(own >= HIGH) & (twin >= NEARLY * own)].head(MOST_NAMED)
 
-    def pair(row: tuple) -> str:
-        return f"{score(row, row.twin)} against {score(row)}"  # type: ignore[attr-defined]
+    def pair(row: Any) -> str:
+        return f"({score(row, row.twin)} against {score(row)})"
 
-    tolerated, sentences = rows[rows["kind"] == "tolerance"], []
-    last = tolerated[tolerated["depth"] == tolerated["depth"].max()].drop_duplicates("term")
-    if len(alike := matched(last.sort_values("value", ascending=False))):
-        parts = (f"{change(x.term)} ({pair(x)})" for x in alike.itertuples())
-        sentences.append(
-            f"At {place(alike['layer'].iloc[0])}, the shuffled twin of {model} is about as tolerant "
-            f"as the model, or more, of {listing(parts)}."
-        )
+    sentences = []
     if len(alike := matched(best_of_both(rows[rows["analysis"] == "decode"]))):
-        parts = (f"{x.term} ({pair(x)})" for x in alike.itertuples())
-        sentences.append(f"It takes no training to read {listing(parts)} from the twin of {model}.")
+        parts = listing(f"{x.term} {pair(x)}" for x in alike.itertuples())
+        sentences.append(f"The shuffled twin of {model} already has most of its score for {parts}.")
+    tolerated = rows[rows["kind"] == "tolerance"].dropna(subset="twin")
+    medians = tolerated.groupby("layer", sort=False)[["twin", "value"]].median()
+    last = tolerated[tolerated["layer"].isin(medians.index[-1:])].drop_duplicates("term")
+    twin = "the twin" if sentences else f"the shuffled twin of {model}"
+    if len(alike := matched(last.sort_values("value", ascending=False))):
+        parts = listing(f"{change(x.term)} {pair(x)}" for x in alike.itertuples())
+        sentences.append(
+            f"At {place(medians.index[-1])}, {twin} has most of its tolerance of {parts}, or more."
+        )
+    elif len(medians) > 1:
+        start, end = medians.iloc[0], medians.iloc[-1]
+        sentences.append(
+            f"From {place(start.name)} to {place(end.name)}, the typical tolerance in {twin} goes "
+            f"from {start['twin']:z.2f} to {end['twin']:z.2f}, and in the model from "
+            f"{start['value']:z.2f} to {end['value']:z.2f}."
+        )
     return sentences

@@ -25,7 +25,7 @@ def findings(results: Sequence[xr.Dataset], is_alone: bool) -> Iterator[Finding]
     tests = model_tests(results)
     for (a, b), table in tests.groupby(["a", "b"], sort=False):
         text, topic = _searched(str(a), str(b), table, len(tests)), f"{b} against {a}"
-        is_detail = not (is_alone or table["significant"].any())
+        is_detail = not (is_alone or any(table["significant"]))
         topic = topic if is_alone else f"Searches, {topic}"
         yield Finding(topic, text, table.drop(columns=["a", "b"]), is_detail)
 

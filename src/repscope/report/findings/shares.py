@@ -29,11 +29,10 @@ def _shares(model: str, rows: pd.DataFrame) -> list[str]:
     rows = rows[rows["kind"] == "share"]
     first, last = _at(rows, 0).iloc[0], _at(rows, -1).head(MOST_NAMED)
     about = "about " * bool((rows["low"] < rows["high"]).any())
-    parts = [f"{percent(x.value)} to {x.term}" for x in last.itertuples()]
-    text = (
-        f"At {place(last['layer'].iloc[0])} of {model}, the variance over {first['design']} is due "
-        f"{about}{listing(parts)}"
-    )
+    parts = [f"{x.term} {percent(x.value)}" for x in last.itertuples()]
+    top = last.iloc[0]
+    parts[0] = f"{top['term']} takes {about}{percent(top['value'])} of the variance"
+    text = f"At {place(top['layer'])} of {model}, {listing(parts)}"
     if last["twin"].notna().all():
         text += f", against {listing(map(percent, last['twin']))} in its shuffled twin"
     explained = rows.groupby("layer", sort=False)["value"].sum().clip(upper=1)

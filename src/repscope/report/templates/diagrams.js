@@ -88,7 +88,7 @@ function diagram(layer, row, isUnit, view) {
     ? `1 is the optimum's response and 0 the blank's. ${changes.length ? "The paths are the best and the worst found, so they should enclose every transformation, as far as they go." : ""}`
     : "Fitness is 1 for the reference's own responses, and 0.37 for ones as different as an unrelated image's.";
   const node = panel("diagram", `${isUnit ? "Response" : "Fitness"} against angle`, null,
-    html("div", { class: "zoom" }, zoom.node), plot, keys, html("p", { class: "note" }, note), numbers);
+    html("div", { class: "zoom" }, zoom.node), plot, keys, html("p", { class: "note" }, note), chartButtons("response against angle", () => drawn.node), numbers);
   return { node, mark: (angle, response) => drawn.mark(...(marked = [angle / Math.PI, response])) };
 }
 

@@ -7,10 +7,10 @@ const evenly = (values, most) => (values.length <= most ? values : range(most).m
 // Some of a layer's items, each with one picture or a pair, and a caption.
 function firsts(entry, isUnit) {
   const { search, survey, pictures } = entry;
-  const best = (unit) => survey && patch(survey, "top", rowIn(survey, unit), 0, "");
+  const best = (unit) => survey?.top.sources[rowIn(survey, unit)]?.length > 0 && patch(survey, "top", rowIn(survey, unit), 0, "");
   const drawn = pictures?.numbers.filter((_, row) => pictures.status[row] === "ok") ?? [];
   if (drawn.length) {
-    return evenly(drawn, survey ? ACROSS / 2 : ACROSS).map((unit) => [unit, [picture(pictures.urls[rowIn(pictures, unit)], ""), best(unit)]]);
+    return evenly(drawn, drawn.some(best) ? ACROSS / 2 : ACROSS).map((unit) => [unit, [picture(pictures.urls[rowIn(pictures, unit)], ""), best(unit)]]);
   }
   if (!search) return survey ? evenly(survey.numbers.filter((_, row) => survey.top.sources[row].length), ACROSS).map((unit) => [unit, [best(unit)]]) : [];
   return search.numbers.slice(0, isUnit ? ACROSS : ACROSS / 2).map((item, row) => {

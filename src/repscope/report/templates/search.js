@@ -78,9 +78,9 @@ function gainPanel({ arrays }, row) {
   return panel("gain", "Its contrast response", "The optimum, merely scaled. A linear unit follows the dashed line.", node, chartButtons("contrast response", () => node));
 }
 
-function naturalPanel(layer, row) {
+function naturalPanel(layer, row, isSurveyed) {
   const { natural_source: sources, natural_response: responses } = layer.arrays, urls = layer.details[row]?.natural_top;
-  if (!responses?.[row].some(known)) return null;
+  if (!responses?.[row].some(known) || (isSurveyed && !urls)) return null;
   const isCut = layer.boxes[row]?.[2] < layer.arrays.window[row][2];
   return panel("natural", "The natural patches that drive it most",
     `Under each are its response and its file. The optimum's response is ${number(layer.arrays.response[row])}, and the blank's ${number(layer.arrays.baseline[row])}.${isCut && urls ? " They are cut like the close-up." : ""}`,
@@ -122,7 +122,7 @@ function measuresPanel(layer, row, { measures }) {
       html("dd", { class: "note" }, measures[name].meaning, bounds(name))))));
 }
 
-function searched(layer, row, kind, view) {
+function searched(layer, row, kind, view, isSurveyed) {
   const { arrays } = layer, isUnit = kind.item === "unit", status = arrays.status[row];
   const plot = arrays.invariance_curve?.[row].some(known) ? diagram(layer, row, isUnit, view) : null;
   const where = ["Searched", layer.position && `at ${layer.position}`, layer.goal !== "max" && `with goal ${layer.goal}`].filter(Boolean).join(" ");
@@ -132,9 +132,9 @@ function searched(layer, row, kind, view) {
     status !== "ok" && notice(STATUS[arrays.cause?.[row]] ?? STATUS[!isUnit ? "unmatched" : typeof layer.goal === "number" ? "unreached" : layer.goal === "min" ? "unmoved" : status]),
     status !== "silent" && !layer.details[row] && notice(`To keep the page small, this ${kind.item}'s other pictures are left out. They are in ${layer.file}, for the figure functions of rs.report to draw.`),
     html("div", { class: "panels" }, inversionsPanel(layer, row)),
-    html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row)),
+    html("div", { class: "panels" }, status !== "silent" && viewer(layer, row, isUnit, view, plot?.mark), plot ? plot.node : naturalPanel(layer, row, isSurveyed)),
     html("div", { class: "panels" }, explainedPanel(layer, row), gainPanel(layer, row)),
-    plot && naturalPanel(layer, row),
+    plot && naturalPanel(layer, row, isSurveyed),
     html("div", { class: "panels" }, setPanels(layer, row, isUnit)),
     measuresPanel(layer, row, kind),
   ];

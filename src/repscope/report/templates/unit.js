@@ -105,6 +105,6 @@ function opened(entry, unit, kind, view) {
     row >= 0 && !survey && searched(search, row, kind, view),
     panels(tolerancePanel(entry, unit), scenesPanel(entry, unit)),
     curvesPanel(entry, unit),
-    row >= 0 && survey && searched(search, row, kind, view),
+    row >= 0 && survey && searched(search, row, kind, view, true),
   ];
 }
