@@ -74,7 +74,7 @@ def test_a_unit_is_picked_sorted_opened_and_shown_as_stored(stored, opened, size
         expected = scenes.to_series().to_dict()
         assert shares(units.locator(".scenes")) == pytest.approx(expected, abs=0.006)
         patches = units.locator(".natural .tile")
-        assert [text.split("\n")[1] for text in patches.all_inner_texts()] == list(
+        assert [text.split("\n")[-1] for text in patches.all_inner_texts()] == list(
             unit.natural_source.data
         )
         assert likeness(patches.first.locator("img"), unit.natural_top[0]) > 0.99

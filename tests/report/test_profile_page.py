@@ -112,7 +112,9 @@ def test_figures_and_tables_are_saved(profiled, opened):
         table = pd.read_csv(
             io.BytesIO(saved(page, page.locator("#tuning .wide + .save button").first))
         )
-        assert table["selectivity"][1] == pytest.approx(found[1].selectivity.mean(), abs=1e-3)
+        assert table["selectivity"][1] == pytest.approx(
+            found[1].selectivity.mean().item(), abs=1e-3
+        )
         expect(page.locator(".citation")).to_contain_text("@software{repscope,")
 
 

@@ -46,10 +46,8 @@ def test_models_are_shown_the_same_contrast_on_the_display():
     a, b = rs.profile(
         [network([3], "a"), network([3], "b", std=0.5)], layers="0", parts="tuning", **BRIEFLY
     )
-    shown = [
-        (r.optimal * std).std(["channel", "y", "x"]).mean() for r, std in ((a, 0.25), (b, 0.5))
-    ]
-    assert a.energy[0] == pytest.approx(2 * b.energy[0]) and shown[0] == pytest.approx(
+    shown = [np.linalg.norm(r.optimal) * std for r, std in ((a, 0.25), (b, 0.5))]
+    assert a.energy.data == pytest.approx(2 * b.energy.data) and shown[0] == pytest.approx(
         shown[1], 0.1
     )
     assert "differ in" not in rs.compare(a, b, permutations=10).summary

@@ -64,7 +64,7 @@ def surveyed(part: xr.Dataset) -> dict[str, Any]:
         own = part.isel(rank=slice(RANKS if end == "top" else 2))
         found[end] = {
             "sources": [[numbers.get(x, x) for x in row if x] for row in own[f"{end}_source"].data],
-            "places": plain(own[f"{end}_place"].round()),
+            "places": plain(own[f"{end}_place"].round(1)),
             "responses": plain(own[f"{end}_response"], DIGITS),
         }
     if "tolerance" in part:
