@@ -71,12 +71,29 @@ def compare(
     Returns
     -------
     xarray.Dataset
-        ``statistic``, ``pvalue``, ``holm``, ``smallest_pvalue``, the ``difference`` of means (b
-        minus a) with its 95% interval, that difference ``standardised``, and each side's mean,
-        spread and counts. They are scalars for arrays, and run along ``measure`` otherwise.
-        ``attrs["summary"]`` names the test and what was permuted. The p-value and the interval
-        allow for the bounds of searched measures. Where those overlap, ``within_bounds`` is true
-        and the p-value is 1. ``pvalue_as_found`` ignores them.
+        Scalars for arrays, and otherwise over measure. ``attrs["summary"]`` names the test and what
+        was permuted.
+
+        - ``statistic``, ``pvalue``, ``holm``: the distance, its p-value, and that corrected for all
+          the measures.
+        - ``smallest_pvalue``, ``permutations``, ``exact``: the least p that the test could reach,
+          the arrangements tried, and whether those were all.
+        - ``difference``, ``difference_low``, ``difference_high``: the mean of b minus that of a,
+          with an uncorrected 95% interval from a jackknife over whatever is permuted.
+        - ``standardised``: Cohen's d.
+        - ``within_bounds``, ``pvalue_as_found``: whether the bounds of the searches overlap, which
+          makes the p-value 1, and the p-value that ignores them.
+        - ``mean_a``, ``sd_a``, ``n_a``, ``missing_a``, and the same for b. ``value`` has the values
+          themselves.
+
+    Notes
+    -----
+    Each variance is floored at a millionth of that of both sides together. For a constant side the
+    floor sets the distance, so quote ``standardised``. The p-value stays valid. One network against
+    several has no interval.
+
+    A table is checked for its energy alone, and a concatenation keeps only its first part's
+    settings. A list of results is checked in full.
 
     Examples
     --------

@@ -85,8 +85,25 @@ def decode(
     Returns
     -------
     xarray.Dataset
-        ``accuracy`` and ``chance`` over (layer, term): balanced accuracy for a category, and R
-        squared for the other kinds. See docs/decoding.md.
+        Over layer and term, unless it is said otherwise.
+
+        - ``accuracy``: balanced accuracy for a category, and R squared for the other kinds.
+        - ``accuracy_low``, ``accuracy_high``: a 95% jackknife interval over what was held out.
+        - ``chance``: one over the number of classes, or 0.
+        - ``accuracy_shuffled``, and over term ``accuracy_pixels``: the controls, with their own
+          intervals.
+        - ``kind``, ``held_out``: over term, how it was scored and tested. One that cannot be has
+          NaN.
+        - ``fold``: over term and trial, each image's.
+        - ``method``: over layer, "exact", or "sketch" if it was projected at random.
+
+    Notes
+    -----
+    Numbers called rotation, azimuth, direction, angle or phase are angles, and are predicted as a
+    sine and a cosine. Those called orientation have a period of 180 degrees.
+
+    The responses are not standardised. The penalty is 0.001 to 1,000 times an image's mean squared
+    distance from the centre, and each fold's is chosen on the other folds.
 
     Examples
     --------

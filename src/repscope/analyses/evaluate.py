@@ -64,9 +64,23 @@ def evaluate(
     Returns
     -------
     xarray.Dataset
-        This model's `response`, `baseline`, curves and measures under the result's names, and the
-        result's own as `source_response` and so on. `transfer` is the ratio of the two gains over
-        the blank. A unit that the optimum does not drive is `silent`.
+        Over the result's units or references.
+
+        - ``response``, ``baseline``: this model's, to the optimum or picture and to the blank.
+        - ``transfer``: its gain over the blank, divided by the searched model's. It assumes that
+          both respond on one scale.
+        - ``status``: "silent" where the optimum does not drive this model's unit.
+        - The curves and the sets' responses, normalised by this model's response to the optimum, so
+          they can pass 1.
+        - ``invariance``, ``selectivity``: the areas of those curves. A search of this model would
+          find better paths.
+        - ``natural_response``: to the result's top natural images.
+        - ``source_response``, ``source_invariance`` and so on: the result's own values.
+
+    Notes
+    -----
+    For a population, the curves and ``mismatch`` come from the distance to this model's responses
+    to each reference.
     """
     lines, made, source = listing(result), settings(result), mapping_of(result)
     target = checked_model(model).layer(made["layer"] if layer is None else layer)

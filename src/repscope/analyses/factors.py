@@ -104,8 +104,53 @@ def factors(
     Returns
     -------
     xarray.Dataset
-        ``share``, ``total_effect`` and ``dimension`` over (layer, term), and more: see
-        docs/factors.md.
+        Over layer and term, unless it is said otherwise.
+
+        - ``share``: the term's variance over the layer's. NaN for a layer that does not vary.
+        - ``share_low``, ``share_high``: for a sample, a 95% interval.
+        - ``style_low``, ``style_high``: a 95% jackknife interval over other draws of as many
+          styles.
+        - ``total_effect``: the share that is left when all other factors are fixed.
+        - ``interaction``: over layer and pair, with ``interactions=True``.
+        - ``dimension``, and over layer ``total_dimension``: the fewest principal components that
+          hold 95% of the variance.
+        - ``embedding``, ``component_share``: each level on its term's first three components, and
+          the part that each holds. ``level_factor``, ``level_label`` and ``thumbnail`` describe the
+          levels.
+        - ``unit_share``, ``tuning_curve``: one channel's shares and mean responses at ``position``.
+          Curves are left out past 33 million values. ``channel_share`` is of a channel's whole map.
+        - ``variance``, ``features``: over layer, the total variance and the number of values.
+        - ``chance``, ``repeats``: with gaps or repeats, the share that noise would give a term, and
+          the share that lies among images of one cell.
+        - ``signal_share``, ``reliability``: with repeats, the shares without noise, and the part of
+          the variance that is left. A recording also has them for each unit, and
+          ``tuning_curve_error``.
+        - ``retrieval``, ``retrieval_chance``, ``retrieval_pixels``, ``retrieval_shuffled``,
+          ``retrieval_trials``: with an ``identity``. A sample also has ``retrieval_low`` and
+          ``retrieval_high``.
+        - ``dimension_method``, ``total_dimension_method``, ``total_effect_method``,
+          ``retrieval_method``: "exact", "sample", "sketch" or "subsample".
+
+    Notes
+    -----
+    Past ``exact_size``, a matrix is projected at random onto at most 8,191 columns. A dimension
+    from such a "sketch" is a few percent low while it is under a tenth of the columns, and lower
+    past that. One from a "subsample" is a lower bound, which can be far too low. Each matrix takes
+    up to 8 times ``exact_size`` bytes in the temporary folder.
+
+    The sums take 8 bytes for each feature and level, but for the largest factor's levels. The other
+    factors may have 5,000 levels in all.
+
+    A sample of at least 64 images for each level of the largest factor is eight scramblings of
+    Sobol's points, whose differences give chance and the interval. A smaller one shuffles each
+    factor's levels. Total effects of a sample use Jansen's estimator.
+
+    With gaps, total effects of three factors or more are NaN if over a tenth of the cells are
+    empty. A factor that the identity determines, or that determines it, has no retrieval.
+
+    bfloat16 is used only for 256 images or more, and only if a trial moves no share by more than
+    0.005. A unit's shares are then NaN where its rounding is over 5% of its variance, and the
+    others are off by up to 0.06. For exact shares of single units, use ``precision="float32"``.
 
     Examples
     --------

@@ -49,8 +49,33 @@ def optimal(
     Returns
     -------
     xarray.Dataset
-        `optimal`, `window`, `energy`, `response`, `baseline`, `evaluations`, `status` and `cause`;
-        and `natural_max`, `natural_ratio`, `natural_top`, `natural_response` and `natural_source`.
+        Each variable runs over unit. A stimulus is (channel, y, x), or (channel, t, y, x) for
+        video, in the model's input values. Smaller ones are padded with zeros below and to the
+        right.
+
+        - ``optimal``: the stimulus, which belongs at its ``window`` in a blank input.
+        - ``window``: top, left, height and width. For video: start, top, left, frames, height and
+          width.
+        - ``response``, ``baseline``: the response to it, and to the blank.
+        - ``energy``, ``evaluations``, ``mask``: its length, the stimuli shown, and any mask's part
+          in the window.
+        - ``status``: "ok"; "silent" if nothing drove the unit; or "unconverged".
+        - ``cause``: why it is unconverged. "beaten": paths kept finding better optima. "noise": it
+          needs a larger budget. "goal missed": by over 1% of the unit's range. "no gradient": use
+          ``gradients=False``. "not finite": it gives NaN or infinity.
+        - ``stopped``: "tolerance", or "cap" if the search was still gaining.
+        - ``natural_top``, ``natural_response``, ``natural_source``: by rank, the four best natural
+          images, each from another file. ``natural_max`` is the highest response.
+        - ``natural_ratio``: the optimum's gain over the blank, divided by the best natural image's.
+        - ``unit_id``, ``unit_name``: where the layer has ids or class names.
+
+    Notes
+    -----
+    Many stimuli silence a unit that ends in a ReLU, so "min" gives the one whose value before the
+    ReLU is lowest. Many also give one set response, and each seed finds another.
+
+    Each of your own images is shown whole and read at every position. A unit's best are moved so
+    that their best position is the one measured. Patches are cut from at most 1,000 of them.
     """
     return collect(Optimal(model, layer, units=units, goal=goal, **options), progress)
 

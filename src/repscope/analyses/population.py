@@ -55,8 +55,22 @@ def population(
     Returns
     -------
     xarray.Dataset
-        `invertibility`, `invariance`, `selectivity`, `capacity`, `invariance_alignment` and
-        `selectivity_alignment`, with their stimuli and curves, `mismatch` and `status`.
+        Each variable runs over reference.
+
+        - ``invertibility``, ``invariance``, ``selectivity``, ``capacity``,
+          ``invariance_alignment``, ``selectivity_alignment``: the measures, with bounds as in
+          ``tuning``.
+        - ``stimulus``, ``source``: the reference, scaled to the energy, and its file.
+        - ``inversion``, ``inversion_ssim``, ``inversion_mismatch``: by start, each image rebuilt
+          from noise, its likeness to the reference, and its distance from the goal.
+        - ``mismatch``, ``status``: their mean distance. Above 0.5, the reference is "unconverged".
+        - The paths, curves and ``invariant_set`` of ``tuning``, in fitness, and a
+          ``selective_set``.
+
+    Notes
+    -----
+    SSIM has a Gaussian window of 11 pixels, shrunk for a smaller field. The principal components
+    come from 10,000 patches, or from 500 for a field of over 2,000 values.
     """
     own = {"references": references, "units": units, "angles": angles, "smoothness": smoothness}
     return collect(Population(model, layer, **own, **options), progress)

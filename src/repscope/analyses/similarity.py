@@ -73,9 +73,20 @@ def similarity(
     Returns
     -------
     xarray.Dataset
-        Each measure over (layer_a, layer_b), with ``_low`` and ``_high``, a 95% interval over
-        images. On a design, ``factor_cka`` and the others compare each factor's level means. See
-        docs/similarity.md.
+        Over layer_a and layer_b. A constant layer has NaN.
+
+        - ``cka``, ``rsa``, ``procrustes``: each with ``_low`` and ``_high``, a 95% jackknife
+          interval over images.
+        - ``factor_cka`` and the others: on a design, the same for the mean responses to each
+          factor's levels, if it has four or more.
+        - ``split_half_cka_b`` and the others: for responses with repeats, one half of the trials
+          against the other.
+        - ``method_a``, ``method_b``: "exact", or "sketch" for a layer that was projected at random.
+          CKA is corrected for the projection's noise.
+
+    Notes
+    -----
+    The responses wait in temporary files, of up to 1 GB a layer.
 
     Examples
     --------

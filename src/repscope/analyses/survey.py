@@ -76,9 +76,32 @@ def survey(
     Returns
     -------
     xarray.Dataset
-        Over unit, and over layer for a list: ``tolerance`` (transformation, level),
-        ``top_source``, ``top_place`` and ``top_response`` (rank), ``sparseness``, ``dead`` and
-        more. See docs/survey.md.
+        Each variable runs over unit, and over layer for a list.
+
+        - ``top_source``, ``top_response``, ``top_place``: by rank, the photograph, its highest
+          response, and that position's pixel (y, x). A rank is empty unless it moves the unit above
+          the blank.
+        - ``bottom_source``, ``bottom_response``, ``bottom_place``: the same for the lowest
+          responses.
+        - ``mean``, ``deviation``, ``lowest``, ``highest``: over all images and positions.
+        - ``quantiles``, ``driven``: from 2,048 of those responses, seven quantiles and the share
+          above the ``baseline``, which is the blank's.
+        - ``sparseness``: 1 - mean(r)^2 / mean(r^2). NaN for a unit that can be negative.
+        - ``dead``: whether it responded alike to every image.
+        - ``tolerance``, ``tolerance_low``, ``tolerance_high``: by transformation and level, with a
+          95% jackknife interval over photographs. ``amount`` is each level's size.
+
+    Notes
+    -----
+    The default amounts are: shift 1, 4 and 16 pixels; rotation 10, 37 and 90 degrees; scale 1.2 and
+    1.67; hue 60 and 180 degrees; contrast 0.5 and 0.2; blur 1 and 3 pixels; and noise 0.05 and 0.2
+    of the range. 37 and 1.67 take some positions exactly onto others.
+
+    Only positions in the middle two thirds of the image are used. Each one's own mean is removed,
+    so that a transformer's code for position does not count as tolerance.
+
+    bfloat16 is used only for 256 images or more, and only if it adds at most 2% to the variance of
+    each layer's median unit.
 
     Examples
     --------

@@ -50,10 +50,35 @@ def tuning(
     Returns
     -------
     xarray.Dataset
-        The variables of `optimal`; the paths, the invariant set, and the curves of these and of
-        each transformation; and `complexity`, `invariance`, `selectivity`, `half_angle`,
-        `capacity`, `explanation_power`, `explained` and `unexplained`, which are NaN unless
-        `status` is "ok".
+        The variables of `optimal`, and these. Responses are normalised: 1 is the optimum's, and 0
+        the blank's.
+
+        - ``invariance``, ``selectivity``, ``half_angle``, ``complexity``, ``capacity``,
+          ``explanation_power``: the measures, each with bounds such as ``invariance_low``. NaN
+          unless ``status`` is "ok".
+        - ``invariant_path``, ``selective_path``: stimuli, by ``angle`` in radians.
+        - ``invariance_curve``, ``selectivity_curve``: their responses.
+        - ``random_curve``: the mean response in eight random directions, or two in a field of over
+          50,000 values.
+        - ``invariant_set``, ``invariant_set_response``: by sample, 20 separate searches at 0.1 pi.
+        - ``invariant_path_stopped`` and the like: why each search stopped.
+        - ``transformation_angle``, ``transformation_response``: by transformation and level, at
+          each ``transformation_amount``. NaN where one does not apply.
+        - ``explained``, ``unexplained``, ``explained_chance``: the share of the invariant set that
+          lies in each transformation's span, outside all of them, and inside all of them by chance.
+        - ``contrast_response``: by gain, the response to the optimum times 1/8 to 2.
+        - ``reversed_response``: for video, the response to the optimum played backwards.
+
+    Notes
+    -----
+    The transformations reach up to: shift, the optimum's root-mean-square radius; rotation, 90
+    degrees; scale, an octave; phase and hue, 180 degrees; and contrast, which raises each value's
+    size to a power from 0.5 to 2. Each has 1, 3, 8, 20, 50 and 100% of its reach, each way. Mirror
+    flips left to right (amount 0), or top to bottom (90).
+
+    A span is that of the directions in which a transformation leaves the optimum, at about 0.1 pi.
+    A share is the mean squared length, inside a span, of the directions from the optimum to the
+    invariant set.
     """
     return collect(Tuning(model, layer, units=units, angles=angles, **options), progress)
 

@@ -42,9 +42,23 @@ def visualize(
     Returns
     -------
     xarray.Dataset
-        `picture`, from 0 for black to 1 for white, in its `window`; `opacity`, which is how much
-        each pixel matters; `steadiness`, the share of the response that new views keep; and
-        `response`, `baseline`, `status` and the natural images, as in `optimal`.
+        Each variable runs over unit.
+
+        - ``picture``: (channel, y, x), from 0 for black to 1 for white. It fills the unit's
+          ``window``.
+        - ``opacity``: how much each pixel mattered, from 0 to 1. It is the size of the pixel's
+          gradient, summed over the search and blurred.
+        - ``steadiness``: the share of the gain over the blank that eight new random views keep. It
+          can pass 1.
+        - ``status``: "silent" if neither the picture nor a photograph drives the unit.
+          "unconverged" if only a photograph does.
+        - ``response``, ``baseline`` and the natural images, as in ``optimal``.
+
+    Notes
+    -----
+    A view spans 0.75 to 1.7 times the picture, and is shifted by up to 6% of its side. Its contrast
+    and tint vary, and it has noise. A picture that gains under half as much as the best photograph
+    is drawn again, in views that move it less.
     """
     return collect(Visualize(model, layer, units=units, **options), progress)
 
