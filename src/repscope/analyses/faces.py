@@ -69,8 +69,8 @@ def faces(
     folder, pairs
         An LFW folder, and its pairs file if that is not pairs.txt in it or beside it.
     function
-        How two responses a and b become a pair's features: "sqrt" (of |a - b|), "absolute",
-        "squared" or "product". Several are joined end to end.
+        How two responses a and b become a pair's features: "sqrt" (of their distance),
+        "absolute", "squared" or "product". Several are joined end to end.
     crop
         The middle share of each image's height and width that is resized to the model's input.
     standardise

@@ -40,7 +40,7 @@ def export(
     result, model
         The result of any search, such as `tuning`, and the model that made it.
     folder
-        Gets stimuli/*.png, blank.png, stimuli.csv and display.json. A clip is a PNG for each
+        Gets ``stimuli/*.png``, blank.png, stimuli.csv and display.json. A clip is a PNG for each
         frame, and its `file` has ``%03d`` for their number.
     kinds
         The stimulus variables to write, such as "optimal". By default all that the result holds.
