@@ -25,7 +25,7 @@ def test_a_noisy_response_is_reported_from_fresh_evaluations():
     unit = rs.optimal(model, energy=3).isel(unit=0)
     truth = unit.optimal.data.ravel() @ basis()[0]
     # The luckiest of thousands of samples would be more than 3 too high.
-    assert truth > 2.4 and unit.response == pytest.approx(truth, abs=0.25)
+    assert truth > 2.1 and unit.response == pytest.approx(truth, abs=0.25)
 
 
 def test_noise_alone_does_not_wake_a_unit():

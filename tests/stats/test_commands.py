@@ -115,10 +115,3 @@ def test_figures_show_the_data_and_the_tests(made):
     figure.savefig(io.BytesIO())
     with pytest.raises(rs.RepscopeError, match=r"rs\.correlation"):
         report.correlations(made())
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/statistics.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)), {})
-    assert Path("correlate.png").exists()

@@ -8,11 +8,13 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from neurons import BRIEF, seeded
+from neurons import BRIEF
 from PIL import Image
 from torch import nn
+from typer.main import get_command
 
 import repscope as rs
+from repscope.cli.app import app
 from repscope.profiling.counts import COUNTS
 from repscope.profiling.scenes import hard_scenes, scenes
 from repscope.profiling.stimuli import Stimuli
@@ -56,7 +58,9 @@ def training():
             optimiser.step()
         return saved
 
-    return seeded(train)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        return train()
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +81,7 @@ def test_a_run_shows_when_it_learned_its_own_classes_and_a_twin_shows_nothing(tr
     found = rs.profile(training, images=classes, parts=CHEAP, layers="output")
     assert [result.step.item() for result in found.decodings] == [0, 1, 150]
     assert found.factors[0].term.data.tolist() == ["class", "residual"]
-    assert "nine tenths of that has come by step 150" in said(found)["Training of net"]
+    assert "over half of that comes after step 1" in said(found)["Training of net"]
     assert "no learning" not in said(found)["What can be read out"]
     twins = [training[150].shuffled(seed) for seed in (1, 2)]
     found = rs.profile(twins, images=classes, parts=CHEAP, layers="output")
@@ -128,9 +132,40 @@ def test_the_report_is_drawn_before_the_dear_parts(training, classes, tmp_path, 
 def test_a_mistake_in_an_option_discards_nothing(training, classes, tmp_path, monkeypatch):
     monkeypatch.setattr(Report, "_html", lambda *_: "")
     rs.profile(training[0], tmp_path, images=classes, parts="survey")
-    with pytest.raises(rs.RepscopeError, match="space"):
-        rs.profile(training[0], tmp_path, images=classes, overwrite=True, space="fourier")
+    for options in (
+        {"space": "fourier"},
+        {"parts": CHEAP, "seed": -1},
+        {"parts": CHEAP, "position": (99, 0)},
+    ):
+        with pytest.raises(rs.RepscopeError, match=r"space|seed|osition"):
+            rs.profile(training[0], tmp_path, images=classes, overwrite=True, **options)
     assert len(list(tmp_path.glob("survey-*.nc"))) == 2
+
+
+def test_a_folder_never_holds_two_networks_under_one_name(training, classes, tmp_path, monkeypatch):
+    monkeypatch.setattr(Report, "_html", lambda *_: "")
+    run = partial(rs.profile, output=tmp_path, images=classes, parts="decode")
+    run(training[0])
+    for overwrite in (False, True):
+        with pytest.raises(rs.RepscopeError, match="other weights under the name net: decode-net"):
+            run(training[150], parts="survey", overwrite=overwrite)
+    run(training[150], overwrite=True)
+    run(training)
+    with pytest.raises(rs.RepscopeError, match="decode-net_step_150"):
+        run({0: training[0], 1: training[150]}, overwrite=True)
+
+
+def test_the_command_surveys_the_users_images(classes, tmp_path, command, monkeypatch):
+    monkeypatch.setattr(Report, "_html", lambda *_: "")
+    line = ("profile", "random:shallow:0", "--input-shape", "1,12,12", "--parts", "survey")
+    assert command(*line, "--images", classes / "0", "-o", tmp_path)[0] == 0
+    assert {rs.open(file).design for file in tmp_path.glob("*.nc")} == {"0"}
+
+
+def test_no_command_has_a_flag_twice():
+    for name, each in get_command(app).commands.items():
+        flags = [flag for option in each.params for flag in option.opts]
+        assert len(flags) == len(set(flags)), name
 
 
 def test_the_scenes_have_five_categories_in_equal_numbers():

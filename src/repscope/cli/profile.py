@@ -36,7 +36,7 @@ def profile(
         ),
     ],
     settings: Annotated[dict[str, Any], o.SETTINGS.without("effort", "keep")],
-    described: Annotated[dict[str, Any], s.DESIGN.without("steps")],
+    described: Annotated[dict[str, Any], s.OF_A_PROFILE],
     showing: Annotated[dict[str, Any], s.SHOWING],
     meaning: o.Meaning,
     output: o.Output = Path("out"),

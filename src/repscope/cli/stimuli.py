@@ -21,22 +21,19 @@ def _option(kind: Any, text: str, metavar: str) -> tuple[Any, None]:
     return Annotated[kind | None, Option(help=text, metavar=metavar, rich_help_panel=PANEL)], None
 
 
-_MESHES = "A folder of meshes, or the built-in chairs, cars, sofas, toilets or beds."
+_MESHES = "A folder of meshes, or the built-in chairs, cars, sofas, toilets, beds or objects."
 _VARY = (
     "The factors. For meshes: style, rotation, elevation, position, scale, lighting, foreground, "
     "background. For variations: rotation, scale, shift, blur, exposure, white_balance."
 )
-_PHOTOS = Option(
-    "--photos",
-    "--images",
-    help="A folder of photographs. Its subfolders are classes, unless --pattern gives the factors.",
-    metavar="FOLDER",
-    rich_help_panel=PANEL,
+_PHOTOS = "A folder of photographs. Its subfolders are classes, unless --pattern gives the factors."
+_PHOTOS_OR_IMAGES = Option(
+    "--photos", "--images", help=_PHOTOS, metavar="FOLDER", rich_help_panel=PANEL
 )
 DESIGN = Group(
     stimuli=_option(str, "colors, squares, rectangles or gratings.", "NAME"),
     meshes=_option(str, _MESHES, "FOLDER"),
-    photos=(Annotated[Path | None, _PHOTOS], None),
+    photos=(Annotated[Path | None, _PHOTOS_OR_IMAGES], None),
     pattern=_option(str, "Their names, such as '{style}-{view}'.", "TEXT"),
     table=_option(Path, "A path column, and a column for each factor.", "CSV"),
     variations=_option(
@@ -49,6 +46,8 @@ DESIGN = Group(
     size=_option(int, "The side of a drawn image. By default 224.", "PIXELS"),
     steps=_option(int, "Values a channel, for colors and squares.", "N"),
 )
+# A profile's --images are those of its survey and its searches.
+OF_A_PROFILE = Group(DESIGN.without("steps") | {"photos": _option(Path, _PHOTOS, "FOLDER")})
 DesignOptions = Annotated[dict[str, Any], DESIGN]
 Samples = Annotated[
     int | None,

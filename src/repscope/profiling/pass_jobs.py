@@ -12,10 +12,12 @@ from repscope.analyses.decode import decode
 from repscope.analyses.factors import factors
 from repscope.analyses.similarity import similarity
 from repscope.analyses.survey import survey
-from repscope.errors import RepscopeError, unknown
+from repscope.errors import RepscopeError, check_count, unknown
 from repscope.factorial.decoding import Questions
+from repscope.measures.similarity import LEAST_IMAGES
 from repscope.models.graph.layers import POOLINGS
 from repscope.models.model import Model
+from repscope.presentation.passes import sites_of
 from repscope.presentation.preparing import describe
 from repscope.profiling.scenes import samples_of
 from repscope.profiling.stimuli import Stimuli
@@ -50,9 +52,22 @@ class PassJobs:
     def __post_init__(self) -> None:
         self._seed, position = self.options.get("seed", 0), self.options.get("position")
         self._pooling = position if position in POOLINGS else None
-        identity = self.showing.get("identity")
-        if identity and identity not in self.stimuli.scenes.names:
-            raise unknown("factor", identity, self.stimuli.scenes.names)
+        self._position = None if position == "all" else position
+
+    def check(self, subjects: Sequence[Subject]) -> None:
+        """Find the mistakes in the options now, before any stored result is replaced."""
+        check_count("seed", self._seed, 0)
+        for subject in subjects if self.parts else ():
+            sites_of(subject.model, subject.shown, self._position)
+        if identity := self.showing.get("identity"):
+            if identity not in (names := self.stimuli.scenes.names):
+                raise unknown("factor", identity, names)
+            if len(names) < 2 and "factors" in self.parts:
+                raise RepscopeError(f"Retrieval needs another factor than {identity}.")
+
+    def omissions_of(self, subjects: Sequence[Subject]) -> list[str]:
+        """The names that `left_out` can have. They are of a part, whatever its stimuli."""
+        return [result_name(part, each.model.name) for part in self.parts for each in subjects]
 
     def of(self, subject: Subject, parts: Collection[str]) -> Iterator[Job]:
         """Those of some parts, for one model and any twin of it."""
@@ -68,7 +83,7 @@ class PassJobs:
     def names(self, model: str, like: Subject, first: Subject) -> list[str]:
         """Those that the results of a model with these layers can have."""
         own = [self._name(part, model, like) for part in self.parts if part in _SHOWN]
-        compared = result_name("similarity", first.model.name, model)
+        compared = _compared_name(first, model)
         return own + [compared] * ("similarity" in self.parts)
 
     def _name(self, part: str, model: str, like: Subject) -> str:
@@ -79,12 +94,17 @@ class PassJobs:
         )
 
     def _suits(self, part: str, subject: Subject) -> bool:
-        has_images = self.stimuli.surveyed if part == "survey" else self.stimuli.classes
-        if self.insist or subject.model.mapping.takes_pictures or has_images:
-            return True
-        why = f"Parts that show pictures are left out, as {subject.model.name} takes no pictures."
-        self.left_out[result_name(part, subject.model.name)] = why
-        return False
+        name = subject.model.name
+        images = self.stimuli.surveyed if part == "survey" else self.stimuli.classes
+        if not (images or subject.model.mapping.takes_pictures):
+            why = f"Parts that show pictures are left out, as {name} takes no pictures."
+        elif part == "survey" and images and images.size < LEAST_IMAGES:
+            why = f"The survey is left out, as it needs {LEAST_IMAGES} images."
+        else:
+            why = _undecodable(self.stimuli.decoded) if part == "decode" else ""
+        if why and not self.insist:
+            self.left_out[result_name(part, name)] = why
+        return self.insist or not why
 
     def _job(
         self, part: str, run: Callable[..., xr.Dataset], subject: Subject, **given: Any
@@ -119,16 +139,12 @@ class PassJobs:
         options["samples"] = self.samples or samples_of(design, self.stimuli.counts.scenes)
         # What a model's place in a run decides is no argument, as a later run may change it.
         run = partial(factors, baselines=subject.is_main)
-        position = self.options.get("position")
-        yield self._job("factors", run, subject, design=design, position=position, **options)
+        yield self._job("factors", run, subject, design=design, position=self._position, **options)
 
     def _decode(self, subject: Subject) -> Iterator[Job]:
         design, counts = self.stimuli.decoded, self.stimuli.counts
         identity = self.showing.get("identity")
         identity = identity if identity in design.names else None
-        if not self.insist and design.is_observed and (why := _undecodable(design, identity)):
-            self.left_out[result_name("decode", subject.model.name)] = why
-            return
         yield self._job(
             "decode",
             partial(decode, baselines=subject.is_main),
@@ -145,6 +161,7 @@ class PassJobs:
         if "similarity" not in self.parts:
             return
         images = self.stimuli.surveyed
+        images = images if images and images.size >= LEAST_IMAGES else None
         fitting = [each for each in subjects if images or each.model.mapping.takes_pictures]
         for other in fitting[1:] or fitting[: self.insist]:
             for each in filter(None, (other, other.twin(self._seed))):
@@ -166,9 +183,14 @@ class PassJobs:
             "samples": min(images.size, MOST_COMPARED),
             "seed": self._seed,
         }
-        name = result_name("similarity", a.model.name, b.model.name)
+        name = _compared_name(a, b.model.name)
         algorithm = ANALYSES["similarity"].algorithm
         return Job(name, similarity, arguments, algorithm, coordinates=b.labels)
+
+
+def _compared_name(first: Subject, other: str) -> str:
+    layers = ["_".join(first.shown)] * first.is_chosen
+    return result_name("similarity", first.model.name, other, *layers)
 
 
 def _call(run: Callable[..., xr.Dataset], preprocessed: Any = None, **arguments: Any) -> xr.Dataset:
@@ -179,9 +201,11 @@ def _survey_without_pictures(**arguments: Any) -> xr.Dataset:
     return survey(**arguments, top=1).isel(byte=slice(0), picture=slice(0))
 
 
-def _undecodable(design: Design, identity: str | None) -> str | None:
-    try:
-        Questions(design.factors, design.cells(), np.arange(design.size), identity)
-    except RepscopeError as error:
-        return str(error)
-    return None
+def _undecodable(design: Design) -> str:
+    """Why, if it is. Any grid of several factors can be decoded."""
+    if design.is_observed or len(design.names) == 1:
+        try:
+            Questions(design.factors, design.cells(), np.arange(design.size))
+        except RepscopeError as error:
+            return str(error)
+    return ""

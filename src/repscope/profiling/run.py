@@ -13,6 +13,7 @@ from repscope.errors import RepscopeError, check_count, unknown
 from repscope.inference.by_depth import TWIN
 from repscope.profiling import pass_jobs, search_jobs
 from repscope.profiling.counts import counts_of
+from repscope.profiling.namesakes import check_names
 from repscope.profiling.stimuli import Meshes, Stimuli
 from repscope.profiling.subjects import Checkpoint, Subject
 from repscope.profiling.timing import in_words
@@ -71,6 +72,7 @@ class Run:
         self._passes = pass_jobs.PassJobs(
             self._parts, stimuli, counts["samples"], showing, options, self._is_named
         )
+        self._passes.check(self._main)
         given = {name: counts[name] for name in ("units", "references")}
         self._searches = search_jobs.SearchJobs(
             self._parts, self._main, stimuli, given, options, self._is_named
@@ -98,9 +100,12 @@ class Run:
 
     def in_folder(self, folder: Folder, where: Executor, report: Report) -> Outcome:
         """Do what the folder lacks. The caller draws the last report."""
+        names = set(self._names()) if folder.overwrite else set()
+        check_names(folder, [each.model for each in self._main], names)
+        omissions.drop(folder.path, self._passes.omissions_of(self._main))
         if folder.overwrite:
             # All at once, so that no report shows a mixture of old and new.
-            discard(folder, self._names())
+            discard(folder, names)
         folder, outcome = Folder(folder.path), Outcome([], {})
 
         def left(jobs: Jobs) -> float:

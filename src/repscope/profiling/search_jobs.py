@@ -181,7 +181,7 @@ class SearchJobs:
                 sharing.add(work)
             if isinstance(work, Population | Invert) and work.is_dead():
                 self.left_out[name] = (
-                    f"The population of {place(layer)} in {model.name} is left out, as it gives "
+                    f"The {'inversion' if part == 'invert' else part} of {place(layer)} in {model.name} is left out, as it gives "
                     "the same response to every natural image."
                 )
                 continue

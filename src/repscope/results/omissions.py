@@ -1,7 +1,7 @@
 """Why a folder lacks some results, kept beside the others so that its report can say so."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from repscope.errors import RepscopeError, first_line
@@ -24,6 +24,14 @@ def read(folder: Path) -> dict[str, str]:
 
 def add(folder: Path, reasons: Mapping[str, str]) -> None:
     if reasons:
-        merged = read(folder) | dict(reasons)
-        with atomic(folder / FILE) as draft:
-            draft.write_text(json.dumps(merged, indent=1), "utf-8")
+        _write(folder, read(folder) | dict(reasons))
+
+
+def drop(folder: Path, names: Collection[str]) -> None:
+    if (reasons := read(folder)).keys() & names:
+        _write(folder, {name: why for name, why in reasons.items() if name not in names})
+
+
+def _write(folder: Path, reasons: Mapping[str, str]) -> None:
+    with atomic(folder / FILE) as draft:
+        draft.write_text(json.dumps(reasons, indent=1), "utf-8")

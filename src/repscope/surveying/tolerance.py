@@ -1,11 +1,13 @@
 """How well each unit's responses to images predict those to changed copies."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from repscope.errors import Unmeasurable
 from repscope.models.graph.lattice import Lattice, lattice
 from repscope.models.graph.layers import Layer
 from repscope.models.model import Model
@@ -59,7 +61,10 @@ def _pivot(model: Model) -> np.ndarray:
     """
     size = model.mapping.frame[1:]
     centre = (np.array(size) - 1) / 2
-    stages = (lattice(model.layer(name), size) for name in reversed(model.stages()))
+    stages: list[Lattice | None] = []
+    for name in reversed(model.stages()):
+        with suppress(Unmeasurable):
+            stages.append(lattice(model.layer(name), size))
     if (last := next((each for each in stages if each and min(each.grid) > 1), None)) is None:
         return centre
     return last.first + np.round(2 * (centre - last.first) / last.stride) * last.stride / 2

@@ -11,6 +11,7 @@ from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.inference.contrasts import TESTED, alike_windows, matched_stages, model_pairs
 from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, listing, place
+from repscope.report.survey_layers import layers
 from repscope.results import settings
 from repscope.results.catalogue import MEASURED
 
@@ -23,6 +24,8 @@ SAME_DEPTH = 0.25
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     if sentences := list(dict.fromkeys(_switched_off(results))):
         yield Finding("No control", " ".join(sentences))
+    if sentences := list(_dead(latest(results))):
+        yield Finding("Dead layers", " ".join(sentences))
     found = {analysis: stages_by_model(latest(results), analysis) for analysis in TESTED}
     stages = [stage for models in found.values() for stage in chain(*models.values())]
     if not stages:
@@ -50,6 +53,14 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
             "Each stage has its own energy and window, so a change with depth includes theirs."
         )
     yield Finding("What this rests on", " ".join(sentences), pd.DataFrame(map(_row, stages)), True)
+
+
+def _dead(results: Sequence[xr.Dataset]) -> Iterator[str]:
+    for result in results:
+        if result.attrs.get("analysis") == "survey" and "twin_of" not in result.coords:
+            dead = [place(part["layer"].item()) for part in layers(result) if part["dead"].all()]
+            if dead:
+                yield f"In {result['model'].item()}, no image changes {listing(dead)}."
 
 
 def _switched_off(results: Sequence[xr.Dataset]) -> Iterator[str]:

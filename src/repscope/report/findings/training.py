@@ -76,8 +76,11 @@ def _course(line: pd.DataFrame, steps: Sequence[float]) -> str:
     half, most = (line["step"][done >= share].iloc[0] for share in (0.5, 0.9))
     if len(line) == 2:
         return text
-    if half == most:
-        return f"{text}: nine tenths of that has come by step {most:,.12g}"
+    if half == last["step"]:
+        return f"{text}: over half of that comes after step {line['step'].iloc[-2]:,.12g}"
+    if most in (half, last["step"]):
+        share = "nine tenths" if half == most else "half"
+        return f"{text}: {share} of that has come by step {half:,.12g}"
     return (
         f"{text}: half of that has come by step {half:,.12g}, and nine tenths by step {most:,.12g}"
     )
