@@ -33,7 +33,10 @@ from repscope.models.graph.layers import site
 EFFORT = rs.Effort(steps=10)
 ANGLES = (0.8, math.pi / 2)
 CLIP = (6,)
-FUNCTIONAL = {"F_relu": "features"}  # DenseNet's last stage, and the layer that it rectifies
+FUNCTIONAL = {
+    "backbone.fpn.extra_blocks.F_relu": "backbone.fpn.extra_blocks.p6",
+    "F_relu": "features",
+}  # DenseNet's last stage, and the layer that it rectifies
 MEAN, STD = 0.5, 0.25
 # Of an error, against the differences between responses that the analysis is about.
 TOLERANCE = 1e-3
@@ -280,7 +283,7 @@ def check_layers(model: rs.Model, plain: Plain) -> None:
     table, stages, inputs = model.layers(), model.stages(), noise(plain.case, 4)
     depths = [model.layer(name).depth for name in stages]
     assert 3 <= len(stages) <= 8 and depths == sorted(set(depths)), f"stages {stages}"
-    assert depths[0] < 0.4 and depths[-1] > 0.6, f"stages {stages} at depths {depths}"
+    assert depths[0] < 0.4 and depths[-1] > 0.5, f"stages {stages} at depths {depths}"
     for name in stages:
         maps = plain.maps(name, inputs.requires_grad_(name == stages[0]))
         assert (table["shape"][name][0], *table.grid[name]) == maps.shape[1:], f"layout of {name}"

@@ -180,9 +180,10 @@ class SearchJobs:
             if sharing:
                 sharing.add(work)
             if isinstance(work, Population | Invert) and work.is_dead():
+                what = f"{'inversion' if part == 'invert' else part} of {place(layer)}"
                 self.left_out[name] = (
-                    f"The {'inversion' if part == 'invert' else part} of {place(layer)} in {model.name} is left out, as it gives "
-                    "the same response to every natural image."
+                    f"The {what} in {model.name} is left out, as it gives the same response to "
+                    "every natural image."
                 )
                 continue
             arguments["earlier"] = work.record()  # so that the energy is calibrated only here

@@ -21,7 +21,7 @@ def stages(layers: list[Layer]) -> list[Layer]:
     # A clip's resolution is that of its frames.
     layers = [replace(x, node=folded_source(x.node), grid=x.grid[-2:]) for x in layers]
     outputs = [layer for layer in layers if layer.name.partition(".")[0] == "output"]
-    inner = [layer for layer in layers if layer not in outputs]
+    inner = _before_heads([layer for layer in layers if layer not in outputs])
     # Attention maps have rows and columns too. A resolution is one that the trunk passes through.
     trunk = _trunk([layer.node for layer in outputs[:1]])
     grids = {layer.grid for layer in inner if layer.node in trunk or layer.node.name in MAPS}
@@ -42,6 +42,16 @@ def stages(layers: list[Layer]) -> list[Layer]:
             return ends
     distinct = {layer.node: layer for layer in inner or outputs[:1]}
     return _spaced(blocks or list(distinct.values()))
+
+
+def _before_heads(layers: list[Layer]) -> list[Layer]:
+    """Without a detector's heads, which run one convolution over maps of several sizes."""
+    grids: dict[str, set[tuple[int, ...]]] = defaultdict(set)
+    for layer in (x for x in layers if x.node.name in MAPS and not is_functional(x.tap[0])):
+        grids[layer.tap[0]].add(layer.grid)
+    heads = [x.depth for x in layers if x.node.name in MAPS and len(grids[x.tap[0]]) > 1]
+    before = [layer for layer in layers if layer.depth < min(heads, default=math.inf)]
+    return before if len({layer.grid for layer in before}) > 2 else layers
 
 
 def _repeats(node: Node, others: set[Node]) -> bool:

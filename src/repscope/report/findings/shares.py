@@ -38,12 +38,14 @@ def _shares(model: str, rows: pd.DataFrame) -> list[str]:
     explained = rows.groupby("layer", sort=False)["value"].sum().clip(upper=1)
     if len(explained) == 1:
         return [f"{text}."]
-    factors = "the named factors explain" if rows["term"].nunique() > 1 else "it explains"
+    opening = f"At {place(first['layer'])}, {first['term']} takes {percent(first['value'])}"
+    if rows["term"].nunique() == 1:
+        return [f"{text}.", f"{opening}."]
     return [
         f"{text}.",
-        f"At {place(first['layer'])}, {first['term']} takes {percent(first['value'])}, and "
-        f"{factors} from {percent(explained.min())} at {place(explained.idxmin())} to "
-        f"{percent(explained.max())} at {place(explained.idxmax())}.",
+        f"{opening}, and the named factors explain from {percent(explained.min())} at "
+        f"{place(explained.idxmin())} to {percent(explained.max())} at "
+        f"{place(explained.idxmax())}.",
     ]
 
 
