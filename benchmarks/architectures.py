@@ -179,7 +179,7 @@ CASES = dict(
         from_timm("xcit_nano_12_p16_224"),
         from_timm("swin_tiny_patch4_window7_224", 64, {"window_size": 4}, channels_last=True),
         from_timm("hiera_tiny_224", 64, {"img_size": (64, 64)}, as_map=rerolled),
-        from_timm("nest_tiny", 64),
+        from_timm("nest_tiny", 64, as_map=lambda _, at, x: x.movedim(3, 1) if at == "norm" else x),
         from_timm("maxvit_pico_rw_256"),
         from_timm("mobilevit_xxs"),
         from_timm("pvt_v2_b0"),
