@@ -13,6 +13,7 @@ from repscope.inference.shares import difference_of, judged
 from repscope.report.findings.words import Finding, change, listing, place, score
 
 MOST_NAMED = 2
+SCORES = ("accuracy", "R2", "retrieval")
 
 
 def differences(table: pd.DataFrame) -> Iterator[Finding]:
@@ -26,13 +27,16 @@ def differences(table: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _rows(a: pd.DataFrame, b: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Each model's best layer for decoding, and matched layers for all else."""
-    parts = [
-        [best_of_both(x[x["analysis"] == "decode"]), x[x["analysis"] != "decode"]] for x in (a, b)
-    ]
-    first, second = (
-        dict(iter(pd.concat(x).groupby(["stimuli", "measure"], sort=False))) for x in parts
-    )
+    """Each model's best layer for a score, and matched layers for all else."""
+
+    def by_measure(rows: pd.DataFrame) -> dict[Any, pd.DataFrame]:
+        is_score = rows["kind"].isin(SCORES)
+        best = [best_of_both(own) for _, own in rows[is_score].groupby("analysis")]
+        return dict(
+            iter(pd.concat([*best, rows[~is_score]]).groupby(["stimuli", "measure"], sort=False))
+        )
+
+    first, second = by_measure(a), by_measure(b)
     for key in (key for key in first if key in second):
         for i, j in matched(first[key]["depth"].tolist(), second[key]["depth"].tolist()):
             x, y = first[key].iloc[i], second[key].iloc[j]
@@ -57,9 +61,10 @@ def _decoding(a: str, b: str, tests: pd.DataFrame) -> str:
 
 def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
     others = tests[~tests["kind"].isin(("accuracy", "R2"))]
+    # A share says nothing of how good a layer is, so it speaks only where nothing else can.
+    if (tests["kind"] != "share").any():
+        others = others[others["kind"] != "share"]
     passed = others[others["established"]].sort_values("difference", key=abs, ascending=False)
-    # A share says nothing of how good a layer is, so it comes last.
-    passed = passed.sort_values("kind", key=lambda kind: kind == "share", kind="stable")
     parts = []
     for row in passed.drop_duplicates("measure").head(MOST_NAMED).itertuples():
         name = f"tolerance of {change(row.term)}" if row.kind == "tolerance" else row.measure
@@ -67,8 +72,8 @@ def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
         way = "higher" if row.difference > 0 else "lower"  # type: ignore[operator]
         parts.append(f"a {way} {name} ({_values(row)}, at {places})")
     if parts:
-        return f"At matched depths, {b} has {listing(parts)}."
-    return f"At matched depths, nothing clearly sets {b} apart from {a}." if len(others) else ""
+        return f"Beside {a}, {b} has {listing(parts)}."
+    return f"No other measure clearly sets {b} apart from {a}." if len(others) else ""
 
 
 def similarities(results: Sequence[xr.Dataset]) -> Iterator[Finding]:

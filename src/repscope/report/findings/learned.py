@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from repscope.inference.estimates import OF_TWIN, best_of_both, beyond_twin
+from repscope.inference.estimates import NOTABLE, OF_TWIN, best_of_both, beyond_twin
 from repscope.report.findings.words import Finding, capital, change, listing, place, score
 
 MOST_NAMED = 3  # measures in a sentence, and models in a finding
@@ -53,7 +53,10 @@ def _readable(model: str, rows: pd.DataFrame) -> list[str]:
         + (f", against {listing(known)}" if known else "")
     )
     if pd.notna(first["twin"]) and not is_learned.iloc[0]:
-        text += ", which shows no learning"
+        is_ahead = first["value"] - first["twin"] >= NOTABLE[first["kind"]]
+        text += (
+            ", but its lead over the twin is not sure" if is_ahead else ", which shows no learning"
+        )
     more = []
     if is_learned.iloc[0]:
         own = rows[(rows["term"] == first["term"]) & (rows["stimuli"] == first["stimuli"])]
