@@ -27,7 +27,7 @@ class Counts(NamedTuple):
 
 COUNTS = {
     "quick": Counts(128, 500, 24, 10, 600, 240, 4, 2, 1200, 25),
-    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, 3200, 55),
+    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, 2600, 50),
     "thorough": Counts(1024, 5000, 96, 40, 9600, 1500, 16, 12, 150_000, 2000),
 }
 # In multiplications. A cheaper model gets more passes than the counts say, and a dearer one fewer.
@@ -56,19 +56,27 @@ def evaluations(part: str, effort: Effort, values: int) -> float:
     )
 
 
+def arithmetic(part: str) -> int:
+    """A step's own, against that of a path. A picture's also draws a random view."""
+    return 4 if part == "visualize" else 1
+
+
 class Costs:
-    """What one step of a search takes at each layer, in forward passes of the whole model."""
+    """What a search takes at each layer, in forward passes of the whole model."""
 
     def __init__(self, model: Model, layers: list[str]) -> None:
-        def forward(layer: str) -> float:
+        self._forward, self.values = {}, {}
+        for layer in layers:
             evaluator = Evaluator(model, layer)
             guess = FOR_A_BYTE * sum(model.trace.activation_bytes) * model.layer(layer).depth
-            values = model.mapping.values_in(evaluator.field())
-            return (evaluator.multiplications or guess) + FOR_A_VALUE * values / 2
+            self._forward[layer] = evaluator.multiplications or guess
+            self.values[layer] = model.mapping.values_in(evaluator.field())
+        self._whole = float(np.clip(max(self._forward.values()), LEAST_PASS, MOST_PASS))
 
-        passes = {layer: forward(layer) for layer in layers}
-        whole = np.clip(max(passes.values()), LEAST_PASS, MOST_PASS)
-        self.step = {layer: 2 * each / whole for layer, each in passes.items()}  # with its gradient
+    def of_a_unit(self, part: str, effort: Effort, layer: str) -> float:
+        values = self.values[layer]
+        step = 2 * self._forward[layer] + FOR_A_VALUE * arithmetic(part) * values
+        return evaluations(part, effort, values) * step / self._whole
 
 
 def affordable(costs: Mapping[str, float], budget: float, most: int) -> dict[str, int]:

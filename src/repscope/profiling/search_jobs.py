@@ -18,8 +18,8 @@ from repscope.presentation.energy import Energy
 from repscope.presentation.resolving import default_space, resolve
 from repscope.presentation.selection import spaced
 from repscope.presentation.settings import OF_PICTURES
-from repscope.profiling.counts import Costs, affordable, evaluations
-from repscope.profiling.sharing import Sharing, fitting_mask, stored_stages
+from repscope.profiling.counts import Costs, affordable
+from repscope.profiling.sharing import Sharing, Source, fitting_mask, stored_stages
 from repscope.profiling.stimuli import Stimuli
 from repscope.profiling.subjects import Subject
 from repscope.profiling.timing import seconds
@@ -27,6 +27,7 @@ from repscope.report.findings.words import place
 from repscope.results.catalogue import MEASURED
 from repscope.results.files import result_name
 from repscope.search.effort import EFFORTS, Effort, effort_of
+from repscope.search.problem import LARGE
 from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob
 from repscope.synthesis.base import Synthesis
@@ -40,6 +41,9 @@ SEARCHES: dict[str, type[Synthesis]] = {
 # CMA-ES needs 100 evaluations for each value of a stimulus, and work in proportion for each.
 LARGEST_BLACK_BOX = 10_000
 LEAST_UNITS = 2  # at a stage. Where the effort affords fewer, the searches are quick ones.
+TIME = {"visualize": 0.8, "tuning": 1.1}  # of the passes that the counts allow
+TOO_MUCH = 1.3  # times a part's share of the time
+BRIEF_PICTURES = Effort(steps=144)  # beside those quick searches
 MOST_KEPT = 10_000  # values of a stimulus, past which only a unit's paths are stored
 BYTES_A_VALUE = 60  # of those paths
 
@@ -99,8 +103,12 @@ class SearchJobs:
             return quick if asdict(quick) in stored else named
         if any(self._given.values()):
             return named
-        counts = [n for each in self._main for n in self._units(each, "tuning", named).values()]
-        return quick if min(counts) < LEAST_UNITS else named
+        counts = (self._units(each, "tuning", named) for each in self._main)
+        return quick if min(n for own in counts for n in own.values()) < LEAST_UNITS else named
+
+    def _effort_of(self, part: str) -> Effort:
+        named = effort_of(self._options["effort"])
+        return BRIEF_PICTURES if part == "visualize" and self._effort != named else self._effort
 
     def of(self, subjects: Sequence[Subject]) -> Iterator[ChunkedJob]:
         """Every job of these models, once the energies that they share are known."""
@@ -115,13 +123,15 @@ class SearchJobs:
             return dict.fromkeys(layers, self._given["units"] or counts.units)
         if model.name not in self._costs:
             self._costs[model.name] = Costs(model, _layers("visualize", subject))
-        shares = {}  # of the part's time, or of its room if that is more
+        costs, shares = self._costs[model.name], {}  # of the part's time, or of its room if more
         for layer in layers:
-            values = model.mapping.frame[0] * _area(model, layer)
-            passes = evaluations(part, effort, values) * self._costs[model.name].step[layer]
-            stored = BYTES_A_VALUE * values / 1e6 * (part == "tuning")
-            shares[layer] = max(passes / counts.passes, stored / counts.megabytes)
-        return affordable(shares, 1, counts.units)
+            stored = BYTES_A_VALUE * costs.values[layer] / 1e6 * (part == "tuning")
+            passes = costs.of_a_unit(part, effort, layer)
+            shares[layer] = max(passes / counts.passes / TIME[part], stored / counts.megabytes)
+        # Where even one unit at each stage is too much, every second stage has paths.
+        is_thinned = part == "tuning" and sum(shares.values()) > TOO_MUCH and not subject.is_chosen
+        kept = {layer: shares[layer] for layer in layers[:: -1 - is_thinned]}
+        return dict.fromkeys(layers, 0) | affordable(kept, 1, counts.units)
 
     def _arguments(self, part: str, subject: Subject, layer: str) -> dict[str, Any]:
         """Those that do not depend on other models."""
@@ -132,7 +142,7 @@ class SearchJobs:
                 options.pop("position", None)
         else:
             options = options | {"space": self._space}
-        effort = effort_of(options["effort"]) if part == "visualize" else self._effort
+        effort = self._effort_of(part)
         arguments = {"model": model, "layer": layer} | options | {"effort": effort}
         if part == "invert":
             return arguments | {"references": 1, "count": 1}
@@ -155,17 +165,25 @@ class SearchJobs:
         for layer in _layers(part, subject):
             if not self._insist and (why := _unsuited(part, model, layer, options)):
                 self.left_out[result_name(part, model.name, layer)] = why
+            elif part == "tuning" and not self._units(subject, part, self._effort)[layer]:
+                self.left_out[result_name(part, model.name, layer)] = (
+                    f"To save time, only every second stage of {model.name} has paths. "
+                    "--units searches them all."
+                )
             else:
                 layers.append(layer)
         sharing = self._sharing.get(part)
         shares = sharing and all(options.get(name) is None for name in ("energy", "like"))
         sources = sharing.sources(model, layers) if sharing and shares else [None] * len(layers)
+        of_large: Source | None = None
         for layer, source in zip(layers, sources, strict=True):
             name, arguments = (
                 result_name(part, model.name, layer),
                 self._arguments(part, subject, layer),
             )
-            if source:
+            # To find a large window's energy costs as much as a quick search, so they share one.
+            is_large = model.mapping.frame[0] * _area(model, layer) > LARGE
+            if source := source or (of_large if is_large else None):
                 arguments["energy"] = Energy(source.energy_for(model), "shared")
                 if part == "population" and options.get("mask") is None:
                     evaluator = Evaluator(model, layer, options.get("position"))
@@ -178,7 +196,9 @@ class SearchJobs:
                 self.left_out[name] = str(error)
                 continue
             if sharing:
-                sharing.add(work)
+                added = sharing.add(work)
+                if shares and is_large and part == "tuning" and self._effort == EFFORTS["quick"]:
+                    of_large = of_large or added
             if isinstance(work, Population | Invert) and work.is_dead():
                 what = f"{'inversion' if part == 'invert' else part} of {place(layer)}"
                 self.left_out[name] = (

@@ -65,7 +65,7 @@ class Sharing:
         leaders += [stage.model for stage in stored if stage.model not in planned]
         self.leader = leaders[0] if leaders else None
 
-    def add(self, work: Synthesis) -> None:
+    def add(self, work: Synthesis) -> Source:
         self.leader = self.leader or work.model.name
         apertures, layer = [work.aperture(item) for item in work.items], work.evaluator.site.layer
         self._sources[work.model.name][layer.name] = Source(
@@ -75,6 +75,7 @@ class Sharing:
             work.settings.energy.origin == "default",
             display_scale(work.model.mapping.record()),
         )
+        return self._sources[work.model.name][layer.name]
 
     def sources(self, model: Model, layers: Sequence[str]) -> list[Source | None]:
         """For each layer, the stage whose energy it takes. With None, it has its default."""

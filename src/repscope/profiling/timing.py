@@ -5,7 +5,7 @@ import time
 import torch
 
 from repscope.models.devices import measuring
-from repscope.profiling.counts import evaluations
+from repscope.profiling.counts import arithmetic, evaluations
 from repscope.synthesis.base import Synthesis
 
 _ROWS = 4
@@ -31,7 +31,9 @@ def seconds(work: Synthesis) -> float:
         evaluator.in_batches(step, rows)
         return time.perf_counter() - start
 
-    each = (min(timed(), timed()) + _SECONDS_A_STEP) / rows + _SECONDS_A_VALUE * stimuli[0].numel()
+    each = (min(timed(), timed()) + _SECONDS_A_STEP) / rows + _SECONDS_A_VALUE * arithmetic(
+        work.analysis
+    ) * stimuli[0].numel()
     if not model.gradients:
         return len(work.items) * work.evaluations_each(window) * each
     effort = work.settings.effort
