@@ -37,10 +37,11 @@ def seconds(work: Synthesis) -> float:
     if not model.gradients:
         return len(work.items) * work.evaluations_each(window) * each
     effort = work.settings.effort
+    count = len(work.items) * evaluations(work.analysis, effort, stimuli[0].numel())
+    # In a network with no kinks, the paths often beat the optimum, and start again.
+    count *= 2 if work.analysis == "tuning" and evaluator.is_smooth else 1
     screened = (effort.patches + effort.noise) / 2 * (work.dimension == "unit")
-    return (
-        len(work.items) * evaluations(work.analysis, effort, stimuli[0].numel()) + screened
-    ) * each
+    return (count + screened) * each
 
 
 def in_words(seconds: float) -> str:

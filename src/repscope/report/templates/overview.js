@@ -9,13 +9,10 @@ function firsts(entry, isUnit) {
   const { search, survey, pictures } = entry;
   const best = (unit) => survey?.top.sources[rowIn(survey, unit)]?.length > 0 && patch(survey, "top", rowIn(survey, unit), 0, "");
   const drawn = pictures?.numbers.filter((_, row) => pictures.status[row] === "ok") ?? [];
-  const driven = survey?.numbers.filter((_, row) => survey.top.sources[row].length) ?? [];
-  if (drawn.length || !search) {
-    const pairs = evenly(drawn, drawn.some(best) ? ACROSS / 2 : ACROSS).map((unit) => [unit, [picture(pictures.urls[rowIn(pictures, unit)], ""), best(unit)]]);
-    // Other units fill the row, with a photograph alone.
-    const room = ACROSS - pairs.flatMap((pair) => pair[1]).filter(Boolean).length;
-    return [...pairs, ...evenly(driven.filter((unit) => !drawn.includes(unit)), room).map((unit) => [unit, [best(unit)]])];
+  if (drawn.length) {
+    return evenly(drawn, drawn.some(best) ? ACROSS / 2 : ACROSS).map((unit) => [unit, [picture(pictures.urls[rowIn(pictures, unit)], ""), best(unit)]]);
   }
+  if (!search) return evenly(survey?.numbers.filter((_, row) => survey.top.sources[row].length) ?? [], ACROSS).map((unit) => [unit, [best(unit)]]);
   return search.numbers.slice(0, isUnit ? ACROSS : ACROSS / 2).map((item, row) => {
     const [url, start] = search.details[row]?.inversion?.[0] ?? [], status = search.arrays.status[row];
     const caption = [url && `SSIM ${number(search.arrays.inversion_ssim[row][start])}`, status !== "ok" && status];
