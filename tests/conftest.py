@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from repscope.cli.app import main
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # whose processes already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture
