@@ -169,7 +169,9 @@ class PassJobs:
 
     def _crops(self, model: Model) -> Design:
         size = model.mapping.frame[-2:]
-        return photographs(None, size).crops(size, self.stimuli.counts.crops)
+        crops = photographs(None, size).crops(size, self.stimuli.counts.crops)
+        # Which photograph a crop is from is no factor to compare the models on.
+        return Design.listed(crops.row_names, crops.draw, name=crops.name, thread_safe=True)
 
     def _similarity(self, a: Subject, b: Subject, images: Design) -> Job:
         arguments = {

@@ -113,7 +113,8 @@ def tolerances(results: Results) -> Figure:
     if not (listed := [each for each in listed if "tolerance" in each]):
         raise RepscopeError("This figure needs a survey that measured tolerances.")
     tables = [{x["layer"].item(): tolerance_columns(x) for x in layers(each)} for each in listed]
-    names = list(dict.fromkeys(name for own in tables for name in own))
+    depths = {x["layer"].item(): float(x["depth"]) for each in listed for x in layers(each)}
+    names = sorted(depths, key=depths.__getitem__)
     changes = list(dict.fromkeys(c for own in tables for frame in own.values() for c in frame))
     across = min(len(changes), 6 if len(names) < 8 else 3)
     down = math.ceil(len(changes) / across)

@@ -109,7 +109,7 @@ _OF_OPTIMA = {
         "read it against the baseline and the natural max."
     ),
     "natural_max": Measure(
-        "The highest response to a natural patch: at the baseline if none drives it."
+        "The highest response to the few natural patches that were tried, at this one position."
     ),
     "baseline": Measure("The response to the blank, which is 0 on the normalised scale."),
 }

@@ -64,7 +64,10 @@ def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
     # A share says nothing of how good a layer is, so it speaks only where nothing else can.
     if (tests["kind"] != "share").any():
         others = others[others["kind"] != "share"]
-    passed = others[others["established"]].sort_values("difference", key=abs, ascending=False)
+    # An early difference may be gone by the end, so the last layers speak if they can.
+    last = others.drop_duplicates("measure", keep="last")
+    passed = next((x for x in (last, others) if x["established"].any()), last).query("established")
+    passed = passed.sort_values("difference", key=abs, ascending=False)
     parts = []
     for row in passed.drop_duplicates("measure").head(MOST_NAMED).itertuples():
         name = f"tolerance of {change(row.term)}" if row.kind == "tolerance" else row.measure
@@ -72,7 +75,8 @@ def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
         way = "higher" if row.difference > 0 else "lower"  # type: ignore[operator]
         parts.append(f"a {way} {name} ({_values(row)}, at {places})")
     if parts:
-        return f"Beside {a}, {b} has {listing(parts)}."
+        where = "" if last["established"].any() else ", though only before their last layers"
+        return f"Beside {a}, {b} has {listing(parts)}{where}."
     return f"No other measure clearly sets {b} apart from {a}." if len(others) else ""
 
 

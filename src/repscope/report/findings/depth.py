@@ -56,6 +56,10 @@ def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: i
     at = [f"{interval(*stage.mean(measure))} at {place(stage.layer)}" for stage in stages]
     if len(stages) == 1:
         return f"is {at[0]} ({count(len(stages[0].values(measure)), stages[0].item)})."
+    at = [
+        text + f" (one {stage.item})" * (len(stage.values(measure)) == 1)
+        for text, stage in zip(at, stages, strict=True)
+    ]
     if tests.empty:
         return f"is {at[0]} and {at[-1]}. Their searches differ in settings, so this is not tested."
     passed = tests[tests["significant"]]

@@ -61,11 +61,11 @@ def _readable(model: str, rows: pd.DataFrame) -> list[str]:
     if is_learned.iloc[0]:
         own = rows[(rows["term"] == first["term"]) & (rows["stimuli"] == first["stimuli"])]
         ahead = own[beyond_twin(own.assign(**first[OF_TWIN])) > 0]
-        more.append(f"it first beats the twin's best at {place(ahead['layer'].iloc[0])}")
+        more.append(f"it first clearly beats the twin's best at {place(ahead['layer'].iloc[0])}")
     others = best.iloc[1:][is_learned.iloc[1:]].head(2)
     if len(others):
         gains = (f"{x.term} ({score(x)} against {score(x, x.twin)})" for x in others.itertuples())
-        more.append(f"training {'also ' * bool(more)}helps to read {listing(gains)}")
+        more.append(f"training {'also ' * bool(more)}helps to read {listing(gains)}, at best")
     return [f"{text}.", *([f"{capital(', and '.join(more))}."] if more else [])]
 
 
@@ -90,10 +90,10 @@ def _tolerant(model: str, rows: pd.DataFrame) -> list[str]:
             f"{change(x.term)} ({score(x)} against {score(x, x.twin)}{'' if where else at})"
             for x, at in zip(own.itertuples(), places, strict=True)
         ]
-        subject = "It is" if sentences else f"The median unit of {model} is"
-        way = f"{'more' if is_more else 'less'} tolerant{where}"
-        way += "" if sentences else " than its shuffled twin's"
-        sentences.append(f"{subject} {way} of {listing(parts)}.")
+        subject = "it" if sentences else f"the median unit of {model}"
+        way = ("better" if is_more else "worse") + ("" if sentences else " than its twin's does")
+        opening = f"{where.strip()}, {subject}" if where else subject
+        sentences.append(f"{capital(opening)} tolerates {listing(parts)} {way}.")
     decoded = best_of_both(rows[rows["analysis"] == "decode"]).dropna(subset="twin")
     if len(decoded) and not (beyond_twin(decoded) > 0).any():
         doubt = ", but decoding shows no learning, so that may be how its weights were drawn."
@@ -130,7 +130,11 @@ def _alone(model: str, rows: pd.DataFrame) -> list[str]:
     sentences = []
     if len(alike := matched(best_of_both(rows[rows["analysis"] == "decode"]))):
         parts = listing(f"{x.term} {pair(x)}" for x in alike.itertuples())
-        sentences.append(f"The shuffled twin of {model} already has most of its score for {parts}.")
+        pixels = [score(x, x.pixels) for x in alike.dropna(subset="pixels").itertuples()]
+        plain = f", and the pixels have {listing(pixels)}" if pixels else ""
+        sentences.append(
+            f"The shuffled twin of {model} already has most of its score for {parts}{plain}."
+        )
     tolerated = rows[rows["kind"] == "tolerance"].dropna(subset="twin")
     medians = tolerated.groupby("layer", sort=False)[["twin", "value"]].median()
     last = tolerated[tolerated["layer"].isin(medians.index[-1:])].drop_duplicates("term")

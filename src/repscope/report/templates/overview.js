@@ -31,7 +31,7 @@ function stageRows(entries, kind, open) {
       html("span", { class: "pair" }, pictures), html("span", { class: "name" }, isUnit && labelOf(entry, item) || (isUnit && String(item)), " ", caption && html("em", {}, caption)));
   const beside = ({ inversion, layer, search }, place) => {
     if (inversion) return tile(inversion.urls[1], `The photograph, rebuilt from ${layer}`, inversion.status === "ok" ? "rebuilt" : "not matched");
-    if (inverted && place === count - 1) return tile(inverted.urls[0], "The photograph", "the photograph");
+    if (inverted && place === count - 1) return tile(inverted.urls[0], "The original photograph", html("strong", {}, "the original"));
     return series[place] && chart({
       series: [...(isUnit ? [cosine(0.5)] : []), ...series[place]], right: 0.5, ...limits, width: 220, height: 130, xTick: inPi,
       label: `Mean response against angle in ${search.layer}`,
