@@ -120,7 +120,11 @@ def test_models_shares_are_compared():
     ("twin", "words"),
     [
         ([0.3, 0.45, 0.3], r"at best 45% from its shuffled twin.* twin's best at s1\.$"),
-        ([0.3, 0.85, 0.3], r"at best 85% from its shuffled twin.*which shows no learning\.$"),
+        (
+            [0.3, 0.85, 0.3],
+            r"at best 85% from its shuffled twin.*lead over the twin is not sure\.$",
+        ),
+        ([0.3, 0.89, 0.3], r"at best 89% from its shuffled twin.*which shows no learning\.$"),
     ],
 )
 def test_decoding_counts_only_beyond_the_twins_best_layer(twin, words):
