@@ -33,10 +33,11 @@ from repscope.models.graph.layers import site
 EFFORT = rs.Effort(steps=10)
 ANGLES = (0.8, math.pi / 2)
 CLIP = (6,)
+# Stages that a call of `F.relu` gives, each with the layer that it rectifies.
 FUNCTIONAL = {
     "backbone.fpn.extra_blocks.F_relu": "backbone.fpn.extra_blocks.p6",
     "F_relu": "features",
-}  # DenseNet's last stage, and the layer that it rectifies
+}
 MEAN, STD = 0.5, 0.25
 # Of an error, against the differences between responses that the analysis is about.
 TOLERANCE = 1e-3

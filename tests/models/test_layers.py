@@ -219,3 +219,47 @@ def test_pictures_are_normalised():
 def test_mistakes_are_named(options, message):
     with pytest.raises(rs.RepscopeError, match=message):
         rs.Model(small_cnn(), **{"input_shape": (3, 8, 8)} | options)
+
+
+class Queries(nn.Module):
+    """As in DETR, sixteen learned queries attend to a map, which has sixteen places too."""
+
+    def __init__(self, is_fused):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(3, 4, 2, 2), nn.Conv2d(4, 8, 2, 2)
+        self.keys, self.decoder, self.head = nn.Linear(8, 8), nn.LayerNorm(8), nn.Linear(8, 3)
+        self.queries, self.is_fused = nn.Parameter(torch.randn(1, 16, 8)), is_fused
+
+    def forward(self, x):
+        keys = self.keys(self.second(self.first(x)).flatten(2).mT)
+        queries = self.queries.expand(len(x), -1, -1)
+        if self.is_fused:
+            read = nn.functional.scaled_dot_product_attention(queries, keys, keys)
+        else:
+            read = (queries @ keys.mT).softmax(-1) @ keys
+        return self.head(self.decoder(queries + read))
+
+
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_learned_queries_have_no_grid_and_are_no_stage(is_fused):
+    model = rs.Model(Queries(is_fused), (3, 16, 16))
+    grids = [model.layer(name).grid for name in ("keys", "decoder", "output")]
+    assert grids == [(4, 4), (16,), (16,)]
+    assert model.stages() == ["first", "keys"]
+
+
+class Pyramid(nn.Module):
+    """A detector's one head, run over the maps of each size."""
+
+    def __init__(self):
+        super().__init__()
+        self.levels = nn.ModuleList(nn.Conv2d(3, 3, 3, 2, 1) for _ in range(3))
+        self.head = nn.Conv2d(3, 2, 3, padding=1)
+
+    def forward(self, x):
+        maps = [x := level(x) for level in self.levels]
+        return torch.cat([self.head(each).flatten(1) for each in maps], 1)
+
+
+def test_stages_stop_before_a_detectors_head():
+    assert rs.Model(Pyramid(), (3, 32, 32)).stages() == ["levels.0", "levels.1", "levels.2"]

@@ -108,6 +108,45 @@ def test_only_the_searched_neurons_are_computed_if_they_are_separate(shared):
     torch.testing.assert_close(found[:, [5, 700]], module(frames)[:, [5, 700]])
 
 
+class Joined(nn.Module):
+    """A network for each pair of neurons, or for each one, or only a head on one core."""
+
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.gains = kind, nn.Parameter(torch.rand(6) + 1)
+        self.core = small_cnn()[:4] if kind == "shared" else nn.Identity()
+        self.parts = nn.ModuleList(self.part(kind) for _ in range(6 if kind == "stack" else 3))
+
+    def part(self, kind):
+        body = [] if kind == "shared" else small_cnn()[:4]
+        return nn.Sequential(*body, nn.Flatten(), nn.LazyLinear(1 if kind == "stack" else 2))
+
+    def forward(self, x):
+        x = self.core(x)
+        outputs = [part(x) for part in self.parts]
+        if self.kind == "stack":
+            return torch.stack([each[:, 0] for each in outputs], 1) * self.gains
+        return F.softplus(torch.cat(outputs, 1)) * self.gains
+
+
+@pytest.mark.parametrize(
+    ("kind", "branch"), [("cat", range(2, 4)), ("stack", range(3, 4)), ("shared", None)]
+)
+def test_only_a_neurons_own_network_is_computed(kind, branch, monkeypatch):
+    module = seeded(lambda: Joined(kind))
+    frames = torch.randn(2, 3, 16, 16, requires_grad=True)
+    (slope,) = torch.autograd.grad(module(frames)[:, 3].sum(), frames)
+    model = rs.Model(module, (3, 16, 16))
+    together = rs.optimal(model, effort=BRIEF)
+    monkeypatch.setattr("repscope.models.evaluator.WORTH_BRANCHING", 0)
+    whole = Evaluator(model)
+    focused = whole.focused(torch.tensor([3]))
+    assert whole.branch(3) == branch
+    assert focused.multiplications * 6 == whole.multiplications * len(branch or range(6))
+    assert relative_error(gradient_of(focused, frames, model.mapping.window, 3), slope) < 1e-4
+    np.testing.assert_allclose(rs.optimal(model, effort=BRIEF).response, together.response, 1e-2)
+
+
 def short_of_memory(monkeypatch, rows):
     """Make every program fail on more than so many rows, once it has been checked."""
     run = Program.__call__

@@ -13,6 +13,7 @@ from repscope.errors import RepscopeError, Unmeasurable, first_line
 from repscope.models import devices
 from repscope.models.fast.activations import bypassed
 from repscope.models.fast.batching import Batching
+from repscope.models.fast.branches import branches
 from repscope.models.fast.computations import Computation, fast_computations
 from repscope.models.fast.softening import is_kinked
 from repscope.models.fast.streams import end_if_stopped, in_streams
@@ -27,6 +28,8 @@ from repscope.models.windows import Window
 EXACT = "float32"
 # With fewer multiplications a step, threads would only queue for the interpreter.
 WORTH_A_STREAM = 1.5e8
+# With fewer for each stimulus, one batch through every branch is quicker than one through each.
+WORTH_BRANCHING = 3e7
 
 
 class Evaluator:
@@ -57,16 +60,26 @@ class Evaluator:
 
     @devices.measuring()
     def focused(self, units: Tensor) -> Evaluator:
-        """The same for these units. The others' responses may come back as zeros."""
+        """The same for these units of one branch. The others' responses may come back as zeros."""
         layer = self.site.layer
-        if not (self._program and layer.is_flat and worth_thinning(layer.node, layer.shape[0])):
-            return self
-        thin = fast_computations(self._by_precision[EXACT], units)
+        only: Tensor | range | None = self.branch(int(units[0]))
+        if self._program and layer.is_flat and worth_thinning(layer.node, layer.shape[0]):
+            only = only or units
+        thin = {} if only is None else fast_computations(self._by_precision[EXACT], only)
         if not thin or thin[EXACT].frame != self._frame:
             return self
         focused = copy.copy(self)
-        focused._by_precision = thin
+        focused._by_precision, focused._program = thin, thin[EXACT].program
+        vars(focused).pop("batching", None)
         return focused
+
+    def branch(self, unit: int) -> range | None:
+        """The units of this one's own network, if the model joins several."""
+        return next((units for units in self._branches if unit in units), None)
+
+    @cached_property
+    def _branches(self) -> list[range]:
+        return branches(self.site) if (self.multiplications or 0) > WORTH_BRANCHING else []
 
     def __call__(
         self,

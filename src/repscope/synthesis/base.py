@@ -153,13 +153,14 @@ class Synthesis(ABC):
 
     @devices.measuring()
     def _groups(self, items: list[int]) -> list[dict[int, Aperture]]:
-        """Even groups of one size that just fill a batch, so that items are stored early."""
-        by_size: dict[tuple[int, ...], dict[int, Aperture]] = defaultdict(dict)
+        """Even groups of one size and branch that just fill a batch, to be stored early."""
+        alike: dict[tuple[Any, Any], dict[int, Aperture]] = defaultdict(dict)
         for item in items:
             own = self.aperture(item)
-            by_size[own.window.size][item] = own
+            branch = self.evaluator.branch(item) if self.dimension == "unit" else None
+            alike[own.window.size, branch][item] = own
         groups = []
-        for size, apertures in by_size.items():
+        for (size, _), apertures in alike.items():
             each = 4 * self.stimuli_each * self.model.mapping.frame[0] * math.prod(size)
             fitting = min(self.evaluator.batch_size, devices.room(self.model.device) // each)
             # Without gradients an item is slow, and a generation already fills a batch.

@@ -67,12 +67,15 @@ class Computation:
             return [responses.detach(), backward(responses * mix.to(responses), inputs)]
 
 
-def fast_computations(known: Computation, units: Tensor | None = None) -> dict[str, Computation]:
+def fast_computations(
+    known: Computation, only: Tensor | range | None = None
+) -> dict[str, Computation]:
     """Those that match a `known` one, by precision: float32, then the rougher ones that gain.
 
-    With `units`, they compute no others.
+    They may compute `only` some units: a branch's, or any few for which the graph is thinned.
     """
     model, site = known.model, known.site
+    units = torch.tensor(only, device=model.device) if isinstance(only, range) else only
     if (probes := probed(partial(known.slopes, units=units), model.mapping, 2)) is None:
         return {}
 
@@ -80,8 +83,10 @@ def fast_computations(known: Computation, units: Tensor | None = None) -> dict[s
         # Folded first, which moves a rectifier past the pooling that follows it.
         folded = fold([model.trace.input, site.layer.node])
         end, region = folded[site.layer.node], site.region()
-        if units is not None:
-            end = thinned(end, site.layer.shape[0], units)
+        if isinstance(only, range):
+            region = site.region(only)
+        elif only is not None:
+            end = thinned(end, site.layer.shape[0], only)
             region = whole(end)
         targets = [(end, region), (bypassed(end, site).node, region)]
         return Program(folded[model.trace.input], targets, dtype, in_bytes)

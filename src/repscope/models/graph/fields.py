@@ -50,7 +50,8 @@ def structural_window(model: Traced, site: Site, channel: int | None = None) -> 
     """The field that kernel sizes and strides give, if they tell the whole story."""
     if not model.trace.faithful:
         return None
-    plans = cone({site.layer.node: site.region(channel)}, tight=True)
+    channels = None if channel is None else range(channel, channel + 1)
+    plans = cone({site.layer.node: site.region(channels)}, tight=True)
     if model.trace.input not in plans or not all(plan.local for plan in plans.values()):
         return None
     return window_of(plans[model.trace.input].computed, model.mapping)

@@ -88,11 +88,17 @@ def _with_grids(trace: Trace, layers: list[Layer], lengths: set[int]) -> dict[st
             found[layer.name] = replace(
                 layer, grid=grid.shape, first_patch=first, order=None if in_rows else grid
             )
+        elif np.isnan(places[layer.name]).all() if is_followed else _is_constant(trace, layer):
+            continue  # learned queries, which lie nowhere in the input
         elif len(layer.shape) == 2 and layer.shape[1] > max(lengths, default=0):
             first, count = patches.get(layer.shape[1], (0, layer.shape[1]))
             grid_shape = _likely_grid(count, trace.input.shape[-2:], maps)
             found[layer.name] = replace(layer, grid=grid_shape, first_patch=first)
     return found
+
+
+def _is_constant(trace: Trace, layer: Layer) -> bool:
+    return trace.faithful and not layer.node.varies
 
 
 def _patch_spans(nodes: list[Node]) -> dict[int, tuple[int, int]]:

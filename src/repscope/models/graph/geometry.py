@@ -20,7 +20,7 @@ LAYOUTS = {
     *("_unsafe_view", "cat", "chunk", "concat", "expand", "flatten", "flip", "im2col", "movedim"),
     *("moveaxis", "narrow", "permute", "pixel_shuffle", "pixel_unshuffle", "repeat", "reshape"),
     *("roll", "select", "slice", "split", "split_with_sizes", "squeeze", "stack", "swapaxes", "t"),
-    *("transpose", "unbind", "unflatten", "unfold", "unsqueeze", "view", "pad"),
+    *("transpose", "unbind", "unflatten", "unfold", "unsqueeze", "view", "pad", "mT"),
 }
 REDUCTIONS = {"amax", "amin", "max", "mean", "min", "sum"}
 # These mix the last axis of their first source, and keep its others.
@@ -33,6 +33,7 @@ ALONG_LAST = {
     "rnn_tanh",
     "scaled_dot_product_attention",
 }
+ATTENTIONS = {"bmm", "matmul", "scaled_dot_product_attention"}
 _INTERPOLATIONS = {3: "linear", 4: "bilinear", 5: "trilinear"}
 
 
@@ -66,6 +67,8 @@ def _moved(node: Node, sources: list[Node], known: dict[Node, Any], batch: int) 
         return argument.factor * batch if isinstance(argument, PerInput) else argument
 
     name, first = node.name, known.get(node.sources[0])
+    if name in ATTENTIONS and _is_learned(node.sources[0], first, len(node.shape)):
+        return torch.tensor(torch.nan).expand(node.shape)
     if node.op is item and isinstance(first, Tensor):  # of an operation that has several results
         return _fitted(first, node.shape) if node.argument("index") == 0 else None
     if node.op is item or name in LAYOUTS:
@@ -85,6 +88,13 @@ def _moved(node: Node, sources: list[Node], known: dict[Node, Any], batch: int) 
     elif name.startswith(("conv", "upsample")) or "pool" in name:
         return _resized(first, node.shape)
     return next((known[source] for source in sources if source.shape == node.shape), None)
+
+
+def _is_learned(queries: Node, places: Any, rank: int) -> bool:
+    """Whether queries come from no place, as DETR's do. A matrix of weights has fewer axes."""
+    if queries.varies:
+        return isinstance(places, Tensor) and bool(places.isnan().all())
+    return len(queries.shape) == rank
 
 
 def _fitted(places: Tensor, shape: Sequence[int]) -> Tensor | None:

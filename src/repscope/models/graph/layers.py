@@ -90,9 +90,9 @@ class Site:
     position: tuple[Any, ...] | str  # along each axis of the grid, an index or (start, stop)
     bounds: tuple[tuple[int, int], ...]  # along each axis after the units
 
-    def region(self, channel: int | None = None) -> Region:
-        """The part of the returned tensor that holds the site, or one channel of it."""
-        units = None if channel is None else (channel, channel + 1)
+    def region(self, channels: range | None = None) -> Region:
+        """The part of the returned tensor that holds the site, or some channels of it."""
+        units = None if channels is None else (channels.start, channels.stop)
         parts = dict(zip(self.layer.axes, (None, units, *self.bounds), strict=False))
         return tuple(span(parts[axis], size) for axis, size in enumerate(self.layer.node.shape))
 

@@ -102,10 +102,10 @@ def keeps_positions(node: Node) -> bool:
     """Whether each position of a result comes from that position of its first source alone."""
     if node.name in ("layer_norm", "linear", "read_out", "rms_norm"):
         return _plan(node, whole(node)).local
-    return _is_pointwise(node) and [s.shape for s in node.sources if s.varies] == [node.shape]
+    return is_pointwise(node) and [s.shape for s in node.sources if s.varies] == [node.shape]
 
 
-def _is_pointwise(node: Node) -> bool:
+def is_pointwise(node: Node) -> bool:
     return node.name in POINTWISE or torch.Tag.pointwise in getattr(node.op, "tags", ())
 
 
@@ -128,10 +128,12 @@ def _plan(node: Node, region: Region) -> Plan:
 
 def _local_plan(node: Node, region: Region) -> Plan | None:
     name, rank, sources = node.name, len(node.shape), node.sources
-    if _is_pointwise(node):
+    if is_pointwise(node):
         return Plan(region, [_broadcast(region, source) for source in sources])
     if name == "cat" and all(len(source.shape) == rank for source in sources):
         return _joined(node, region)
+    if name == "stack":
+        return _stacked(node, region)
     if name == "select":
         axis = node.argument("dim") % (rank + 1)
         read = (*region[:axis], None, *region[axis:])
@@ -216,6 +218,14 @@ def _joined(node: Node, region: Region) -> Plan:
         reads.append((*region[:axis], part, *region[axis + 1 :]))
         offset += source.shape[axis]
     return Plan(region, reads)
+
+
+def _stacked(node: Node, region: Region) -> Plan:
+    axis = node.argument("dim") % len(node.shape)
+    wanted = range(*region[axis] or (0, node.shape[axis]))
+    read = region[:axis] + region[axis + 1 :]
+    unread = ((0, 0), *read[1:])
+    return Plan(region, [read if index in wanted else unread for index in range(len(node.sources))])
 
 
 def _sliding(node: Node, region: Region, weights: list[Region]) -> Plan | None:

@@ -18,6 +18,7 @@ MAPS = ("conv2d", "conv3d")
 
 def stages(layers: list[Layer]) -> list[Layer]:
     """The last layer at each resolution, or evenly spaced blocks if there is only one."""
+    layers = _without_queries(layers)
     # A clip's resolution is that of its frames.
     layers = [replace(x, node=folded_source(x.node), grid=x.grid[-2:]) for x in layers]
     outputs = [layer for layer in layers if layer.name.partition(".")[0] == "output"]
@@ -42,6 +43,15 @@ def stages(layers: list[Layer]) -> list[Layer]:
             return ends
     distinct = {layer.node: layer for layer in inner or outputs[:1]}
     return _spaced(blocks or list(distinct.values()))
+
+
+def _without_queries(layers: list[Layer]) -> list[Layer]:
+    """Beside an image's maps, one row of positions holds queries. Their keys and values go too."""
+    if max(len(layer.grid) for layer in layers) != 2:
+        return layers
+    queries, parents = {layer.name for layer in layers if len(layer.grid) == 1}, _parents(layers)
+    own = {x.name for x in layers if x.name.rpartition(".")[0] in queries} - parents
+    return [x for x in layers if x.name not in queries | own or x.name == "output"]
 
 
 def _before_heads(layers: list[Layer]) -> list[Layer]:
