@@ -4,9 +4,11 @@ import re
 
 import numpy as np
 import pytest
+import torch
 import xarray as xr
 from made_up import at_step, course, decoded, explaining, scenes, searched
 
+import repscope as rs
 from repscope.papers.tsai_cox.findings import network_table
 from repscope.report import depths, plots
 from repscope.report.findings import as_text, summary
@@ -230,3 +232,17 @@ def test_a_networks_mean_leaves_out_an_unconverged_reference():
     status = ["ok", "unconverged"]
     result = searched("random:deep:0", "a", 1, "population", status=status, invariance=[0.2, 0.9])
     assert network_table([result])["invariance"].item() == pytest.approx(0.2)
+
+
+def test_the_layer_that_is_unlike_the_others_is_named():
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(20, 20, bias=False) for _ in range(3)]
+    for layer in layers:
+        torch.nn.init.orthogonal_(layer.weight)
+    layers[2].weight.data[1:] = 0  # only this one loses anything
+    a, b = (rs.Model(torch.nn.Sequential(*layers), 20, name=name) for name in "ab")
+    compared = {"images": torch.randn(400, 20), "layers": ["0", "1", "2"], "measures": "cka"}
+    within = said(rs.similarity(a, **compared))["Layers of a"]
+    assert "from layer 1 to layer 2, whose CKA is 0.2" in within
+    across = said(rs.similarity(a, b, layers_b=["0", "1"], **compared))["Layers of a and b"]
+    assert "Nothing in b is much like layer 2 of a: at best 0.2" in across

@@ -15,6 +15,7 @@ from typer.main import get_command
 
 import repscope as rs
 from repscope.cli.app import app
+from repscope.profiling import search_jobs
 from repscope.profiling.counts import COUNTS
 from repscope.profiling.scenes import hard_scenes, scenes
 from repscope.profiling.stimuli import Stimuli
@@ -104,7 +105,7 @@ def test_checkpoints_are_loaded_one_at_a_time_and_share_one_copy_of_the_photogra
     monkeypatch.setattr(patches, "_decoded", lambda *x: decodings.append(x) or decode(*x))
     run = {step: partial(load, 150) for step in range(6)}
     found = rs.profile(run, images=classes, parts=["tuning", "decode"], units=1, effort=BRIEF)
-    assert max(most) <= 2 and len(decodings) == 1 and len(found.decodings) == 6
+    assert max(most) == 1 and len(decodings) == 1 and len(found.decodings) == 6
 
 
 def test_only_the_files_that_are_read_go_to_a_scheduler(training, classes):
@@ -188,3 +189,9 @@ def test_a_model_with_no_name_is_called_as_the_command_calls_it(tmp_path):
         "def build(): return rs.Model(torch.nn.Sequential(torch.nn.Linear(2, 2)), 2)"
     )
     assert rs.load(f"{tmp_path}/net.py:build").name == "net.py:build"
+
+
+@pytest.mark.parametrize(("each", "kept"), [(0.05, "abcde"), (0.1, "ace"), (0.2, "ac"), (9, "ac")])
+def test_paths_are_searched_at_fewer_stages_where_they_cost_more(each, kept):
+    shares = {layer: each * depth for depth, layer in enumerate("abcde", 1)}
+    assert "".join(sorted(search_jobs._within_reach(shares))) == kept

@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ from repscope.models.fast.softening import is_kinked
 from repscope.models.fast.streams import end_if_stopped, in_streams
 from repscope.models.fast.thinning import worth_thinning
 from repscope.models.graph.fields import is_noisy, probed_windows, structural_window
-from repscope.models.graph.layers import Position, site
+from repscope.models.graph.layers import Layer, Position, site
 from repscope.models.graph.nodes import ancestors
 from repscope.models.leaky import Leaky
 from repscope.models.model import Model, checked_model
@@ -30,6 +32,8 @@ EXACT = "float32"
 WORTH_A_STREAM = 1.5e8
 # With fewer for each stimulus, one batch through every branch is quicker than one through each.
 WORTH_BRANCHING = 3e7
+# By a site's bounds and a unit. Probing is slow, and a study makes many evaluators of one site.
+_FIELDS: WeakKeyDictionary[Layer, dict[Any, dict[int | None, Window]]] = WeakKeyDictionary()
 
 
 class Evaluator:
@@ -56,7 +60,7 @@ class Evaluator:
         self._frame = self._by_precision[EXACT].frame
         self._blank = self._frame.of(model.mapping.blank).to(model.device)
         self._blank_is_zero = not self._blank.any()
-        self._fields: dict[int | None, Window] = {}
+        self._fields = _FIELDS.setdefault(self.site.layer, {}).setdefault(self.site.bounds, {})
 
     @devices.measuring()
     def focused(self, units: Tensor) -> Evaluator:

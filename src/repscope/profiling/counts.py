@@ -21,14 +21,16 @@ class Counts(NamedTuple):
     decoded: int  # images
     units: int  # the most at a stage
     references: int
-    passes: int  # the forward passes that the steps of a part's searches may cost
+    passes: Mapping[str, int]  # the forward passes that a part's searches may cost
     megabytes: int  # of the units' paths
 
 
 COUNTS = {
-    "quick": Counts(128, 500, 24, 10, 600, 240, 4, 2, 1200, 25),
-    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, 2600, 50),
-    "thorough": Counts(1024, 5000, 96, 40, 9600, 1500, 16, 12, 150_000, 2000),
+    "quick": Counts(128, 500, 24, 10, 600, 240, 4, 2, {"visualize": 960, "tuning": 1320}, 25),
+    "standard": Counts(256, 1000, 32, 15, 2400, 360, 8, 4, {"visualize": 2080, "tuning": 2860}, 50),
+    "thorough": Counts(
+        1024, 5000, 96, 40, 9600, 1500, 16, 12, {"visualize": 120_000, "tuning": 165_000}, 2000
+    ),
 }
 # In multiplications. A cheaper model gets more passes than the counts say, and a dearer one fewer.
 LEAST_PASS, MOST_PASS = 8e8, 2e9
@@ -48,12 +50,16 @@ def counts_of(effort: str | Effort) -> Counts:
     return COUNTS[min(COUNTS, key=lambda name: abs(math.log(EFFORTS[name].steps / length)))]
 
 
-def evaluations(part: str, effort: Effort, values: int) -> float:
+def evaluations(part: str, effort: Effort, values: int, restarts: float) -> float:
     """About how many one item takes, with so many values in a stimulus. A small one takes more."""
     fixed, for_a_step = _EVALUATIONS[part]
-    return (fixed + for_a_step * effort.steps) * (
-        1.4 if values <= LARGE and part != "visualize" else 1
-    )
+    times = 1.4 if values <= LARGE and part != "visualize" else 1
+    return (fixed + for_a_step * effort.steps) * times * (1 + restarts * (part == "tuning"))
+
+
+def restarts(evaluator: Evaluator) -> float:
+    """Deep in a network with no kinks, the paths often beat the optimum, and start again."""
+    return evaluator.site.layer.depth * evaluator.is_smooth
 
 
 def arithmetic(part: str) -> int:
@@ -65,18 +71,19 @@ class Costs:
     """What a search takes at each layer, in forward passes of the whole model."""
 
     def __init__(self, model: Model, layers: list[str]) -> None:
-        self._forward, self.values = {}, {}
+        self._forward, self._restarts, self.values = {}, {}, {}
         for layer in layers:
             evaluator = Evaluator(model, layer)
             guess = FOR_A_BYTE * sum(model.trace.activation_bytes) * model.layer(layer).depth
             self._forward[layer] = evaluator.multiplications or guess
+            self._restarts[layer] = restarts(evaluator)
             self.values[layer] = model.mapping.values_in(evaluator.field())
         self._whole = float(np.clip(max(self._forward.values()), LEAST_PASS, MOST_PASS))
 
     def of_a_unit(self, part: str, effort: Effort, layer: str) -> float:
         values = self.values[layer]
         step = 2 * self._forward[layer] + FOR_A_VALUE * arithmetic(part) * values
-        return evaluations(part, effort, values) * step / self._whole
+        return evaluations(part, effort, values, self._restarts[layer]) * step / self._whole
 
 
 def affordable(costs: Mapping[str, float], budget: float, most: int) -> dict[str, int]:

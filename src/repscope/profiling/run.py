@@ -17,7 +17,7 @@ from repscope.profiling.namesakes import check_names
 from repscope.profiling.stimuli import Meshes, Stimuli
 from repscope.profiling.subjects import Checkpoint, Subject
 from repscope.profiling.timing import in_words
-from repscope.progress import Bars
+from repscope.progress import Bars, Progress
 from repscope.report.page import Report
 from repscope.results import omissions
 from repscope.stimuli.design import Design
@@ -87,14 +87,7 @@ class Run:
         found: list[xr.Dataset] = []
         with progress_bars() as bar:
             for title, jobs in self._rounds(None, 1, lambda jobs: sum(job.cost for job in jobs)):
-                for job, progress in zip(
-                    jobs, one_bar(jobs, bar(title) if jobs else None), strict=True
-                ):
-                    if isinstance(job, ChunkedJob):
-                        whole = collect(job.function(**job.arguments), progress)
-                        found.append(whole.assign_coords(job.coordinates))
-                    else:
-                        found += parts_of(job, set(), progress)
+                found += _computed(jobs, bar(title) if jobs else None)
         self._check_any(found)
         return found
 
@@ -175,6 +168,14 @@ class Run:
         if not found:
             why = next(iter(self.left_out.values()), "")
             raise RepscopeError(f"There is nothing to measure. {why}")
+
+
+def _computed(jobs: Jobs, overall: Progress | None) -> Iterator[xr.Dataset]:
+    for job, progress in zip(jobs, one_bar(jobs, overall), strict=True):
+        if isinstance(job, ChunkedJob):
+            yield collect(job.function(**job.arguments), progress).assign_coords(job.coordinates)
+        else:
+            yield from parts_of(job, set(), progress)
 
 
 def _checked_parts(parts: Iterable[str] | str | None, has_references: bool) -> set[str]:

@@ -19,7 +19,7 @@ from repscope.presentation.resolving import default_space, resolve
 from repscope.presentation.selection import spaced
 from repscope.presentation.settings import OF_PICTURES
 from repscope.profiling.counts import Costs, affordable
-from repscope.profiling.sharing import Sharing, Source, fitting_mask, stored_stages
+from repscope.profiling.sharing import Sharing, fitting_mask, stored_stages
 from repscope.profiling.stimuli import Stimuli
 from repscope.profiling.subjects import Subject
 from repscope.profiling.timing import seconds
@@ -41,7 +41,6 @@ SEARCHES: dict[str, type[Synthesis]] = {
 # CMA-ES needs 100 evaluations for each value of a stimulus, and work in proportion for each.
 LARGEST_BLACK_BOX = 10_000
 LEAST_UNITS = 2  # at a stage. Where the effort affords fewer, the searches are quick ones.
-TIME = {"visualize": 0.8, "tuning": 1.1}  # of the passes that the counts allow
 TOO_MUCH = 1.3  # times a part's share of the time
 BRIEF_PICTURES = Effort(steps=144)  # beside those quick searches
 MOST_KEPT = 10_000  # values of a stimulus, past which only a unit's paths are stored
@@ -127,10 +126,8 @@ class SearchJobs:
         for layer in layers:
             stored = BYTES_A_VALUE * costs.values[layer] / 1e6 * (part == "tuning")
             passes = costs.of_a_unit(part, effort, layer)
-            shares[layer] = max(passes / counts.passes / TIME[part], stored / counts.megabytes)
-        # Where even one unit at each stage is too much, every second stage has paths.
-        is_thinned = part == "tuning" and sum(shares.values()) > TOO_MUCH and not subject.is_chosen
-        kept = {layer: shares[layer] for layer in layers[:: -1 - is_thinned]}
+            shares[layer] = max(passes / counts.passes[part], stored / counts.megabytes)
+        kept = _within_reach(shares) if part == "tuning" and not subject.is_chosen else shares
         return dict.fromkeys(layers, 0) | affordable(kept, 1, counts.units)
 
     def _arguments(self, part: str, subject: Subject, layer: str) -> dict[str, Any]:
@@ -154,7 +151,7 @@ class SearchJobs:
         if part == "visualize":  # the survey has each unit's photographs
             arguments["keep"] = "optimal"
         elif options.get("keep") is None:
-            is_large = model.mapping.frame[0] * _area(model, layer) > MOST_KEPT
+            is_large = _values(model, layer) > MOST_KEPT
             arguments["keep"] = "only-paths" if is_large else "all"
         return arguments
 
@@ -167,7 +164,7 @@ class SearchJobs:
                 self.left_out[result_name(part, model.name, layer)] = why
             elif part == "tuning" and not self._units(subject, part, self._effort)[layer]:
                 self.left_out[result_name(part, model.name, layer)] = (
-                    f"To save time, only every second stage of {model.name} has paths. "
+                    f"To save time, only some stages of {model.name} have paths. "
                     "--units searches them all."
                 )
             else:
@@ -175,15 +172,15 @@ class SearchJobs:
         sharing = self._sharing.get(part)
         shares = sharing and all(options.get(name) is None for name in ("energy", "like"))
         sources = sharing.sources(model, layers) if sharing and shares else [None] * len(layers)
-        of_large: Source | None = None
+        # To find a large window's energy costs as much as a quick search, so they share one.
+        is_brief = part == "tuning" and self._effort == EFFORTS["quick"]
+        large = [x for x in layers if shares and is_brief and _values(model, x) > LARGE]
         for layer, source in zip(layers, sources, strict=True):
-            name, arguments = (
-                result_name(part, model.name, layer),
-                self._arguments(part, subject, layer),
-            )
-            # To find a large window's energy costs as much as a quick search, so they share one.
-            is_large = model.mapping.frame[0] * _area(model, layer) > LARGE
-            if source := source or (of_large if is_large else None):
+            name = result_name(part, model.name, layer)
+            arguments = self._arguments(part, subject, layer)
+            if sharing and layer in large[1:]:
+                source = source or sharing.source(model, large[0])
+            if source:
                 arguments["energy"] = Energy(source.energy_for(model), "shared")
                 if part == "population" and options.get("mask") is None:
                     evaluator = Evaluator(model, layer, options.get("position"))
@@ -196,9 +193,7 @@ class SearchJobs:
                 self.left_out[name] = str(error)
                 continue
             if sharing:
-                added = sharing.add(work)
-                if shares and is_large and part == "tuning" and self._effort == EFFORTS["quick"]:
-                    of_large = of_large or added
+                sharing.add(work)
             if isinstance(work, Population | Invert) and work.is_dead():
                 what = f"{'inversion' if part == 'invert' else part} of {place(layer)}"
                 self.left_out[name] = (
@@ -217,6 +212,14 @@ def _layers(part: str, subject: Subject) -> list[str]:
     return [x for x in subject.shown if x in subject.searched or subject.model.layer(x).names]
 
 
+def _within_reach(shares: dict[str, float]) -> dict[str, float]:
+    """Where one unit at each stage is too much: every second stage, and then not the deepest."""
+    kept = list(shares)[:: -2 if sum(shares.values()) > TOO_MUCH else -1]
+    while len(kept) > 2 and sum(shares[layer] for layer in kept) > TOO_MUCH:
+        del kept[0]
+    return {layer: shares[layer] for layer in kept}
+
+
 def _leader_first(part: str, subjects: Sequence[Subject], leader: str | None) -> list[Subject]:
     """The models, from the one that should set the energies, if no stored `leader` has.
 
@@ -227,13 +230,14 @@ def _leader_first(part: str, subjects: Sequence[Subject], leader: str | None) ->
     def rank(subject: Subject) -> tuple[bool, float]:
         if leader or part != "population" or len(subjects) == 1:
             return subject.model.name != leader, 0
-        return True, geometric_mean(_area(subject.model, layer) for layer in subject.searched)
+        return True, geometric_mean(_values(subject.model, layer) for layer in subject.searched)
 
     return sorted(subjects, key=rank)
 
 
-def _area(model: Model, layer: str) -> int:
-    return math.prod(receptive_fields(model, [model.layer(layer)])[0])
+def _values(model: Model, layer: str) -> int:
+    """Of a stimulus that fills the layer's field."""
+    return model.mapping.frame[0] * math.prod(receptive_fields(model, [model.layer(layer)])[0])
 
 
 def _unsuited(part: str, model: Model, layer: str, options: Mapping[str, Any]) -> str | None:
@@ -245,6 +249,6 @@ def _unsuited(part: str, model: Model, layer: str, options: Mapping[str, Any]) -
         return f"Pictures, inversions and populations are left out, as {name} has no gradients."
     if part == "visualize" and (mapping.has_time or mapping.fixed_channels):
         return f"Pictures are left out, as a still one cannot fill the input of {name}."
-    if not model.gradients and mapping.frame[0] * _area(model, layer) > LARGEST_BLACK_BOX:
+    if not model.gradients and _values(model, layer) > LARGEST_BLACK_BOX:
         return f"Units with large fields are not searched, as {name} has no gradients."
     return None

@@ -65,7 +65,7 @@ class Sharing:
         leaders += [stage.model for stage in stored if stage.model not in planned]
         self.leader = leaders[0] if leaders else None
 
-    def add(self, work: Synthesis) -> Source:
+    def add(self, work: Synthesis) -> None:
         self.leader = self.leader or work.model.name
         apertures, layer = [work.aperture(item) for item in work.items], work.evaluator.site.layer
         self._sources[work.model.name][layer.name] = Source(
@@ -75,7 +75,9 @@ class Sharing:
             work.settings.energy.origin == "default",
             display_scale(work.model.mapping.record()),
         )
-        return self._sources[work.model.name][layer.name]
+
+    def source(self, model: Model, layer: str) -> Source | None:
+        return self._sources[model.name].get(layer)
 
     def sources(self, model: Model, layers: Sequence[str]) -> list[Source | None]:
         """For each layer, the stage whose energy it takes. With None, it has its default."""
@@ -84,7 +86,7 @@ class Sharing:
         depths = [model.layer(name).depth for name in layers]
         partners, found = dict(matched(depths, [source.depth for source in leading])), []
         for index, (name, depth) in enumerate(zip(layers, depths, strict=True)):
-            if own := self._sources[model.name].get(name):
+            if own := self.source(model, name):
                 found.append(None if own.is_default else own)
             elif index in partners:
                 found.append(leading[partners[index]])

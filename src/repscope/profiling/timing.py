@@ -5,7 +5,7 @@ import time
 import torch
 
 from repscope.models.devices import measuring
-from repscope.profiling.counts import arithmetic, evaluations
+from repscope.profiling.counts import arithmetic, evaluations, restarts
 from repscope.synthesis.base import Synthesis
 
 _ROWS = 4
@@ -31,17 +31,14 @@ def seconds(work: Synthesis) -> float:
         evaluator.in_batches(step, rows)
         return time.perf_counter() - start
 
-    each = (min(timed(), timed()) + _SECONDS_A_STEP) / rows + _SECONDS_A_VALUE * arithmetic(
-        work.analysis
-    ) * stimuli[0].numel()
+    each = (min(timed(), timed()) + _SECONDS_A_STEP) / rows
+    each += _SECONDS_A_VALUE * arithmetic(work.analysis) * stimuli[0].numel()
     if not model.gradients:
         return len(work.items) * work.evaluations_each(window) * each
     effort = work.settings.effort
-    count = len(work.items) * evaluations(work.analysis, effort, stimuli[0].numel())
-    # In a network with no kinks, the paths often beat the optimum, and start again.
-    count *= 2 if work.analysis == "tuning" and evaluator.is_smooth else 1
+    own = evaluations(work.analysis, effort, stimuli[0].numel(), restarts(evaluator))
     screened = (effort.patches + effort.noise) / 2 * (work.dimension == "unit")
-    return (count + screened) * each
+    return (len(work.items) * own + screened) * each
 
 
 def in_words(seconds: float) -> str:

@@ -39,7 +39,7 @@ def decoding(result: xr.Dataset) -> Figure:
         axes, own = figure.add_subplot(down, across, index + 1), result.sel(term=term)
         with_interval(axes, places, own, "accuracy", color=COLOURS[0], label=own["model"].item())
         if "accuracy_shuffled" in own:
-            twin = {"color": CONTROL, "label": "shuffled twin"}
+            twin = {"color": COLOURS[0], "dashes": (4, 2), "mfc": "white", "label": "shuffled twin"}
             with_interval(axes, places + 0.08, own, "accuracy_shuffled", **twin)
         if "accuracy_pixels" in own:
             axes.axhline(own["accuracy_pixels"].item(), color=COLOURS[1], lw=1.2, label="pixels")

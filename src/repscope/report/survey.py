@@ -4,6 +4,8 @@ import io
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -119,7 +121,7 @@ def tolerances(results: Results) -> Figure:
     across = min(len(changes), 6 if len(names) < 8 else 3)
     down = math.ceil(len(changes) / across)
     figure = new_figure(max(across * max(1.6, 0.2 * len(names)) + 0.6, 4), 1.55 * down + 1.3)
-    panels = figure.subplots(down, across, squeeze=False).ravel()
+    panels, looks = figure.subplots(down, across, squeeze=False).ravel(), _looks(listed)
     for index, (axes, change) in enumerate(zip(panels, changes, strict=False)):
         for k, own in enumerate(tables):
             held = [name for name in own if change in own[name]]
@@ -127,8 +129,8 @@ def tolerances(results: Results) -> Figure:
                 [own[x][change].quantile([0.25, 0.5, 0.75]) for x in held], (-1, 3)
             )
             places = np.array([names.index(x) for x in held]) + 0.1 * (k - (len(tables) - 1) / 2)
-            axes.vlines(places, *quartiles.T[::2], color=COLOURS[k % len(COLOURS)], lw=3, alpha=0.3)
-            axes.plot(places, quartiles[:, 1], "o-", color=COLOURS[k % len(COLOURS)], ms=3, lw=1.2)
+            axes.vlines(places, *quartiles.T[::2], color=looks[k]["color"], lw=3, alpha=0.3)
+            axes.plot(places, quartiles[:, 1], **looks[k])
         labels = names if index + across >= len(changes) else [""] * len(names)
         axes.set_xticks(range(len(names)), labels, rotation=50, ha="right", rotation_mode="anchor")
         axes.axhline(0, color="#cccccc", lw=0.8, zorder=0)
@@ -137,9 +139,26 @@ def tolerances(results: Results) -> Figure:
     for axes in panels[len(changes) :]:
         axes.set_axis_off()
     figure.supylabel("tolerance", size=9)
-    keys = [Line2D([], [], color=COLOURS[k % len(COLOURS)]) for k in range(len(listed))]
+    keys = [Line2D([], [], **look) for look in looks]
     figure.legend(keys, [x["model"].item() for x in listed], loc="outside upper left", ncols=4)
     return figure
+
+
+def _looks(results: list[xr.Dataset]) -> list[dict[str, Any]]:
+    """A colour for each, which a twin takes from its model, dashed."""
+    colours: dict[str, str] = {}
+    looks = []
+    for result, spare in zip(results, cycle(COLOURS)):
+        look = {"marker": "o", "ms": 3, "lw": 1.2, "color": spare}
+        if "twin_of" in result.coords:
+            look |= {
+                "ls": "--",
+                "mfc": "white",
+                "color": colours.get(result["twin_of"].item(), spare),
+            }
+        colours[result["model"].item()] = spare
+        looks.append(look)
+    return looks
 
 
 def surveyed(result: xr.Dataset, units: Units = None) -> list[Figure]:

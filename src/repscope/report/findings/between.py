@@ -1,6 +1,7 @@
 """How models differ in what forward passes show, and which of their layers are alike."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ from repscope.inference.shares import difference_of, judged
 from repscope.report.findings.words import Finding, change, listing, place, score
 
 MOST_NAMED = 2
+UNMATCHED = 2 / 3  # of the highest CKA
 SCORES = ("accuracy", "R2", "retrieval")
 
 
@@ -89,6 +91,7 @@ def similarities(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
         a, b = result["model_a"].item(), result["model_b"].item()
         table = pd.DataFrame({"cka": result["cka"].to_series()}).dropna()
         if a == b or table.empty:
+            yield from _largest_step(a, table["cka"])
             continue
         if (a, b) in twins:
             table["twin"] = twins[a, b]["cka"].to_series()
@@ -104,4 +107,27 @@ def similarities(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
             f"their CKA is {said(most)}{control}."
         )
         text += f" Between their last layers it is {said(last)}." * (last != most)
+        text += _unmatched(table["cka"], (a, b))
         yield Finding(f"Layers of {a} and {b}", text, table.reset_index())
+
+
+def _unmatched(cka: pd.Series, models: tuple[str, str]) -> str:
+    """The layer with the poorest partner in the other model, if that is far below the best pair."""
+    partners = pd.concat([cka.groupby(level=side).max() for side in (0, 1)], keys=(0, 1))
+    if partners.min() > UNMATCHED * cka.max():
+        return ""
+    side, layer = partners.index[partners.argmin()]
+    return (
+        f" Nothing in {models[1 - side]} is much like {place(layer)} of {models[side]}: at best "
+        f"{partners.min():z.2f}."
+    )
+
+
+def _largest_step(model: str, cka: pd.Series) -> Iterator[Finding]:
+    steps = cka[cka.index.isin(list(pairwise(cka.index.unique(0))))]
+    if len(steps):
+        before, after = map(place, steps.index[steps.argmin()])
+        text = (
+            f"The responses change most from {before} to {after}, whose CKA is {steps.min():z.2f}."
+        )
+        yield Finding(f"Layers of {model}", text, steps.reset_index())

@@ -41,12 +41,10 @@ def _shares(model: str, rows: pd.DataFrame) -> list[str]:
     opening = f"At {place(first['layer'])}, {first['term']} takes {percent(first['value'])}"
     if rows["term"].nunique() == 1:
         return [f"{text}.", f"{opening}."]
-    return [
-        f"{text}.",
-        f"{opening}, and the named factors explain from {percent(explained.min())} at "
-        f"{place(explained.idxmin())} to {percent(explained.max())} at "
-        f"{place(explained.idxmax())}.",
-    ]
+    least, most = percent(explained.min()), percent(explained.max())
+    span = f"from {least} at {place(explained.idxmin())} to {most} at {place(explained.idxmax())}"
+    span = f"{most} at every layer" if least == most else span
+    return [f"{text}.", f"{opening}, and the named factors explain {span}."]
 
 
 def _retrieval(model: str, rows: pd.DataFrame) -> list[str]:
