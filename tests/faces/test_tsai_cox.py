@@ -67,3 +67,14 @@ def test_without_faces_only_the_units_are_measured(reproduce):
     assert "capacity, deep" in table.index
     assert not table.index.str.contains("accuracy|rho").any()
     assert [number for number in range(2, 8) if f'alt="Figure {number}' in page] == [3, 4, 5]
+
+
+def test_the_papers_optimiser_finds_the_same_invariance(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "shallow", rs.Family([[2]], sizes=[3], orders=[2]))
+    found = []
+    for optimiser in study.OPTIMISERS:
+        job = study.Reproduction(networks=1, optimiser=optimiser, units=1).jobs()[-1]
+        (result,) = job.function(**job.arguments).chunks()
+        assert rs.settings(result)["model"]["gradients"] == (optimiser == "gradient")
+        found.append(result.invariance.item())
+    assert found[1] == pytest.approx(found[0], abs=0.05)

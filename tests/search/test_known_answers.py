@@ -104,6 +104,15 @@ def test_capacity_tells_a_faint_preference_from_none():
     assert (faint.capacity, gain_control.capacity) == pytest.approx((0.28, 0.49), abs=0.02)
 
 
+def test_capacity_finds_a_preference_that_has_no_slope_at_a_random_start():
+    """A second pooled filter overlaps the first, and adds 0.00005 to the response at best."""
+
+    def pooled(c, xp):
+        return (c[:, 0] ** 10 + (0.85 * c[:, 1] + 0.2 * c[:, 0]).relu() ** 10) ** 0.1
+
+    assert measure(pooled, True).capacity == pytest.approx(20**-0.5, abs=0.03)
+
+
 def test_thresholded_linear_unit_is_not_called_invariant():
     unit = measure(lambda c, xp: torch.relu(c[:, 0] - 1.5), True)
     expected = np.maximum(2 * np.cos(unit.angle.data) - 1, 0)

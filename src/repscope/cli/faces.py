@@ -78,6 +78,10 @@ def tsai_cox(
     ] = None,
     pairs: PairsFile = None,
     networks: Annotated[int, Option(min=2, help="How many shallow networks, and deep.")] = 100,
+    unit_count: Annotated[int, Option(min=1, max=32, help="How many units of each.")] = 32,
+    optimiser: Annotated[
+        str, Option(metavar="gradient|cma", help="cma is the paper's, and far slower.")
+    ] = "gradient",
     effort: o.Effort = "standard",
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
@@ -89,7 +93,7 @@ def tsai_cox(
 
     where = executor_of(cluster, device)
     with messages.status("Reading the images and drawing the networks"):
-        study = Reproduction(faces, pairs, networks, effort, seed, device)
+        study = Reproduction(faces, pairs, networks, effort, seed, device, optimiser, unit_count)
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             summary, outcome = study.run(folder, where, bar)

@@ -20,6 +20,11 @@ GROWTH = 4  # from one run's steps to the next's
 LONGER = 3
 # On a smooth function, the first run finds the peak. Later ones take steps this many times shorter.
 SHORTER = 4
+# Where a ring is flat, the way up shows on rings at these angles.
+FURTHER = {
+    Task.HIGH_SAMPLE: (0.2 * math.pi, 0.3 * math.pi, math.pi / 2),
+    Task.HIGH_PATH: (math.pi / 2,),
+}
 LEAST_FOR_A_SET = 10  # steps: fewer leave its members at random, and capacity at its highest
 
 
@@ -156,27 +161,41 @@ class _Climb:
         """The same on a ring around a peak, where a climb that gains nothing tries again.
 
         A set's short runs can be too short for a narrow peak. And a unit that is linear only near
-        its optimum shows the way up at a right angle to it.
+        its optimum shows the way up further out.
         """
         climbed = self(starts)
         at_start = climbed.start_values.clone()
         real = at_start + NEGLIGIBLE * (self.at_centre - at_start)
-        longer = [_Climb._longer] if self.task is Task.HIGH_SAMPLE else []
-        for retry in (*longer, _Climb._from_a_right_angle):
-            if len(rows := (climbed.values < real).nonzero()[:, 0]):
-                own = (self.sphere[rows], self.targets[rows], self.at_centre[rows])
-                climb = _Climb(self.problem, *own, self.plan, self.tolerance, self.task)
-                again = retry(climb, climbed.found.of((rows, None)))
-                wins = again.values > real[rows]
-                climbed.put(rows[wins], again.apply(itemgetter(wins)))
+        is_sample = self.task is Task.HIGH_SAMPLE
+
+        def improve(rows: Tensor, again: Climbed, least: Tensor) -> None:
+            wins = again.values > least[rows]
+            climbed.put(rows[wins], again.apply(itemgetter(wins)))
+
+        if is_sample and len(rows := (climbed.values < real).nonzero()[:, 0]):
+            plan = self.plan._replace(steps=GROWTH * self.plan.lengths[0], shortest=math.inf)
+            improve(rows, replace(self._of(rows), plan=plan)(climbed.found.of((rows, None))), real)
+        if len(rows := (climbed.values < real).nonzero()[:, 0]):
+            own, origin = self._of(rows), starts.of(rows)
+            ways = own._from_further_out(origin.points[:, 0])
+            # Where gains are faint, a climb would follow the last error of the centre instead.
+            if is_sample:
+                faint = Climbed.at(best(*origin))._replace(**best(*ways)._asdict())
+                improve(rows, faint, at_start)
+            improve(rows, own(ways), real)
         return climbed._replace(start_values=at_start)
 
-    def _longer(self, starts: Found) -> Climbed:
-        plan = self.plan._replace(steps=GROWTH * self.plan.lengths[0], shortest=math.inf)
-        return replace(self, plan=plan)(starts)
+    def _of(self, rows: Tensor) -> _Climb:
+        sphere, targets, at_centre = self.sphere[rows], self.targets[rows], self.at_centre[rows]
+        return replace(self, sphere=sphere, targets=targets, at_centre=at_centre)
 
-    def _from_a_right_angle(self, starts: Found) -> Climbed:
-        wide, ways = Ring(self.sphere.centre(starts.points), math.pi / 2), starts.points
-        both = entered(self.problem, wide, torch.cat([ways, -ways], 1), self.targets)
-        ways = replace(self, sphere=wide)(both).points[:, None]
-        return self(entered(self.problem, self.sphere, ways, self.targets))
+    def _from_further_out(self, starts: Tensor) -> Found:
+        """The best of the directions that climbs on wider rings find, with its value on this."""
+        # A second start, as one may be silent. With opposite ones, a whole set would take one side.
+        second = starts.roll(1, 1) if self.task is Task.HIGH_SAMPLE else -starts
+        ways, both = [], torch.stack([starts, self.sphere.direction(second)], 1)
+        for angle in FURTHER[self.task]:
+            wide = Ring(self.sphere.centre(starts), angle)
+            rivals = entered(self.problem, wide, both, self.targets)
+            ways.append(replace(self, sphere=wide)(rivals).points)
+        return leading(entered(self.problem, self.sphere, torch.stack(ways, 1), self.targets), 1)

@@ -11,7 +11,7 @@ import xarray as xr
 from repscope.analyses import faces
 from repscope.analyses.population import Population
 from repscope.analyses.tuning import Tuning
-from repscope.errors import RepscopeError
+from repscope.errors import RepscopeError, unknown
 from repscope.models.loading.load import load
 from repscope.models.model import Model
 from repscope.papers.tsai_cox import findings
@@ -28,7 +28,8 @@ from repscope.studies.jobs import ChunkedJob, Executor, Job, Outcome, run_jobs
 
 # What the paper leaves open. docs/tsai-cox.md says how each was chosen, on seeds from 1000 up.
 SIDE, CROP, STRIDE, SMOOTHNESS = 64, 0.6, 4, 1.0
-REFERENCES = 16
+UNITS, REFERENCES = 32, 16
+OPTIMISERS = ("gradient", "cma")
 PATCH_FACES = 1000  # the faces that patches are cut from
 EXAMPLE_UNITS, EXAMPLE_REFERENCES = 4, 3
 PICTURED = ("invertibility", "invariance_alignment", "selectivity_alignment")
@@ -40,6 +41,7 @@ class Reproduction:
     """Networks `random:deep:K` and `random:shallow:K` for K from 0, and what is asked of each.
 
     Without a `folder` of faces, only the units are measured, on the bundled photographs.
+    The `optimiser` "cma" is the paper's, at its budget.
     """
 
     def __init__(
@@ -50,7 +52,11 @@ class Reproduction:
         effort: str = "standard",
         seed: int = 0,
         device: str | None = None,
+        optimiser: str = "gradient",
+        units: int = UNITS,
     ) -> None:
+        if optimiser not in OPTIMISERS:
+            raise unknown("optimiser", optimiser, OPTIMISERS)
         if folder is None and pairs is not None:
             raise RepscopeError("A pairs file needs its folder of faces: give --faces too.")
         self.pairs, images = None, None
@@ -59,16 +65,18 @@ class Reproduction:
             grey = np.asarray(self.pairs.images)
             chosen = torch.from_numpy(grey[spaced(len(grey), PATCH_FACES), None])
             images = faces.standardised(chosen.float()).numpy()
-        self.seed, self._effort = seed, effort
+        self.seed, self._effort, self._optimiser = seed, effort, optimiser
+        self._units = units
         self._search: dict[str, Any] = {
             "images": images,
             "effort": effort,
             "seed": seed,
             "angles": PAPER_ANGLES,
         }
+        how: dict[str, Any] = {"device": device, "gradients": optimiser == "gradient"}
         self.models = {
             family: [
-                load(f"random:{family}:{number}", input_shape=(1, SIDE, SIDE), device=device)
+                load(f"random:{family}:{number}", input_shape=(1, SIDE, SIDE), **how)
                 for number in range(networks)
             ]
             for family in ("deep", "shallow")
@@ -80,9 +88,8 @@ class Reproduction:
         for family, models in self.models.items():
             for model in models:
                 search, cost = {"model": model, "keep": "optimal", **self._search}, COSTS[family]
-                jobs.append(
-                    ChunkedJob(_name("tuning", model), Tuning, search | {"units": "all"}, cost)
-                )
+                units = search | {"units": spaced(model.layer().shape[0], self._units)}
+                jobs.append(ChunkedJob(_name("tuning", model), Tuning, units, cost))
                 if self.pairs is None:
                     continue
                 task = {"model": model, "folder": self.pairs, "standardise": True, "stride": STRIDE}
@@ -121,6 +128,8 @@ class Reproduction:
             "faces": self.pairs and self.pairs.digest,
             "choices": {"side": SIDE, "crop": CROP, "stride": STRIDE, "smoothness": SMOOTHNESS},
             "effort": self._effort,
+            "optimiser": self._optimiser,
+            "units": self._units,
             "seed": self.seed,
             "failed": list(outcome.failures),
             "tests": list(tests),
@@ -148,7 +157,7 @@ class Reproduction:
         for family, measured in units.items():
             accuracy = networks.loc[[model.name for model in measured], "accuracy"]
             best = accuracy.fillna(0).idxmax()  # without faces, the first
-            chosen = spaced(by_name[best].layer().shape[0], EXAMPLE_UNITS)
+            chosen = spaced(by_name[best].layer().shape[0], min(EXAMPLE_UNITS, self._units))
             examples[family] = job(Tuning, best, units=chosen)
         for measure in PICTURED if networks["invertibility"].count() else ():
             # Lower alignment is better.
