@@ -72,22 +72,24 @@ def _displayable(evaluator: Evaluator, settings: Settings) -> float:
     # Half the range each way, if the blank sits at an edge of it.
     least = (white - black) / 4
     contrast, points = float(least[model.mapping.shown].mean()) / 2, {}
+    groups = groupby(fields, lambda number: (fields[number].size, evaluator.branch(number)))
+    batches = [tuple(group) for _, group in groups]
+    own = {units: evaluator.focused(torch.tensor(units, device=model.device)) for units in batches}
     for _ in range(3):
         reaches = []
-        for size, group in groupby(fields, lambda number: fields[number].size):
-            units = list(group)
+        for units in batches:
             values = model.mapping.values_in(fields[units[0]])
             each = [Aperture(fields[n], None, contrast * math.sqrt(values)) for n in units]
             presentation = FixedEnergy(each, settings.space, model.mapping, model.device)
             targets = presentation.targets
-            landscape = Landscape(presentation, evaluator, Response(targets.new_tensor(units)))
-            if size not in points:
-                points[size] = unit(
+            landscape = Landscape(presentation, own[units], Response(targets.new_tensor(units)))
+            if units not in points:
+                points[units] = unit(
                     SeededNoise(0, units).normal("calibration", targets, presentation.space.size)
                 )
-            starts = points[size][:, None]
-            points[size] = ascent.climb(landscape, Sphere(), starts, targets, Task.OPTIMUM).points
-            stimuli, blanks = presentation.stimuli(points[size]).cpu(), presentation.blanks.cpu()
+            starts = points[units][:, None]
+            points[units] = ascent.climb(landscape, Sphere(), starts, targets, Task.OPTIMUM).points
+            stimuli, blanks = presentation.stimuli(points[units]).cpu(), presentation.blanks.cpu()
             below, above = (blanks - black).maximum(least), (white - blanks).maximum(least)
             reach = (
                 torch.maximum(stimuli / above, -stimuli / below)[:, model.mapping.shown]

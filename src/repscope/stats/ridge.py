@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
+from scipy.linalg import blas, lapack
 
 from repscope.variance.gram import Gram
 
@@ -59,32 +59,31 @@ def held_out(
 class _Fit:
     """The normal equations of some rows, with an intercept: over features, or else over rows.
 
-    All in PyTorch. NumPy and SciPy each have their own threads, which slow each other fourfold.
+    Every product is SciPy's. NumPy has threads of its own, and the two slow each other fourfold.
     """
 
     def __init__(self, gram: Gram, targets: np.ndarray, train: np.ndarray) -> None:
-        seen, new = (torch.from_numpy(np.flatnonzero(rows)) for rows in (train, ~train))
         self._mean = targets[train].mean(0)
-        self._known = torch.from_numpy(targets[train] - self._mean)
-        if gram.rows is not None and gram.rows.shape[1] < len(seen):
-            x, self._new = (torch.from_numpy(gram.rows).index_select(0, at) for at in (seen, new))
+        self._known = targets[train] - self._mean
+        if gram.rows is not None and gram.rows.shape[1] < train.sum():
+            x, self._new = gram.rows[train], gram.rows[~train]
             self._new -= (centre := x.mean(0))
-            self._normal, self._known = x.sub_(centre).T @ x, x.T @ self._known
+            x -= centre
+            self._normal = blas.dsyrk(1, x.T, lower=True)
+            self._known = blas.dgemm(1, x.T, self._known)
         else:
-            kernel = torch.from_numpy(gram.kernel)
-            self._normal, self._new = (kernel[at[:, None], seen] for at in (seen, new))
-            centre = self._normal.mean(0)
-            for products in (self._normal, self._new):
-                products.sub_(centre).sub_(products.mean(1, keepdim=True))
-        self._diagonal, self._factor = (
-            self._normal.diagonal().clone(),
-            torch.empty_like(self._normal).T,
-        )
+            normal, self._new = (gram.kernel[np.ix_(rows, train)] for rows in (train, ~train))
+            centre = normal.mean(0)
+            for products in (normal, self._new):
+                products -= centre
+                products -= products.mean(1, keepdims=True)
+            self._normal = normal.T  # the same, in the order that LAPACK reads
 
     def predicted(self, penalty: float) -> np.ndarray:
         """For the other rows."""
-        self._normal.diagonal().copy_(self._diagonal + penalty)
-        lower = torch.linalg.cholesky(self._normal.T, out=self._factor)
-        half = torch.linalg.solve_triangular(lower, self._known, upper=False)
-        weights = torch.linalg.solve_triangular(lower.T, half, upper=True)
-        return (self._new @ weights).numpy() + self._mean
+        normal = self._normal.copy("F")
+        normal[np.diag_indices_from(normal)] += penalty
+        _, weights, failed = lapack.dposv(normal, self._known, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The products of the responses are not positive definite.")
+        return blas.dgemm(1, self._new.T, weights, trans_a=True) + self._mean
