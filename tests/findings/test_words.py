@@ -152,6 +152,13 @@ def test_no_trend_rests_on_a_linear_stage():
     assert "apart from s0, whose units are linear" in text and "rises" not in text
 
 
+def test_no_difference_between_models_rests_on_a_linear_stage():
+    (first, *rest), other = course([0.0, 0.8, 0.8], "a"), course([0.8, 0.8, 0.8], "b", seed=1)
+    curves = {f"{name}_curve": (("unit", "angle"), np.full((8, 1), 0.9)) for name in PATHS}
+    assert "is higher" in said([first, *rest, *other])["b against a"]
+    assert "is higher" not in said([first.assign(curves), *rest, *other])["b against a"]
+
+
 def test_an_interval_stays_within_its_measures_range():
     text = said(searched("net", "a", 0.5, capacity=[0.1, 0.6]))["Capacity"]
     assert "0.35 (0.00 to 1.00)" in text

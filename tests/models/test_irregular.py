@@ -227,3 +227,23 @@ def test_the_callers_settings_change_nothing_and_are_put_back():
         cudnn.benchmark = False
     for ours, theirs in zip(found, expected, strict=True):
         xr.testing.assert_identical(ours, theirs)
+
+
+class Overwrites(nn.Module):
+    """As in VOneNet, part of a map is rectified in place, after another part has been squared."""
+
+    def __init__(self, in_place):
+        super().__init__()
+        torch.manual_seed(0)
+        self.filters, self.simple = nn.Conv2d(1, 2, 5), nn.ReLU(in_place)
+
+    def forward(self, x):
+        maps = self.filters(x)
+        energy = maps[:, 1:] ** 2
+        return torch.cat([self.simple(maps[:, :1]), energy], 1)
+
+
+def test_values_that_a_pass_writes_over_keep_their_gradient():
+    models = (rs.Model(Overwrites(in_place), (1, 5, 5)) for in_place in (True, False))
+    found, expected = (rs.optimal(model, energy=3, effort="quick") for model in models)
+    np.testing.assert_allclose(found.response, expected.response, 1e-3)

@@ -209,3 +209,34 @@ def test_a_video_network_loads_by_name_and_serves_every_noun(tmp_path):
     for number, result in enumerate(found):
         rs.save(result, tmp_path / f"{number}.nc")
     assert rs.report.write_report(tmp_path).exists()
+
+
+class CutShort(nn.Module):
+    """As in openretina: a core drops its first frames, and each neuron has a mask and weights."""
+
+    def __init__(self, neurons):
+        super().__init__()
+        self.core = nn.Conv3d(2, 3, 3)
+        self.masks, self.weights = torch.rand(4, 4, neurons), torch.rand(3, 1, neurons)
+
+    def forward(self, x):
+        read = torch.einsum("bctyx,yxn->bctn", self.core(x)[:, :, 3:], self.masks)
+        return (read * self.weights).sum(1)
+
+
+@pytest.mark.parametrize("neurons", [4, 7, 10, 12])
+def test_frames_are_not_taken_for_neurons(neurons):
+    module, clips = CutShort(neurons), torch.randn(2, 2, 12, 6, 6)
+    found = rs.Model(module, (2, 12, 6, 6)).responses(clips)["output"]
+    torch.testing.assert_close(found, module(clips).mT)
+
+
+def test_two_channels_are_exported_as_red_and_green(tmp_path):
+    model = rs.Model(CutShort(2), (2, 12, 6, 6), value_range=[(-1, 3), (-1, 5)])
+    result = rs.optimal(model, units=[0], in_range=True, effort="quick")
+    (name,) = rs.export(result, model, tmp_path, kinds="optimal").file
+    start, top, left, _, height, width = result.window.data[0]
+    pixels = np.asarray(Image.open(tmp_path / (name % start)))[top:, left:][:height, :width]
+    expected = (result.optimal.data[0, :, 0].transpose(1, 2, 0) + 1) / (4, 6)
+    np.testing.assert_allclose(pixels[..., :2] / 255, expected, atol=0.002)
+    assert not pixels[..., 2].any()

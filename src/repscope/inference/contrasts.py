@@ -93,6 +93,8 @@ def model_tests(results: Iterable[xr.Dataset]) -> pd.DataFrame:
         found = stages_by_model(listed, analysis)
         for a, b in model_pairs(list(found)):
             pairs = matched_stages(found[a], found[b])
+            # A linear stage has its values by construction, and would differ from any other.
+            pairs = [(x, y) for x, y in pairs if not (x.is_linear or y.is_linear)] or pairs
             for measure in measures:
                 names = {"analysis": analysis, "a": a, "b": b, "measure": measure}
                 rows += [names | row for row in _across_models(pairs, measure)]

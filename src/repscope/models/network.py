@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_map_only
 from repscope.models.calls import Functional, KeepGradients, is_functional
 from repscope.models.devices import true_float32
 from repscope.models.freezing import frozen_copy, moved
+from repscope.models.overwriting import SavedValues
 
 Tap = tuple[str, int]  # a module's path, and which of its calls
 OUTPUT = ""  # the path of the model itself
@@ -52,6 +53,7 @@ class Network:
         # For taps that hold a batch's frames along one axis, the sizes that part them again.
         self.unfolded: dict[Tap, tuple[int, int]] = {}
         self.keeps_detached = False  # whether gradients pass `detach`
+        self._copies_saved = False
         # One pass at a time: hooks, and any state that a pass keeps, are on the one module.
         self._turn = threading.RLock()
 
@@ -103,8 +105,12 @@ class Network:
                 if len(found) == len(taps):
                     raise _Finished
 
-        with suppress(_Finished):
+        saved = SavedValues(self._copies_saved)
+        with suppress(_Finished), saved.watched():
             self.run(batch, keep, {path for path, _ in taps})
+        if saved.were_overwritten():  # as by VOneNet's rectifier, on part of a map
+            self._copies_saved = True
+            return self.read(batch, taps)
         return found
 
     def read_in_groups(

@@ -71,7 +71,7 @@ class Displayed:
     ) -> None:
         self._result, self._lines = result, listing(result, kinds)
         made, self._mapping = settings(result), mapping_of(result)
-        if not self._mapping.takes_pictures:
+        if "y" not in self._mapping.axes or len(self._mapping.shown) > 3:
             raise RepscopeError(f"An input of shape {self._mapping.shape} is not an image.")
         if not isinstance(gamma, int | float | np.floating) or not 0 < gamma < math.inf:
             raise RepscopeError(f"gamma must be a positive number, such as 2.2, not {gamma!r}.")
@@ -102,7 +102,7 @@ class Displayed:
         return mapping.limits
 
     def batches(self, progress: Progress | None) -> Iterator[tuple[pd.DataFrame, Tensor]]:
-        """A few lines of the table at a time, with their 8-bit frames in RGB or grey."""
+        """A few lines of the table at a time, with their 8-bit frames' shown channels."""
         result, read, display = self._result, self._site, self.display
         dimension = str(result["window"].dims[0])
         labels = [name for name in (dimension, "unit_id", "unit_name", "source") if name in result]

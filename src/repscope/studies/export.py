@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
+import torch
 import xarray as xr
 from PIL import Image
 from torch import Tensor
@@ -41,7 +42,8 @@ def export(
         The result of any search, such as `tuning`, and the model that made it.
     folder
         Gets ``stimuli/*.png``, blank.png, stimuli.csv and display.json. A clip is a PNG for each
-        frame, and its `file` has ``%03d`` for their number.
+        frame, and its `file` has ``%03d`` for their number. Two channels, such as a retina's
+        green and ultraviolet, are written as red and green.
     kinds
         The stimulus variables to write, such as "optimal". By default all that the result holds.
     gamma
@@ -100,6 +102,8 @@ def _name(line: dict) -> str:
 
 
 def _save(levels: Tensor, file: Path) -> None:
+    if len(levels) == 2:
+        levels = torch.cat([levels, torch.zeros_like(levels[:1])])
     with results.writing(file):
         file.parent.mkdir(exist_ok=True)
         Image.fromarray(levels.permute(1, 2, 0).squeeze(2).numpy()).save(file, compress_level=3)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -36,10 +36,10 @@ def find_layers(trace: Trace, channel_axes: Mapping[str, int]) -> dict[str, Laye
         channel = (
             channel_axes[name] % len(node.shape) if name in channel_axes else node.channel_axis
         )
-        # Where no operation shows the units' axis, it is not the one with a clip's length.
-        rest.sort(
-            key=lambda axis: (axis != channel, len(rest) == 2 and node.shape[axis] in lengths)
-        )
+        if lengths and len(rest) == 2:
+            # Where no operation shows it, the units' axis is the last, or the one less like time.
+            rest.sort(key=lambda axis: (lengths.get(node.shape[axis], -1), -axis))
+        rest.sort(key=lambda axis: axis != channel)
         shape = tuple(node.shape[axis] for axis in rest) or (1,)
         layers[name] = Layer(
             name, shape, shape[1:], 0, order.get(node, 1.0), tap, (batch, *rest), node
@@ -57,11 +57,10 @@ def _name(tap: Tap, calls: Counter[str]) -> str:
     return f"{path}#{call}" if calls[path] > 1 or path == "output" else path
 
 
-def _clip_lengths(trace: Trace) -> set[int]:
-    """The frames of the input, and of its 3-D convolutions."""
-    if len(trace.input.shape) < 5:
-        return set()
-    return {trace.input.shape[2], *(node.shape[2] for node in trace.nodes if node.name == "conv3d")}
+def _clip_lengths(trace: Trace) -> dict[int, int]:
+    """The frames of the input and of each clip made from it, with the last step that has them."""
+    clips = [x for x in (trace.input, *trace.nodes) if len(x.shape) == 5 and x.channel_axis == 1]
+    return {x.shape[2]: step for step, x in enumerate(clips)} if trace.input in clips else {}
 
 
 def _has_tokens(layer: Layer) -> bool:
@@ -69,7 +68,7 @@ def _has_tokens(layer: Layer) -> bool:
     return not layer.is_flat and (len(layer.shape) == 2 or layer.axes[1] == len(layer.axes) - 1)
 
 
-def _with_grids(trace: Trace, layers: list[Layer], lengths: set[int]) -> dict[str, Layer]:
+def _with_grids(trace: Trace, layers: list[Layer], lengths: Collection[int]) -> dict[str, Layer]:
     by_node, places = defaultdict(list), defaultdict(list)
     for layer in layers:
         by_node[layer.node].append(layer)
