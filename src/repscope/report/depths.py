@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,12 @@ from repscope.inference.estimates import best_of_both, beyond_twin, estimates
 from repscope.inference.shares import by_stimuli, shares
 from repscope.inference.training import over_training
 from repscope.report.findings.words import label
-from repscope.report.style import COLOURS, CONTROL, new_figure, styled
+from repscope.report.style import CONTROL, looks_of, new_figure, styled
 from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import stars
 
 # Two panels across, so that the text can still be read on a phone.
 WIDTH, ROW = 5.8, 2.05
-MARKERS = "osD^vP<X>"
 PERCENTAGES = ("accuracy", "share", "retrieval")
 MOST_POINTS, MOST_NAMED = 100, 8
 Place = tuple[str, str]  # a model and a layer
@@ -47,7 +45,7 @@ def beside_twins(results: Iterable[xr.Dataset]) -> Figure | None:
         *((ranked[ranked["analysis"] == x], 2) for x in ("survey", "factors")),
     ):
         keys += rows.drop_duplicates(names)[names].head(count).to_numpy().tolist()
-    looks, twin = _looks(sorted(table["model"].unique())), {"ls": "--", "lw": 1.1, "marker": ""}
+    looks, twin = looks_of(sorted(table["model"].unique())), {"ls": "--", "lw": 1.1, "marker": ""}
     legend = looks | (
         {"shuffled twin": twin | {"color": CONTROL}} if table["twin"].notna().any() else {}
     )
@@ -81,7 +79,7 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     keys = [(analysis, name) for analysis in TESTED if found[analysis] for name in TESTED[analysis]]
     if not keys:
         return None
-    looks = _looks(sorted({model for models in found.values() for model in models}))
+    looks = looks_of(sorted({model for models in found.values() for model in models}))
     tests = model_tests(listed) if len(looks) > 1 else depth_tests(listed)
     tests = tests[tests["significant"]]
     figure, panels = _panels(len(keys), looks if len(looks) > 1 else {})
@@ -113,7 +111,7 @@ def shares_across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     if not (groups := by_stimuli(latest(results))):
         return None
     models = {str(result["model"].item()): result for result in groups[0]}
-    terms, looks = groups[0][0]["term"].to_numpy().tolist(), _looks(models)
+    terms, looks = groups[0][0]["term"].to_numpy().tolist(), looks_of(models)
     figure, panels = _panels(len(terms), looks if len(looks) > 1 else {})
     layers = [(model, result["depth"].to_series()) for model, result in models.items()]
     places = _depth_axes(panels, {(m, name): x for m, own in layers for name, x in own.items()})
@@ -140,7 +138,7 @@ def across_steps(results: Iterable[xr.Dataset]) -> Figure | None:
     if table["step"].nunique() < 2:
         return None
     names = table["layer"] if table["run"].nunique() == 1 else table["run"] + " " + table["layer"]
-    looks = _looks(names[table["depth"].argsort(kind="stable")].unique())
+    looks = looks_of(names[table["depth"].argsort(kind="stable")].unique())
     by_measure = table.groupby(["analysis", "measure"], sort=False)
     figure, panels = _panels(len(by_measure), looks)
     steps = np.unique(table["step"])
@@ -154,12 +152,6 @@ def across_steps(results: Iterable[xr.Dataset]) -> Figure | None:
             _baseline(axes, str(analysis), str(measure))
         _step_axis(axes, steps)
     return figure
-
-
-def _looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """A colour and a marker for each line, so that neither has to be told apart alone."""
-    styles = zip(names, cycle(COLOURS[:-1]), cycle(MARKERS))  # yellow is too pale for a line
-    return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
 
 
 def _panels(count: int, legend: dict[str, dict[str, Any]]) -> tuple[Figure, list[Axes]]:

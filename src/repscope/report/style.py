@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from repscope.errors import RepscopeError
+from repscope.inference.by_depth import TWIN
 from repscope.results.tables import layers_of
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+MARKERS = "osD^vP<X>"
 INVARIANT, SELECTIVE, CONTROL = COLOURS[1], COLOURS[0], "#777777"
 # From Paul Tol's muted palette, to stand apart from the paths. The markers tell them apart too.
 TRANSFORMATION_STYLES = {
@@ -57,6 +60,18 @@ def styled[**P, R](draw: Callable[P, R]) -> Callable[P, R]:
             return draw(*args, **kwargs)
 
     return wrapper
+
+
+def looks_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A colour and a marker for each line, so that neither has to be told apart alone.
+
+    A twin has those of its model, and is dashed.
+    """
+    owners = {name: name.removesuffix(TWIN) for name in names}
+    styles = zip(dict.fromkeys(owners.values()), cycle(COLOURS[:-1]), cycle(MARKERS))  # no yellow
+    own = {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
+    dashed = {"ls": "--", "mfc": "white"}
+    return {name: own[x] | (dashed if x != name else {}) for name, x in owners.items()}
 
 
 def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:

@@ -4,8 +4,6 @@ import io
 import math
 from collections.abc import Sequence
 from functools import cache
-from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,7 @@ from PIL import Image
 from repscope.errors import RepscopeError, unknown
 from repscope.report.pictures import EMPTY
 from repscope.report.sheets import Sheet
-from repscope.report.style import COLOURS, Results, new_figure, styled
+from repscope.report.style import Results, looks_of, new_figure, styled
 from repscope.report.survey_layers import LEAST_PATCH, layers, one_layer, patch_size
 from repscope.results.tables import tolerance_columns
 
@@ -121,7 +119,8 @@ def tolerances(results: Results) -> Figure:
     across = min(len(changes), 6 if len(names) < 8 else 3)
     down = math.ceil(len(changes) / across)
     figure = new_figure(max(across * max(1.6, 0.2 * len(names)) + 0.6, 4), 1.55 * down + 1.3)
-    panels, looks = figure.subplots(down, across, squeeze=False).ravel(), _looks(listed)
+    panels = figure.subplots(down, across, squeeze=False).ravel()
+    looks = looks_of(models := [each["model"].item() for each in listed])
     for index, (axes, change) in enumerate(zip(panels, changes, strict=False)):
         for k, own in enumerate(tables):
             held = [name for name in own if change in own[name]]
@@ -129,8 +128,8 @@ def tolerances(results: Results) -> Figure:
                 [own[x][change].quantile([0.25, 0.5, 0.75]) for x in held], (-1, 3)
             )
             places = np.array([names.index(x) for x in held]) + 0.1 * (k - (len(tables) - 1) / 2)
-            axes.vlines(places, *quartiles.T[::2], color=looks[k]["color"], lw=3, alpha=0.3)
-            axes.plot(places, quartiles[:, 1], **looks[k])
+            axes.vlines(places, *quartiles.T[::2], color=looks[models[k]]["color"], lw=3, alpha=0.3)
+            axes.plot(places, quartiles[:, 1], ms=3, lw=1.2, **looks[models[k]])
         labels = names if index + across >= len(changes) else [""] * len(names)
         axes.set_xticks(range(len(names)), labels, rotation=50, ha="right", rotation_mode="anchor")
         axes.axhline(0, color="#cccccc", lw=0.8, zorder=0)
@@ -139,26 +138,9 @@ def tolerances(results: Results) -> Figure:
     for axes in panels[len(changes) :]:
         axes.set_axis_off()
     figure.supylabel("tolerance", size=9)
-    keys = [Line2D([], [], **look) for look in looks]
-    figure.legend(keys, [x["model"].item() for x in listed], loc="outside upper left", ncols=4)
+    keys = [Line2D([], [], ms=3, **looks[model]) for model in models]
+    figure.legend(keys, models, loc="outside upper left", ncols=4)
     return figure
-
-
-def _looks(results: list[xr.Dataset]) -> list[dict[str, Any]]:
-    """A colour for each, which a twin takes from its model, dashed."""
-    colours: dict[str, str] = {}
-    looks = []
-    for result, spare in zip(results, cycle(COLOURS)):
-        look = {"marker": "o", "ms": 3, "lw": 1.2, "color": spare}
-        if "twin_of" in result.coords:
-            look |= {
-                "ls": "--",
-                "mfc": "white",
-                "color": colours.get(result["twin_of"].item(), spare),
-            }
-        colours[result["model"].item()] = spare
-        looks.append(look)
-    return looks
 
 
 def surveyed(result: xr.Dataset, units: Units = None) -> list[Figure]:

@@ -68,7 +68,9 @@ def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
         others = others[others["kind"] != "share"]
     # An early difference may be gone by the end, so the last layers speak if they can.
     last = others.drop_duplicates("measure", keep="last")
-    passed = next((x for x in (last, others) if x["established"].any()), last).query("established")
+    # The first layers speak last: one may be linear, and unlike all that follow it.
+    choices = (last, others[others.duplicated("measure")], others)
+    passed = next((x for x in choices if x["established"].any()), last).query("established")
     passed = passed.sort_values("difference", key=abs, ascending=False)
     parts = []
     for row in passed.drop_duplicates("measure").head(MOST_NAMED).itertuples():
@@ -77,7 +79,8 @@ def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
         way = "higher" if row.difference > 0 else "lower"  # type: ignore[operator]
         parts.append(f"a {way} {name} ({_values(row)}, at {places})")
     if parts:
-        where = "" if last["established"].any() else ", though only before their last layers"
+        end = place(last["layer_b"].iloc[-1])
+        where = "" if last["established"].any() else f", though not clearly at {end}"
         return f"Beside {a}, {b} has {listing(parts)}{where}."
     return f"No other measure clearly sets {b} apart from {a}." if len(others) else ""
 
