@@ -138,3 +138,8 @@ class Stream(IterableDataset):
 def test_what_cannot_be_meant_is_refused(model, classes, make, words):
     with pytest.raises(rs.RepscopeError, match=words):
         rs.activations(model, make(classes))
+
+
+def test_a_series_of_files_keeps_its_order(model, classes):
+    files = pd.Series(sorted(classes.rglob("*.png"))).sample(frac=1, random_state=0)
+    np.testing.assert_array_equal(rs.activations(model, files), rs.activations(model, list(files)))

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score, r2_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import repscope as rs
 from repscope.stats.ridge import PENALTIES
@@ -85,6 +86,24 @@ def test_shuffled_labels_give_chance_within_their_intervals():
     value, low, high = np.transpose(found)
     assert value.mean() == pytest.approx(1 / 3, abs=0.035)
     assert ((low < 1 / 3) & (high > 1 / 3)).mean() >= 0.8
+
+
+@pytest.mark.parametrize("units", [4, 200])
+def test_unequal_classes_are_weighted_as_scikit_learn_does(units, monkeypatch):
+    rng, labels = np.random.default_rng(0), np.repeat([1.0, 2.0, 3.0], [90, 22, 8])
+    x = np.eye(3)[labels.astype(int) - 1] @ rng.normal(size=(3, units)) / units**0.3
+    x += rng.normal(size=x.shape)
+    monkeypatch.setattr("repscope.stats.ridge.PENALTIES", np.ones(1))
+    result = rs.decode(x, {"class": labels})
+    peer = RidgeClassifier(x.var(0).sum(), class_weight="balanced")
+    predicted = cross_val_predict(peer, x, labels, cv=PredefinedSplit(result.fold[0]))
+    assert result.accuracy.item() == pytest.approx(balanced_accuracy_score(labels, predicted))
+
+
+def test_a_rare_class_takes_nothing_from_a_common_one():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], [200, 10])
+    x = 3 * np.eye(2)[labels] + 0.5 * rng.normal(size=(210, 2))
+    assert rs.decode(x, {"class": labels}).accuracy == 1
 
 
 def test_a_rare_class_is_not_lost():

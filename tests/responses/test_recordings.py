@@ -162,3 +162,69 @@ def test_an_energy_models_curves_peak_at_its_own_grating():
     np.testing.assert_allclose(curves["frequency"], responses.groupby("frequency").mean(), 1e-4)
     stripes = design.image([0, 2, 0])
     assert np.ptp(stripes, axis=1).max() < 1e-6 < np.ptp(stripes)  # 0 is horizontal
+
+
+def test_rows_beside_an_axis_of_repeats_are_held_out_whole():
+    rng = np.random.default_rng(0)
+    trials = rng.normal(size=(40, 1, 60)) + 0.3 * rng.normal(size=(40, 6, 60))
+    array = xr.DataArray(trials, dims=("stimulus", "repeats", "unit"))
+    result = rs.decode(array, {"arbitrary": ["a", "b"] * 20})
+    assert result.features == 60 and result.accuracy < 0.7
+
+
+def test_padding_is_no_trial_where_each_has_a_time_course():
+    trials = np.full((8, 3, 4, 2), np.nan)
+    trials[:, :, :2] = np.arange(8)[:, None, None, None] % 2
+    array = xr.DataArray(trials, dims=("stimulus", "unit", "repeat", "time"))
+    assert rs.decode(array, {"side": ["a", "b"] * 4}).accuracy == 1
+
+
+def test_rows_are_paired_by_their_names_wherever_those_are(tmp_path):
+    values = np.random.default_rng(0).normal(size=(30, 8))
+    frame = pd.DataFrame(values, [f"im{n}.png" for n in range(30)]).add_prefix("n")
+    shuffled = frame.sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "rows.csv")
+    for other in (shuffled, shuffled.rename_axis("image"), tmp_path / "rows.csv"):
+        assert rs.similarity(frame, other).cka.item() == pytest.approx(1)
+    numbered = xr.DataArray(values, {"stimulus": range(30)}, ("stimulus", "unit"))
+    assert rs.similarity(numbered, numbered[::-1]).cka.item() == pytest.approx(1)
+    with pytest.raises(rs.RepscopeError, match="from 1, but not in order"):
+        rs.similarity(values, numbered.assign_coords(stimulus=range(1, 31))[::-1])
+
+
+def test_a_designs_factors_are_not_taken_for_neurons(model, tmp_path):
+    design = rs.stimuli.gratings(size=16, levels={"orientation": "0:150:6", "frequency": [2, 4]})
+    cells = pd.MultiIndex.from_product(design.factors.values(), names=design.names)
+    responses = rs.activations(model, design, "3", position="mean").data
+    frame = pd.DataFrame(responses, cells).add_prefix("n").sample(frac=1, random_state=0)
+    frame.to_csv(file := tmp_path / "spikes.csv")
+    for given in (frame, file):
+        alike = rs.similarity(model, given, images=design, layers="3", position="mean")
+        assert alike.cka.item() == pytest.approx(1)
+    with pytest.raises(rs.RepscopeError, match="other levels of"):
+        rs.factors(file, design)
+
+
+def test_a_header_of_unit_numbers_is_no_trial(tmp_path):
+    counts = np.random.default_rng(0).poisson(5, (30, 4))
+    frame, file = pd.DataFrame(counts, columns=[101, 205, 317, 422]), tmp_path / "spikes.csv"
+    for labels in (list("abc") * 10, [f"im{n}" for n in range(30)]):
+        frame.set_index(pd.Index(labels, name="object")).to_csv(file)
+        np.testing.assert_array_equal(rs.read_responses(file), counts)
+    frame.to_csv(file, index=False)
+    with pytest.raises(rs.RepscopeError, match="could be values or"):
+        rs.read_responses(file)
+
+
+def test_a_factor_can_be_called_stimulus():
+    frame = tall(recorded()[1]).rename(columns={"place": "stimulus"})
+    found, expected = (
+        rs.factors(x, ["shape", name])
+        for x, name in ((frame, "stimulus"), (tall(recorded()[1]), "place"))
+    )
+    np.testing.assert_allclose(found.share, expected.share)
+
+
+def test_responses_that_rounding_would_spoil_are_refused():
+    with pytest.raises(rs.RepscopeError, match="Subtract each unit's mean"):
+        rs.factors(recorded()[0] + 1e7, LEVELS)

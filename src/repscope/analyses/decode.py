@@ -102,6 +102,8 @@ def decode(
     Numbers called rotation, azimuth, direction, angle or phase are angles, and are predicted as a
     sine and a cosine. Those called orientation have a period of 180 degrees.
 
+    Every class counts equally in the fit, whatever its size.
+
     The responses are not standardised. The penalty is 0.001 to 1,000 times an image's mean squared
     distance from the centre, and each fold's is chosen on the other folds.
 

@@ -150,7 +150,8 @@ def similarity(
         Argument(
             metavar="SOURCE...",
             help="Models, as MODEL, MODEL@WEIGHTS or MODEL@shuffled, or .npy or CSV files of "
-            "responses. The first is compared with each other one, or if alone with itself.",
+            "responses. The first is compared with each other one, or if alone with itself. "
+            "--vary names the columns of a CSV file that hold levels.",
             show_default=False,
         ),
     ],
@@ -179,20 +180,22 @@ def similarity(
     from repscope.analyses.similarity import similarity
     from repscope.measures.similarity import MEASURES
     from repscope.presentation.recordings import Recording
-    from repscope.presentation.response_files import read_responses
+    from repscope.presentation.response_files import read_responses, with_factors
     from repscope.report.similarity import pair_table
+    from repscope.stimuli.levels import factor_names
     from repscope.studies.analysis_jobs import job_of
 
     loaded: dict[str, Any] = {}
     for text in (text for text in sources if not s.names_responses(text)):
         name, weights, is_trained = o.parse_model(text)
         loaded[text] = load_model(name, input_shape, weights, is_trained, device, **meaning)
-    if not loaded and s.is_given(described):
+    if not loaded and s.is_given(described | {"vary": None}):
         raise RepscopeError("Responses alone need no images.")
     images = s.images_from(described, next(iter(loaded.values()))) if loaded else None
+    names = factor_names(described["vary"] or ())
     for text in filter(s.names_responses, sources):
         own = read_responses(text, axes=axes if text.lower().endswith(".npy") else None)
-        loaded[text] = Recording.of(own, count=images.size if images else None)
+        loaded[text] = Recording.of(with_factors(own, names), shown=images)
         messages.print(
             f"{text}: {len(loaded[text]):,} stimuli, {loaded[text].trials.shape[1]:,} units."
         )

@@ -85,6 +85,12 @@ class Questions:
         strata = np.column_stack([*sorted(nested, key=np.max), np.zeros_like(groups)])
         return ridge.folds_of(groups, np.unique(strata, axis=0, return_inverse=True)[1], seed, most)
 
+    def _is_unbalanced(self, name: str) -> bool:
+        """Whether its classes differ in size in some fold. If not, it can share others' fits."""
+        kind, targets, held_out = self.each[name]
+        sizes = indicator(folds := self.folds[held_out], folds.max() + 1) @ targets
+        return kind == "category" and bool(np.ptp(sizes, axis=1).any())
+
     @property
     def chances(self) -> list[float]:
         """What a read-out that ignores the responses would score."""
@@ -97,13 +103,15 @@ class Questions:
         """(3, factor): each score, and the ends of its 95% interval over what is held out."""
         together, found = defaultdict(list), dict.fromkeys(self.each, np.full(3, np.nan))
         for name, question in self.each.items():
-            together[question.held_out].append(name)
-        for held_out, folds in self.folds.items():
-            targets = [self.each[name].targets for name in together[held_out]]
-            predictions = ridge.held_out(gram, targets, folds, self._spare)
-            for name, actual, predicted in zip(
-                together[held_out], targets, predictions, strict=True
-            ):
+            if question.held_out:
+                together[question.held_out, name if self._is_unbalanced(name) else None].append(
+                    name
+                )
+        for (held_out, weighted), names in together.items():
+            folds, targets = self.folds[held_out], [self.each[name].targets for name in names]
+            classes = np.zeros_like(folds) if weighted is None else self._columns[weighted]
+            predictions = ridge.held_out(gram, targets, folds, self._spare, classes)
+            for name, actual, predicted in zip(names, targets, predictions, strict=True):
                 groups = self._groups[held_out]
                 if self.each[name].kind == "category":
                     value, left_out, least = (
@@ -123,8 +131,7 @@ def _balanced_accuracy(
     """The mean over classes of the share that are right, and the same without each group."""
     members = indicator(folds, folds.max() + 1) @ actual
     known = (members.sum(0) - members)[folds]
-    # Over each class's frequency, or a common class would win for being common.
-    odds = np.where(known > 0, predicted / np.maximum(known, 1), -np.inf)
+    odds = np.where(known > 0, predicted, -np.inf)
     tested = actual * (known > 0)
     hits = tested * (odds.argmax(1) == actual.argmax(1))[:, None]
     by_group = indicator(groups, groups.max() + 1)
@@ -150,10 +157,7 @@ def _kind(name: str, levels: Sequence[Any]) -> str:
         return "category"
     if amounts.shape[1] == 1 and name.lower() in (*ANGLES, "orientation"):
         return "orientation" if name.lower() == "orientation" else "angle"
-    is_whole = (
-        all(isinstance(x, int | np.integer | str) for x in levels) and not (amounts % 1).any()
-    )
-    return "category" if is_whole else "amount"
+    return "category" if amounts.shape[1] == 1 and not (amounts % 1).any() else "amount"
 
 
 def _amounts(levels: Sequence[Any]) -> np.ndarray | None:

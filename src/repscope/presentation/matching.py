@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from repscope.errors import RepscopeError
-from repscope.presentation.recordings import Recording, level_table
+from repscope.presentation.recordings import Recording, level_keys, level_table
 from repscope.stimuli.design import Design, counting_order
 from repscope.stimuli.files import folded
 
@@ -30,10 +30,8 @@ class Stimuli(NamedTuple):
 
 def matched(first: Stimuli, other: Stimuli) -> np.ndarray:
     """The other's row for each of the first's: by name, or else by levels, or else in order."""
-    # Images that were given as an array are named by their places.
-    are_named = all(
-        x.names and x.names != list(map(str, range(len(x.names)))) for x in (first, other)
-    )
+    first, other = _with_places(first, other), _with_places(other, first)
+    are_named = _is_named(first) and _is_named(other)
     if first.names and other.names:
         # A table often leaves out the folders, or the suffix.
         shortenings: list[Callable[[str], str]] = [str, folded, _file_name, _stem]
@@ -49,7 +47,7 @@ def matched(first: Stimuli, other: Stimuli) -> np.ndarray:
             f"The image {lost!r} of {first.owner} is not in {other.owner}, or is there twice."
         )
     if shared := [name for name in first.levels if name in other.levels]:
-        keys = [_keys(own.levels[shared]) for own in (first, other)]
+        keys = [level_keys(own.levels[shared]) for own in (first, other)]
         if (rows := _found(*keys)) is not None:
             return rows
         if keys[0] != keys[1] and len(keys[0]) == len(keys[1]):
@@ -73,18 +71,32 @@ def matched(first: Stimuli, other: Stimuli) -> np.ndarray:
     return np.arange(len(first.levels))
 
 
+def _is_named(stimuli: Stimuli) -> bool:
+    """Images that were given as an array are named only by their places."""
+    return stimuli.names not in ([], _places(stimuli))
+
+
+def _places(stimuli: Stimuli, start: int = 0) -> list[str]:
+    return [str(start + row) for row in range(len(stimuli.levels))]
+
+
+def _with_places(own: Stimuli, other: Stimuli) -> Stimuli:
+    """Stimuli with no names take their places, if the other's names are those in another order."""
+    if _is_named(own) or not _is_named(other):
+        return own
+    if set(other.names) == set(from_one := _places(own, 1)) and other.names != from_one:
+        raise RepscopeError(
+            f"{other.owner} numbers its images from 1, but not in order, and {own.owner} does not "
+            "name them. Sort its rows, or number them from 0."
+        )
+    return own._replace(names=_places(own)) if set(other.names) == set(_places(own)) else own
+
+
 def _found(sought: Sequence[object], among: Sequence[object]) -> np.ndarray | None:
     """Their places, if each is there exactly once."""
     counts, places = Counter(among), {key: place for place, key in enumerate(among)}
     is_clear = len(set(sought)) == len(sought) and all(counts[key] == 1 for key in sought)
     return np.array([places[key] for key in sought]) if is_clear else None
-
-
-def _keys(levels: pd.DataFrame) -> list[tuple[str, ...]]:
-    """Each row as text, in which 15 and 15.0 are one level."""
-    numbers = levels.apply(pd.to_numeric, errors="coerce").astype(float)
-    text = numbers.map("{:.6g}".format).where(numbers.notna(), levels.astype(str))
-    return list(text.itertuples(index=False, name=None))
 
 
 def _file_name(name: str) -> str:

@@ -22,12 +22,15 @@ from repscope.presentation.response_files import (
     SUFFIXES,
     labelled,
     read_responses,
+    with_factors,
 )
 from repscope.stimuli.design import Design, from_columns
 from repscope.stimuli.inputs import Inputs
 from repscope.stimuli.tables import read_table
 from repscope.stimuli.text import spelt_alike
 from repscope.variance.layout import indicator
+
+FINEST = 1e-4  # of their size: float32 keeps such differences to a thousandth
 
 
 def is_recording(source: object) -> bool:
@@ -48,10 +51,11 @@ class Recording:
     units: list[str]  # the same
 
     @classmethod
-    def of(cls, source: Any, levels: Any = None, count: int | None = None) -> Self:
+    def of(cls, source: Any, levels: Any = None, shown: Design | None = None) -> Self:
         """From responses, and their levels: a table, a design, or names of their own columns.
 
-        A bare matrix is turned round if only its columns match the levels, or `count` stimuli.
+        A bare matrix is turned round if only its columns match the levels, or the images
+        that were `shown`. Columns that are named as a design's factors hold no responses.
         """
         if isinstance(source, cls):
             return source
@@ -59,14 +63,13 @@ class Recording:
         named = list(levels) if are_names else []
         is_file = isinstance(source, str | PathLike)
         array = read_responses(source, named) if is_file else labelled(source, named)
-        own = {str(name): x.data for name, x in array.coords.items() if x.dims == ("stimulus",)}
-        if "stimulus" in own and own["stimulus"].dtype.kind not in "OU":
-            del own["stimulus"]  # row numbers
+        design = levels if isinstance(levels, Design) else shown
+        array = with_factors(array, design.names if design else ())
         given = None if levels is None or are_names else as_table(levels)
-        rows = count if given is None else len(given)
+        rows = (shown and shown.size) if given is None else len(given)
         if array.ndim == 2 and not array.coords and len(array) != rows == array.shape[1]:
             array = labelled(array.data.T).rename(array.name)
-        table = pd.DataFrame(own, range(len(array)))
+        table = _own_levels(array, named, is_alone=given is None)
         if given is not None and len(given) != len(array):
             raise RepscopeError(
                 f"There are responses to {len(array):,} stimuli, and levels for {len(given):,}."
@@ -74,12 +77,15 @@ class Recording:
         images = _images(table if given is None else given) or _images(table)
         if given is not None and _images(table) not in ([], images):
             raise RepscopeError("The responses and the levels list their images in other orders.")
+        if isinstance(levels, Design):
+            _check_same_levels(table, levels)
         table = _factors(table if given is None else given, named)
         texts = table.select_dtypes(exclude=["number", "bool"])
         table = table.assign(**{str(name): spelt_alike(table[name]) for name in texts})
         keys = table.assign(**{" image": images}) if images else table
         stimuli = np.arange(len(array))
-        if len(keys.columns):
+        # Beside an axis of repeats, each row is a stimulus of its own.
+        if images or (len(keys.columns) and "repeat" not in array.dims):
             stimuli = keys.groupby(list(keys), sort=False, observed=True).ngroup().to_numpy()
         firsts = np.unique(stimuli, return_index=True)[1]
         ids = list(map(str, array["unit"].data)) if "unit" in array.coords else []
@@ -87,7 +93,7 @@ class Recording:
         if "repeat" in array.dims:
             repeats = array.transpose("stimulus", "repeat", ...).data
             trials, stimuli = np.concatenate(repeats), stimuli.repeat(repeats.shape[1])
-        if trials.ndim == 2 and not (held := ~np.isnan(trials).all(1)).all():  # padding
+        if not (held := ~np.isnan(trials).all(tuple(range(1, trials.ndim)))).all():  # padding
             trials, stimuli = trials[held], stimuli[held]
         name = str(array.name or "responses")
         levels = table.iloc[firsts].reset_index(drop=True)
@@ -171,6 +177,12 @@ class Recording:
 
     def as_design(self) -> Design:
         """Its stimuli, whose images are their mean responses."""
+        spread = np.ptp(self.means.astype(float, copy=False), axis=0).max()
+        if 0 < spread < FINEST * np.abs(self.means).max():
+            raise RepscopeError(
+                f"The responses of {self.name} vary by only {spread:.2g}, which would be lost in "
+                "rounding beside their size. Subtract each unit's mean first."
+            )
         options: dict[str, Any] = {
             "name": "recording",
             "settings": self.record(),
@@ -199,6 +211,27 @@ class Recording:
         return self.images[number] if self.images else f"{number} ({levels})".removesuffix(" ()")
 
 
+def _own_levels(array: xr.DataArray, named: list[str], is_alone: bool) -> pd.DataFrame:
+    """What an array's coordinates say of its rows."""
+    own = {str(name): x.data for name, x in array.coords.items() if x.dims == ("stimulus",)}
+    is_numbered = "stimulus" in own and own["stimulus"].dtype.kind not in "OU"
+    # Row numbers matter only where nothing else says that the rows were reordered.
+    is_reordered = is_numbered and is_alone and len(own) == 1 and any(np.diff(own["stimulus"]) < 0)
+    if is_numbered and not is_reordered and "stimulus" not in named:
+        del own["stimulus"]
+    return pd.DataFrame(own, range(len(array)))
+
+
+def _check_same_levels(own: pd.DataFrame, design: Design) -> None:
+    table = level_table(design)
+    for name in (name for name in design.names if name in own and name in table):
+        if level_keys(own[[name]]) != level_keys(table[[name]]):
+            raise RepscopeError(
+                f"The responses have other levels of {name} than the design, row by row. "
+                "To use their own, give the names of the factors instead of the design."
+            )
+
+
 def as_table(levels: Any, factors: Sequence[str] = ()) -> pd.DataFrame:
     """Levels in any form, with a row for each stimulus. Of a file's factors, only those named."""
     if isinstance(levels, str | PathLike):
@@ -215,7 +248,10 @@ def as_table(levels: Any, factors: Sequence[str] = ()) -> pd.DataFrame:
             "Give the levels as a DataFrame with a row for each stimulus and a column for each "
             f"factor, not {type(levels).__name__}."
         )
-    return pd.DataFrame(levels).rename(columns=str)
+    try:
+        return pd.DataFrame(levels).rename(columns=str)
+    except ValueError as error:
+        raise RepscopeError(f"Each factor needs a level for every stimulus ({error}).") from error
 
 
 def level_table(design: Design) -> pd.DataFrame:
@@ -227,6 +263,13 @@ def level_table(design: Design) -> pd.DataFrame:
             labels = levels if levels.dtype.kind in "fiu" else pd.Series(design.labels[name])
             table[name] = labels.to_numpy()[cells]
     return table
+
+
+def level_keys(levels: pd.DataFrame) -> list[tuple[str, ...]]:
+    """Each row as text, in which 15 and 15.0 are one level."""
+    numbers = levels.apply(pd.to_numeric, errors="coerce").astype(float)
+    text = numbers.map("{:.6g}".format).where(numbers.notna(), levels.astype(str))
+    return list(text.itertuples(index=False, name=None))
 
 
 def _images(table: pd.DataFrame) -> list[str]:

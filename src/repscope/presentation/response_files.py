@@ -1,6 +1,6 @@
 """Responses as users hold them, in arrays, tables and files, as one labelled array."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,11 @@ SUFFIXES = (".npy", ".csv", ".tsv")
 AXES = ("stimulus", "unit", "repeat")
 # Columns that say which stimulus a row is for, and which of its repeats.
 IMAGE_COLUMNS, REPEAT_COLUMNS = ("image", "path", "stimulus", "photo"), ("repeat", "trial")
-_SYNONYMS = {"image": "stimulus", "neuron": "unit", "trial": "repeat"}
+_SYNONYMS = {
+    **dict.fromkeys(("image", "images", "stimuli"), "stimulus"),
+    **dict.fromkeys(("neuron", "neurons", "units"), "unit"),
+    **dict.fromkeys(("trial", "trials", "repeats"), "repeat"),
+}
 
 
 def read_responses(
@@ -70,22 +74,22 @@ def labelled(
         raise RepscopeError(
             f"Responses must be an array of numbers, not {array.dtype} of shape {array.shape}."
         )
-    if axes is not None:
-        if len(names := factor_names(axes)) != array.ndim or not {*AXES[:2]} <= set(names):
-            raise RepscopeError(
-                f"axes must name each of the axes {array.shape}, stimulus and unit among them."
-            )
-        array = array.rename(dict(zip(array.dims, names, strict=True)))
-    array = array.rename(
-        {a: b for a, b in _SYNONYMS.items() if a in array.dims and b not in array.dims}
-    )
+    names = list(map(str, array.dims)) if axes is None else factor_names(axes)
+    for name in filter(_SYNONYMS.__contains__, list(names)):
+        if _SYNONYMS[name] not in names:
+            names[names.index(name)] = _SYNONYMS[name]
+    if axes is not None and (len(names) != array.ndim or not {*AXES[:2]} <= set(names)):
+        raise RepscopeError(
+            f"axes must name each of the axes {array.shape}, stimulus and unit among them."
+        )
+    array = array.rename({a: b for a, b in zip(array.dims, names, strict=True) if a != b})
     if array.ndim == 3 and not {*AXES[:2]} <= set(array.dims):
         raise RepscopeError(
             f"The responses have three axes, {array.shape}, whose order cannot be guessed. Name "
             "them, as in --axes unit,stimulus,repeat, or with the dims of an xarray.DataArray."
         )
     if "stimulus" not in array.dims and "repeat" in array.dims:  # a row for each trial
-        array = array.rename(repeat="stimulus").drop_vars("stimulus", errors="ignore")
+        array = array.drop_vars(["repeat", "stimulus"], errors="ignore").rename(repeat="stimulus")
     for axis in (name for name in AXES[:2] if name not in array.dims):
         other = next((name for name in array.dims if name not in AXES), None)
         array = array.expand_dims(axis) if other is None else array.rename({other: axis})
@@ -93,19 +97,32 @@ def labelled(
 
 
 def _from_frame(frame: pd.DataFrame, factors: list[str]) -> xr.DataArray:
+    for name in frame.columns[frame.columns.duplicated()]:
+        raise RepscopeError(f"The table has two columns called {name!r}.")
+    if frame.index.names == [None] and frame.index.inferred_type == "string":
+        frame = frame.rename_axis("image")
+    # An index with a name says what each row is.
+    indexed = [name for name in frame.index.names if isinstance(name, str) and name not in frame]
+    frame = frame.reset_index(indexed)
     for name in (name for name in factors if name not in frame):
         raise unknown("column", name, frame)
     numeric = frame.select_dtypes(["number", "bool"])
-    units = [name for name in numeric if not _describes_rows(name, factors)]
+    units = [name for name in numeric if not _describes_rows(name, factors + indexed)]
     if not units:
         raise RepscopeError("This table has no column of responses.")
     coordinates = {
-        "image" if name == "stimulus" else name: ("stimulus", frame[name].to_numpy())
-        for name in frame
-        if name not in units
+        "image" if name == "stimulus" and name not in factors else name: ("stimulus", x.to_numpy())
+        for name, x in frame.drop(columns=units).items()
     }
     values = frame[units].to_numpy(float, na_value=np.nan)
     return xr.DataArray(values, coordinates | {"unit": np.array(units, object)}, AXES[:2])
+
+
+def with_factors(array: xr.DataArray, names: Collection[str]) -> xr.DataArray:
+    """Any units with one of these names are taken for factors."""
+    found = [name for name in names if array.ndim == 2 and name in array.indexes.get("unit", ())]
+    levels = {name: ("stimulus", array.sel(unit=name).data) for name in found}
+    return array.drop_sel(unit=found).assign_coords(levels) if found else array
 
 
 def _describes_rows(column: str, factors: list[str]) -> bool:
@@ -113,11 +130,11 @@ def _describes_rows(column: str, factors: list[str]) -> bool:
 
 
 def _from_text(file: Path, factors: list[str]) -> xr.DataArray:
-    table, columns = read_table(file), {}
+    table, columns = read_table(file, row_names="image"), {}
     for name, cells in table.items():
         # Any number makes it a unit, so that a typo in one is an error and not a lost unit.
         has_numbers = cells.str.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?").any()
         is_unit = has_numbers or cells.str.fullmatch(r"(?i)|nan?").all()
         is_unit &= not _describes_rows(str(name), factors)
         columns[name] = numbers(cells, file) if is_unit else cells
-    return _from_frame(pd.DataFrame(columns), factors)
+    return _from_frame(pd.DataFrame(columns).reset_index(drop=True), factors)

@@ -63,8 +63,7 @@ def sides(
     if showing.images is not None:
         design = as_design(showing.images, (model := next(iter(models.values()))).mapping, True)
         record["design"] = describe_briefly(design, model, showing.preprocess)
-    count = design.size if design else None
-    recorded = {i: _layers(x, count) for i, (x, _, _) in enumerate(asked) if not is_model[i]}
+    recorded = {i: _layers(x, design) for i, (x, _, _) in enumerate(asked) if not is_model[i]}
     recordings = [each for layers in recorded.values() for each in layers.values()]
     trials, rows, factors = _stimuli(design, recordings, showing)
     if (used := len(trials or rows[0])) < LEAST_IMAGES:
@@ -77,11 +76,11 @@ def sides(
     return [found[i] for i in range(len(asked))], factors, record
 
 
-def _layers(source: Any, count: int | None) -> dict[str, Recording]:
+def _layers(source: Any, shown: Design | None) -> dict[str, Recording]:
     layers = source if isinstance(source, Mapping) else {"output": source}
     if not layers:
         raise RepscopeError("A dict of responses needs at least one layer.")
-    return {str(name): Recording.of(each, count=count) for name, each in layers.items()}
+    return {str(name): Recording.of(each, shown=shown) for name, each in layers.items()}
 
 
 def _stimuli(

@@ -164,8 +164,8 @@ class SearchJobs:
                 self.left_out[result_name(part, model.name, layer)] = why
             elif part == "tuning" and not self._units(subject, part, self._effort)[layer]:
                 self.left_out[result_name(part, model.name, layer)] = (
-                    f"To save time, only some stages of {model.name} have paths. "
-                    "--units searches them all."
+                    f"To save time, invariance and selectivity were measured at only some stages "
+                    f"of {model.name}. --units measures them at all."
                 )
             else:
                 layers.append(layer)

@@ -153,6 +153,7 @@ class _Items:
     def __init__(self, source: Any) -> None:
         loader = source if isinstance(source, DataLoader) else None
         source = source if loader is None else loader.dataset
+        source = source.tolist() if isinstance(source, pd.Series | pd.Index) else source
         self._source: Any = source
         if isinstance(source, IterableDataset):
             raise RepscopeError(
@@ -215,8 +216,9 @@ class _Items:
         is_known = len(targets) == len(source) and getattr(source, "target_transform", None) is None
         label = targets.__getitem__ if is_known else partial(_label, source)
         labels = [np.asarray(label(number)).item() for number in self._numbers]
-        classes = getattr(source, "classes", None) if is_known else None
-        return {"class": [classes[each] for each in labels] if classes else labels}
+        classes = (getattr(source, "classes", None) or ()) if is_known else ()
+        are_places = all(isinstance(each, int) and 0 <= each < len(classes) for each in labels)
+        return {"class": [classes[each] for each in labels] if are_places else labels}
 
 
 def _label(source: Any, number: int) -> Any:

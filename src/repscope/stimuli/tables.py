@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def read_text(path: AnyPath) -> str:
     return text
 
 
-def read_table(path: AnyPath, required: str | None = None) -> pd.DataFrame:
+def read_table(path: AnyPath, required: str | None = None, row_names: str = "") -> pd.DataFrame:
     """Read a CSV file, keeping every cell as text.
 
     The header is the first row that names `required`, in any letter case, and that row shows the
@@ -46,6 +47,8 @@ def read_table(path: AnyPath, required: str | None = None) -> pd.DataFrame:
     required
         The name of a column that the table must have. The result spells it this way. With none,
         the header is the first row, unless that holds measurements: the columns are then numbered.
+    row_names
+        What to call a first column of words that has no name, as pandas and R write one.
 
     Returns
     -------
@@ -65,6 +68,8 @@ def read_table(path: AnyPath, required: str | None = None) -> pd.DataFrame:
                 f"Line {line} of {path} has {len(row)} cells but the header has {len(header)}: "
                 "put quotes around any cell that holds the separator."
             )
+    if not (header[0] or row_names in header or all(_is_value(row[0]) for row in rows.values())):
+        header[0] = row_names
     columns = {}
     for index, name in enumerate(header):
         if name in columns:
@@ -157,17 +162,34 @@ def _is_header(first: list[str], others: list[list[str]], path: AnyPath) -> bool
         names, labels = first[1:], [row[0] for row in others]
         is_numbered = all(label.isdecimal() for label in labels) and len({*labels}) == len(labels)
         return has_labels or (is_numbered and all(name.isdecimal() for name in names))
-    if not any(names == [str(start + n) for n in range(len(names))] for start in (0, 1)):
+    if len(names) < 2 or len({*names}) < len(names) or not all(map(str.isdecimal, names)):
         return False
-    has_decimals = any(re.search(r"\d[.,]\d", cell) for row in others for cell in row)
-    if len(names) > 8 or (len(names) > 2 and has_decimals):
+    has_decimals = any(re.search(r"\d[.,]\d", cell) for row in others for cell in row[has_labels:])
+    are_places = any(names == [str(start + n) for n in range(len(names))] for start in (0, 1))
+    if are_places and (len(names) > 8 or (len(names) > 2 and has_decimals)):
         return True
-    if len(names) > 1:
+    if has_labels and _is_unlike(first[0], [row[0] for row in others]):
+        return True
+    if are_places or (len(names) > 2 and has_decimals) or _exceeds(names, others, has_labels):
         raise RepscopeError(
-            f"The first row of {path}, {' '.join(first)}, could be values or the columns' numbers: "
-            "give the table a header of words."
+            f"The first row of {path}, {' '.join(first[:8])}, could be values or the columns' "
+            "numbers: give the table a header of words."
         )
     return False
+
+
+def _is_unlike(title: str, labels: list[str]) -> bool:
+    """Whether it alone comes only once, or it alone has no digit."""
+    if len(labels) < 3 or title in labels:
+        return False
+    has_digits = [bool(re.search(r"\d", text)) for text in (title, *labels)]
+    return min(Counter(labels).values()) > 1 or (all(has_digits[1:]) and not has_digits[0])
+
+
+def _exceeds(ids: list[str], rows: list[list[str]], start: int) -> bool:
+    """Whether most of these whole numbers are far above all the counts below them."""
+    counts = [int(cell) for row in rows for cell in row[start:] if cell.isdecimal()]
+    return len(rows) > 2 and bool(np.median([*map(int, ids)]) > 2 * max(counts, default=np.inf))
 
 
 def _is_value(cell: str) -> bool:

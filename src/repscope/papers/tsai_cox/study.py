@@ -59,16 +59,16 @@ class Reproduction:
             raise unknown("optimiser", optimiser, OPTIMISERS)
         if folder is None and pairs is not None:
             raise RepscopeError("A pairs file needs its folder of faces: give --faces too.")
-        self.pairs, images = None, None
+        self.pairs, self.images = None, None
         if folder is not None:
             self.pairs = read_pairs(folder, pairs).in_grey((SIDE, SIDE), CROP)
             grey = np.asarray(self.pairs.images)
             chosen = torch.from_numpy(grey[spaced(len(grey), PATCH_FACES), None])
-            images = faces.standardised(chosen.float()).numpy()
+            self.images = faces.standardised(chosen.float()).numpy()
         self.seed, self._effort, self._optimiser = seed, effort, optimiser
         self._units = units
         self._search: dict[str, Any] = {
-            "images": images,
+            "images": self.images,
             "effort": effort,
             "seed": seed,
             "angles": PAPER_ANGLES,

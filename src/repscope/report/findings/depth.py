@@ -86,7 +86,7 @@ def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: i
         way = "higher" if ends["difference"] > 0 else "lower"
         text = f"is {at[-1]}, {way} than {at[0]} ({p(ends['holm'])})."
         return text + _doubt(stages, measure, ends["difference"])
-    span = " to ".join(at[index] for index in sorted([means.argmin(), means.argmax()]))
+    span = " to ".join(at[index] for index in (means.argmin(), means.argmax()))
     if np.ptp(means) < NEGLIGIBLE:
         return f"is {at[0]}, and no other stage's mean is {NEGLIGIBLE} away."
     if "trend" in passed.index:
