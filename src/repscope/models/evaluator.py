@@ -32,7 +32,7 @@ EXACT = "float32"
 WORTH_A_STREAM = 1.5e8
 # With fewer for each stimulus, one batch through every branch is quicker than one through each.
 WORTH_BRANCHING = 3e7
-# By a site's bounds and a unit. Probing is slow, and a study makes many evaluators of one site.
+# By a site's position and a unit. Probing is slow, and a study makes many evaluators of one site.
 _FIELDS: WeakKeyDictionary[Layer, dict[Any, dict[int | None, Window]]] = WeakKeyDictionary()
 
 
@@ -60,7 +60,7 @@ class Evaluator:
         self._frame = self._by_precision[EXACT].frame
         self._blank = self._frame.of(model.mapping.blank).to(model.device)
         self._blank_is_zero = not self._blank.any()
-        self._fields = _FIELDS.setdefault(self.site.layer, {}).setdefault(self.site.bounds, {})
+        self._fields = _FIELDS.setdefault(self.site.layer, {}).setdefault(self.site.position, {})
 
     @devices.measuring()
     def focused(self, units: Tensor) -> Evaluator:

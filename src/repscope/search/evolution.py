@@ -5,6 +5,7 @@ does not find better stimuli.
 """
 
 import math
+import warnings
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -152,7 +153,10 @@ class _Run:
         is_flat = losses.min() == losses.max()
         self._flat = self._flat + 1 if is_flat else 0
         before = self.mean
-        strategy.tell(candidates, losses.tolist())
+        with warnings.catch_warnings():
+            # The two-point rule's own trial step can lie far out along one axis.
+            warnings.filterwarnings("ignore", "elements of z2")
+            strategy.tell(candidates, losses.tolist())
         # Equal losses rank nothing, so the mean stays. Its length is reset, as the loss ignores it.
         mean = sphere.direction(before if is_flat else self.mean)
         strategy.mean = self._radius * mean[0].double().numpy()
