@@ -104,9 +104,8 @@ class Questions:
         together, found = defaultdict(list), dict.fromkeys(self.each, np.full(3, np.nan))
         for name, question in self.each.items():
             if question.held_out:
-                together[question.held_out, name if self._is_unbalanced(name) else None].append(
-                    name
-                )
+                weighted = name if self._is_unbalanced(name) else None
+                together[question.held_out, weighted].append(name)
         for (held_out, weighted), names in together.items():
             folds, targets = self.folds[held_out], [self.each[name].targets for name in names]
             classes = np.zeros_like(folds) if weighted is None else self._columns[weighted]
