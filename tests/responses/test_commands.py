@@ -90,4 +90,4 @@ def test_a_table_of_trials_gives_signal_shares_and_curves(command, net, tmp_path
     assert "Tuning curves" in page and "<i>1" not in page
     result = stored("factors*", tmp_path)
     assert rs.report.tuning_curves(result, ["<i>1"]).axes[0].get_title() == "unit 1 <i>1"
-    assert "no factors" in command("decode", "trials.csv")[1]
+    assert "Name any factors" in command("decode", "trials.csv")[1]

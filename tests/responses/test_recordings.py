@@ -205,6 +205,15 @@ def test_a_designs_factors_are_not_taken_for_neurons(model, tmp_path):
         rs.factors(file, design)
 
 
+def test_a_column_that_may_be_a_factor_is_not_compared_as_a_unit(tmp_path):
+    frame = tall(recorded()[1])
+    frame.to_csv(file := tmp_path / "spikes.csv", index=False)
+    with pytest.raises(rs.RepscopeError, match="Are place units"):
+        rs.similarity(file, file)
+    named = rs.read_responses(file, "place")
+    assert rs.similarity(named, np.nanmean(recorded()[1], 2)).cka.item() == pytest.approx(1)
+
+
 def test_a_header_of_unit_numbers_is_no_trial(tmp_path):
     counts = np.random.default_rng(0).poisson(5, (30, 4))
     frame, file = pd.DataFrame(counts, columns=[101, 205, 317, 422]), tmp_path / "spikes.csv"

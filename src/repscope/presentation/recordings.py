@@ -20,6 +20,7 @@ from repscope.presentation.response_files import (
     IMAGE_COLUMNS,
     REPEAT_COLUMNS,
     SUFFIXES,
+    check_units_alike,
     labelled,
     read_responses,
     with_factors,
@@ -65,6 +66,8 @@ class Recording:
         array = read_responses(source, named) if is_file else labelled(source, named)
         design = levels if isinstance(levels, Design) else shown
         array = with_factors(array, design.names if design else ())
+        if levels is None:
+            check_units_alike(array)
         given = None if levels is None or are_names else as_table(levels)
         rows = (shown and shown.size) if given is None else len(given)
         if array.ndim == 2 and not array.coords and len(array) != rows == array.shape[1]:

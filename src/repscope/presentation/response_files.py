@@ -125,6 +125,17 @@ def with_factors(array: xr.DataArray, names: Collection[str]) -> xr.DataArray:
     return array.drop_sel(unit=found).assign_coords(levels) if found else array
 
 
+def check_units_alike(array: xr.DataArray) -> None:
+    """Among units such as n1 and n2, a few whose names have no number may well be factors."""
+    names = list(map(str, array.indexes.get("unit", ())))
+    odd = [name for name in names if not any(map(str.isdigit, name))]
+    if 0 < 2 * len(odd) < len(names):
+        raise RepscopeError(
+            f"Are {', '.join(odd[:5])} units like the others, or factors? Name any factors, with "
+            "--vary or rs.read_responses(file, factors). Put a number in each unit's name."
+        )
+
+
 def _describes_rows(column: str, factors: list[str]) -> bool:
     return column in factors or column.lower() in (*IMAGE_COLUMNS, *REPEAT_COLUMNS)
 

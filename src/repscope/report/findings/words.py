@@ -83,7 +83,7 @@ def change(term: Any) -> str:
     ('a shift of 4 pixels', 'mirroring')
     """
     name, _, amount = str(term).partition(" ")
-    return _CHANGES[name].format(amount)
+    return _CHANGES[name].format(amount).replace("of 1 pixels", "of 1 pixel")
 
 
 def percent(share: float, margin: float = 0.0) -> str:
