@@ -18,6 +18,7 @@ class SavedValues:
         return saved_tensors_hooks(self._save, lambda saved: saved)
 
     def were_overwritten(self) -> bool:
+        # Let go of them, as their graph holds this hook, and so would hold itself.
         versions, self._versions = self._versions, []
         return any(tensor._version != version for tensor, version in versions)
 

@@ -165,7 +165,7 @@ class SearchJobs:
             elif part == "tuning" and not self._units(subject, part, self._effort)[layer]:
                 self.left_out[result_name(part, model.name, layer)] = (
                     f"To save time, invariance and selectivity were measured at only some stages "
-                    f"of {model.name}. --units measures them at all."
+                    f"of {model.name}. --units measures every stage."
                 )
             else:
                 layers.append(layer)
@@ -230,14 +230,18 @@ def _leader_first(part: str, subjects: Sequence[Subject], leader: str | None) ->
     def rank(subject: Subject) -> tuple[bool, float]:
         if leader or part != "population" or len(subjects) == 1:
             return subject.model.name != leader, 0
-        return True, geometric_mean(_values(subject.model, layer) for layer in subject.searched)
+        return True, geometric_mean(_area(subject.model, layer) for layer in subject.searched)
 
     return sorted(subjects, key=rank)
 
 
+def _area(model: Model, layer: str) -> int:
+    return math.prod(receptive_fields(model, [model.layer(layer)])[0])
+
+
 def _values(model: Model, layer: str) -> int:
     """Of a stimulus that fills the layer's field."""
-    return model.mapping.frame[0] * math.prod(receptive_fields(model, [model.layer(layer)])[0])
+    return model.mapping.frame[0] * _area(model, layer)
 
 
 def _unsuited(part: str, model: Model, layer: str, options: Mapping[str, Any]) -> str | None:

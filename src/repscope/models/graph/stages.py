@@ -50,8 +50,8 @@ def _without_queries(layers: list[Layer]) -> list[Layer]:
     if max(len(layer.grid) for layer in layers) != 2:
         return layers
     queries, parents = {layer.name for layer in layers if len(layer.grid) == 1}, _parents(layers)
-    own = {x.name for x in layers if x.name.rpartition(".")[0] in queries} - parents
-    return [x for x in layers if x.name not in queries | own or x.name == "output"]
+    dropped = queries | ({x.name for x in layers if x.name.rpartition(".")[0] in queries} - parents)
+    return [x for x in layers if x.name not in dropped or x.name == "output"]
 
 
 def _before_heads(layers: list[Layer]) -> list[Layer]:
