@@ -13,6 +13,8 @@ import repscope as rs
 from repscope.models.graph.fields import structural_window
 from repscope.models.graph.lattice import lattice
 from repscope.models.graph.layers import site
+from repscope.presentation import map_summary
+from repscope.stimuli.changes import Changes
 
 Y, X = np.mgrid[-4:5, -4:5]
 ENVELOPE = np.exp(-(X**2 + Y**2) / 6)
@@ -171,3 +173,26 @@ def test_a_large_set_is_sampled_and_says_so(model, pictures, monkeypatch):
     monkeypatch.setattr("repscope.analyses.survey.MOST_IMAGES", 5)
     with pytest.warns(UserWarning, match="5 of the 12"):
         assert rs.survey(model, images=pictures, transformations=[]).images == 5
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("summarise", [map_summary.summarised, map_summary._on_device])
+def test_a_maps_summary_is_numpys(summarise, dtype):
+    rng = np.random.default_rng(0)
+    values = rng.integers(-40, 40, (3, 150, 13)) / 4  # with ties, and exact in bfloat16
+    origin = rng.integers(-8, 8, 13) / 4
+    found = summarise(torch.tensor(values, dtype=dtype), torch.tensor(origin).float())
+    assert np.array_equal(found.extremes, [values.max(1), values.min(1)])
+    assert np.array_equal(found.positions, [values.argmax(1), values.argmin(1)])
+    assert np.array_equal(found.moments, [((values - origin) ** n).sum(1) for n in (1, 2)])
+
+
+@pytest.mark.parametrize(("name", "amount"), [("rotation", 37), ("scale", 0.3), ("mirror", 1)])
+def test_a_turned_or_scaled_copy_is_pytorchs_bicubic_one(name, amount):
+    images = torch.rand(2, 3, 9, 14, generator=torch.Generator().manual_seed(0))
+    changes = Changes((3, 9, 14), torch.zeros(2, 3, 1, 1), np.array([4.5, 6.0]), 0)
+    pixels = np.moveaxis(np.indices((9, 14)), 0, -1)
+    sources = changes.moved(name, -amount if name == "rotation" else 1 / amount, pixels)
+    grid = torch.tensor(2 * sources / (8, 13) - 1).float().flip(-1).expand(2, -1, -1, -1)
+    expected = torch.nn.functional.grid_sample(images, grid, "bicubic", "reflection", True)
+    assert torch.allclose(changes(name, amount, images, 0), expected, atol=1e-4)

@@ -16,16 +16,11 @@ class Highest:
         self.values = torch.full((count, units), -torch.inf)
         self.images, self.positions = torch.zeros(2, count, units, dtype=torch.long)
 
-    def add(self, responses: Tensor) -> Tensor:
-        """Take the next images' responses (image, position, unit), and give each one's extreme."""
-        peaks = (responses.amax(1) if self._sign > 0 else responses.amin(1)).float().cpu()
-        signed, positions = self._sign * peaks, torch.zeros(peaks.shape, dtype=torch.long)
+    def add(self, peaks: Tensor, positions: Tensor) -> None:
+        """Take the next images' extreme responses (image, unit), and the position of each."""
+        signed = self._sign * peaks
         first, self._seen = self._seen, self._seen + len(peaks)
-        # Finding a place is slow, and few images enter a list once it is full.
-        rows, units = (signed > self.values[-1]).nonzero().T
-        maps = responses[rows, :, units]
-        positions[rows, units] = (maps.argmax(1) if self._sign > 0 else maps.argmin(1)).cpu()
-        units = units.unique()
+        units = (signed > self.values[-1]).any(0).nonzero()[:, 0]  # few, once the lists are full
         numbers = torch.arange(first, self._seen)[:, None].expand_as(peaks)
         held, new = (self.values, self.images, self.positions), (signed, numbers, positions)
         joined = [torch.cat([a[:, units], b[:, units]]) for a, b in zip(held, new, strict=True)]
@@ -36,7 +31,6 @@ class Highest:
             joined = _sorted(joined)
         for old, update in zip(held, joined, strict=True):
             old[:, units] = update[: len(old)]
-        return peaks
 
 
 def _sorted(columns: list[Tensor]) -> list[Tensor]:

@@ -116,7 +116,8 @@ class Screening:
         units, count = self._site.layer.shape[0], len(self._natural.whole_names)
         best, total = Highest(units, min(TOP, count)), torch.zeros(units, dtype=torch.float64)
         for batch in self._whole_batches():
-            best.add(responses := self._responses(batch).nan_to_num(-3e38))
+            responses = self._responses(batch).nan_to_num(-3e38)
+            best.add(*responses.max(1))
             total += responses[:, self._own].double().sum(0)
         return best, total / count
 

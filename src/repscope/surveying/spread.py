@@ -1,17 +1,15 @@
 """What one layer's units did over all the images and positions of a pass."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from repscope.presentation.highest import Highest
+from repscope.presentation.map_summary import summarised
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 SAMPLES = 2048  # of each unit's responses, for the quantiles
 ROUNDING = 1e-5
-_CACHED = 2**18  # values
 
 
 class Spread:
@@ -34,12 +32,13 @@ class Spread:
         self._sample = torch.empty(len(edges) - 1, units)
 
     def add(self, responses: Tensor) -> None:
-        peaks, troughs = self.top.add(responses), self.bottom.add(responses)
         if not self._seen:  # from a typical response, so that a large mean cancels before squaring
             self._origin = responses[0].float().median(0).values
-        moments = self._moments(responses)
-        self._sums += moments.double().sum(1)
-        summary = torch.stack([peaks, troughs, moments[0] / responses.shape[1]], 1)
+        extremes, places, moments = summarised(responses, self._origin)
+        self.top.add(extremes[0], places[0])
+        self.bottom.add(extremes[1], places[1])
+        self._sums += moments.sum(1)
+        summary = torch.stack([*extremes, moments[0].float() / responses.shape[1]], 1)
         self._first = self._first if self._seen else summary[0]
         change = (summary - self._first).abs().amax((0, 1))
         self._varies |= change > ROUNDING * self._first.abs().amax(0)
@@ -47,15 +46,6 @@ class Spread:
         own = slice(*images.searchsorted([self._seen, self._seen + len(responses)]))
         self._sample[own] = responses[images[own] - self._seen, positions[own]].float().cpu()
         self._seen += len(responses)
-
-    def _moments(self, responses: Tensor) -> Tensor:
-        """(2, image, unit): sums and sums of squares, of a few images at a time for the cache."""
-        parts = []
-        step = math.ceil(_CACHED / responses[0].numel()) if responses.is_cpu else len(responses)
-        for some in responses.split(step):
-            centred = some - self._origin
-            parts.append(torch.stack([centred.sum(1), centred.square_().sum(1)]))
-        return torch.cat(parts, 1).cpu()
 
     def ranks(self, ranked: Highest) -> tuple[np.ndarray, ...]:
         """Of `top` or `bottom`, (unit, rank): which count, the responses, images and positions.

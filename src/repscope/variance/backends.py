@@ -41,14 +41,15 @@ class Host:
 
     def accumulate(self, batch: Array, *arrays: Array) -> None:
         """See `kernels.accumulate`."""
-        _in_parts(kernels.accumulate, batch, *arrays)
+        in_parts(kernels.accumulate, batch, *arrays)
 
     def fold(self, batch: Array, *arrays: Array) -> None:
         """See `kernels.fold`."""
-        _in_parts(kernels.fold, batch, *arrays)
+        in_parts(kernels.fold, batch, *arrays)
 
 
-def _in_parts(kernel: Callable[..., None], batch: np.ndarray, *arrays: np.ndarray) -> None:
+def in_parts(kernel: Callable[..., None], batch: np.ndarray, *arrays: np.ndarray) -> None:
+    """Run a kernel, whose last arguments are its part and their number, on PyTorch's threads."""
     # Between the network's batches, not beside them: its threads all wait for one that is held up.
     parts = min(torch.get_num_threads(), batch.size // 2**20 + 1)
     batch = np.ascontiguousarray(batch)

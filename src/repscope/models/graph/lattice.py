@@ -20,7 +20,7 @@ class Lattice(NamedTuple):
     @property
     def centres(self) -> np.ndarray:
         """(position, axis), row by row."""
-        return self.first + self.stride * np.array(list(np.ndindex(self.grid)))
+        return self.first + self.stride * np.indices(self.grid).reshape(len(self.grid), -1).T
 
 
 def lattice(layer: Layer, size: tuple[int, ...]) -> Lattice | None:
