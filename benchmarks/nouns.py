@@ -56,7 +56,7 @@ def jobs(small: rs.Model, large: rs.Model, stored: Path) -> list[tuple]:
         ("factors, 864 images", lambda: rs.factors(large, chairs, large.stages()),
          f"factors {large_} --meshes chairs --styles 24 -o OUT"),
         ("neighbors, 144 views", lambda: rs.neighbors(small, views, photos, "s4"),
-         f"neighbors {small_} --photos {photos} --meshes chairs --styles 4 -l s4 -o OUT"),
+         f"neighbors {small_} --queries {photos} --meshes chairs --styles 4 -l s4 -o OUT"),
         ("profile, 2 stages", lambda: rs.profile(small, layers=["s1", "s2"], **quick),
          f"profile {small_} -l s1 -l s2 --effort quick -o OUT"),
         ("compare, 4 units a side", lambda: rs.compare(result, rs.open(other)),

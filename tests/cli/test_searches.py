@@ -48,7 +48,7 @@ def test_layers(run):
 
 
 def test_profile_leaves_results_and_a_self_contained_report(run, tmp_path):
-    assert run("profile net.py:build --units 2 --effort quick -o out")[0] == 0
+    assert run("profile net.py:build --unit-count 2 --effort quick -o out")[0] == 0
     result = rs.open(tmp_path / "out/tuning-net-top.nc")
     table = pd.read_csv(tmp_path / "out/tuning-net-top.csv")
     assert table["selectivity"].to_numpy() == pytest.approx(result.selectivity.data, rel=1e-6)

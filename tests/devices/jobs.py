@@ -161,7 +161,7 @@ def sent_to_a_worker(device):
 
 def profile(device):
     with tempfile.TemporaryDirectory() as folder:
-        small = {"units": 1, "references": 1, "layers": "first", "design": design()}
+        small = {"unit_count": 1, "references": 1, "layers": "first", "design": design()}
         found = rs.profile(network(device), folder, **small, **SEARCH)
         assert Path(folder, "report.html").exists()
     return found.factors[0].share

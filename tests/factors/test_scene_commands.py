@@ -59,11 +59,13 @@ def test_rendered_files_give_the_same_shares_as_the_meshes(model, tmp_path, caps
     assert_allclose(stored(tmp_path / "a").share, stored(tmp_path / "b").share, atol=1e-6)
     assert "Embedding of rotation" in (tmp_path / "a/report.html").read_text()
 
-    photos = ["--photos", "views/images", "--metric", "cosine"]
+    photos = ["--queries", "views/images", "--metric", "cosine"]
     assert run("neighbors", *model, *CHAIRS, *photos, "-o", "c") == 0
     found = stored(tmp_path / "c").sel(rank=1)
     assert list(found.style.values) == list(listed["style"])
     assert list(found.rotation.values) == list(listed["rotation"])
+    assert run("neighbors", *model, "--table", "views/images.csv", *photos, "-o", "d") == 0
+    assert list(stored(tmp_path / "d").sel(rank=1).rotation.values) == list(listed["rotation"])
     assert "Neighbours in" in (tmp_path / "c/report.html").read_text()
 
 
@@ -85,7 +87,7 @@ def test_a_stored_result_is_reused_only_with_the_same_settings(
     model, tmp_path, capsys, monkeypatch
 ):
     monkeypatch.setattr("repscope.cli.running.draw_report", lambda *_, **__: None)
-    command = ["factors", *model, "--stimuli", "squares", "--steps", "2", "-l", "1"]
+    command = ["factors", *model, "--stimuli", "squares", "--shades", "2", "-l", "1"]
     assert run(*command) == 0
     (file,) = tmp_path.glob("out/*.nc")
     written = file.stat().st_mtime_ns

@@ -253,3 +253,15 @@ def test_the_layer_that_is_unlike_the_others_is_named():
     assert "from layer 1 to layer 2, whose CKA is 0.2" in within
     across = said(rs.similarity(a, b, layers_b=["0", "1"], **compared))["Layers of a and b"]
     assert "Nothing in b is much like layer 2 of a: at best 0.2" in across
+
+
+def test_six_findings_lead_and_what_could_not_be_tested_is_said():
+    results = []
+    for model in "ab":
+        own = decoded([0.9, 0.95, 0.3], [0.9, 0.8, 0.7]).assign_coords(model=model)
+        results += [own, scenes(model, style=[0.1, 0.2]), *course([0.2, 0.5], model, count=1)]
+    results += [scenes("c", style=[0.1, 0.9])]
+    found = summary(results, ["No pictures."])
+    *leading, missing = (finding for finding in found if not finding.is_detail)
+    assert len(leading) == 6 and "Selectivity" in [x.topic for x in found if x.is_detail]
+    assert missing.text.startswith("No pictures. Too few units were searched for any difference")

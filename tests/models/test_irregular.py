@@ -180,7 +180,7 @@ def test_a_layer_with_a_state_is_refused_and_costs_a_profile_only_itself(tmp_pat
     with pytest.raises(rs.RepscopeError, match="keeps a state"):
         rs.optimal(model, "3")
     found = rs.profile(
-        model, tmp_path, effort=BRIEF, units=1, references=1, design=rs.stimuli.colors(2)
+        model, tmp_path, effort=BRIEF, unit_count=1, references=1, design=rs.stimuli.colors(2)
     )
     assert [result.layer.item() for result in found] == ["1"] and "keeps a state" in repr(found)
 

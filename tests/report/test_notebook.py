@@ -52,5 +52,5 @@ def test_an_optimum_stands_beside_the_photographs_that_drive_its_unit(result):
 
 def test_a_profile_shows_its_figure_and_its_findings():
     model = rs.Model(small_cnn(), (3, 12, 12), 0.5, 0.25, name="<i>")
-    found = rs.profile(model, layers=["0", "4"], units=2, parts="tuning", effort=BRIEF)
+    found = rs.profile(model, layers=["0", "4"], unit_count=2, parts="tuning", effort=BRIEF)
     assert shown(found) is not None and html.escape(repr(found)) in found._repr_html_()

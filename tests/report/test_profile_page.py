@@ -33,7 +33,7 @@ def profiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("profile")
     models = [network("a", nn.MaxPool2d), network("b", nn.AvgPool2d)]
     design = rs.stimuli.meshes("cars", styles=4, levels={"rotation": "0:90:4"}, size=24)
-    options = {"layers": ["0", "1"], "effort": BRIEF, "units": 2, "design": design}
+    options = {"layers": ["0", "1"], "effort": BRIEF, "unit_count": 2, "design": design}
     return folder, rs.profile(models, folder, **options)
 
 

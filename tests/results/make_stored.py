@@ -130,7 +130,7 @@ def video(folder):
 
 
 def checkpoints(folder):
-    small = {"units": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
+    small = {"unit_count": 2, "references": 2, "layers": ["0", "2"], "images": inputs()}
     scenes = {"design": design(), "identity": "style", "normalize": True}
     rs.profile({0: network(), 10: network()}, folder.path, **small, **scenes, **SEARCH)
     (folder.path / "report.html").unlink()

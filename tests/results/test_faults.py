@@ -22,7 +22,7 @@ from repscope.studies.folder import Folder
 from repscope.studies.jobs import ChunkedJob, Job, run_jobs
 
 RESULT = stamp(xr.Dataset({"a": ("n", np.arange(10**5))}), "toy", {})
-RENDER = ["render", "--stimuli", "colors", "--steps", "2", "--size", "4", "-o"]
+RENDER = ["render", "--stimuli", "colors", "--shades", "2", "--size", "4", "-o"]
 MODEL = f"{Path(__file__).parents[1]}/studies/nets.py:vgg"
 OPTIMAL = ["optimal", MODEL, "-l", "0", "--units", "0", "--effort", "quick", "-o"]
 

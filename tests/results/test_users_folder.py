@@ -42,7 +42,7 @@ def tuned():
         (f"{SEARCH} 0", "out/report.html"),
         (f"{SEARCH} 0", f"{NAME}.csv"),
         (f"{SEARCH} 0 --overwrite", f"{NAME}.csv"),
-        ("render --stimuli colors --steps 2 --overwrite -o out", "out/sheet.png"),
+        ("render --stimuli colors --shades 2 --overwrite -o out", "out/sheet.png"),
     ],
 )
 def test_a_users_file_is_left_and_ours_goes_beside_it(command, line, file):
@@ -197,7 +197,7 @@ def test_no_result_or_page_names_the_users_folder(command, tmp_path, monkeypatch
     for line in (
         f"optimal {model} --images {home}/list.csv --effort quick",
         f"survey {model} --images {home}/list.csv",
-        f"neighbors {model} --photos {home}/cats --meshes {home}/a.obj --size 16",
+        f"neighbors {model} --queries {home}/cats --meshes {home}/a.obj --size 16",
     ):
         monkeypatch.setattr(sys, "argv", ["repscope", *line.split()])
         status, said = command(*line.split())

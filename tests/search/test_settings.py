@@ -96,7 +96,7 @@ def test_nothing_draws_from_the_global_generators(model, tmp_path):
     rs.tuning(box, budget=500)
     rs.invert(model.with_readout("probe", "5", np.ones((2, 8))), "probe", 1, effort=BRIEF)
     rs.diverse(rs.load("random:shallow:1"), units=[0], effort=BRIEF)
-    found = rs.profile(model, tmp_path, effort=BRIEF, units=2, references=1, samples=64)
+    found = rs.profile(model, tmp_path, effort=BRIEF, unit_count=2, references=1, samples=64)
     rs.compare(found[0], found[1], permutations=10)
     rs.load("resnet10t", pretrained=False, input_shape=(3, 32, 32))
     assert states() == before

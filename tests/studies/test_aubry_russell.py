@@ -67,7 +67,7 @@ def test_meshes_and_neighbours(tmp_path, command):
     for kind in ("car_side", "carp"):
         (tmp_path / "photos" / kind).mkdir(parents=True)
         Image.new("RGB", (20, 20), "red").save(tmp_path / "photos" / kind / f"{kind}.png")
-    folders = ["--meshes", tmp_path / "meshes", "--photos", tmp_path / "photos", "-o", tmp_path]
+    folders = ["--meshes", tmp_path / "meshes", "--queries", tmp_path / "photos", "-o", tmp_path]
     sizes = ["--only", "rotation,scale,neighbors", "--grid", 2, "--views", 72]
     status, said = command("reproduce", "aubry-russell", VGG, *folders, *sizes)
     assert status == 0
@@ -98,7 +98,7 @@ def test_sizes():
     [
         ("--meshes", "no subfolder named chair"),
         ("--eth80", "a folder for each category"),
-        ("--photos", "no images"),
+        ("--queries", "no images"),
     ],
 )
 def test_a_wrong_folder_is_named(tmp_path, command, option, cause):

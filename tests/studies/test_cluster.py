@@ -78,7 +78,7 @@ def test_workers_need_none_of_the_clients_files(address, tmp_path):
 
 
 def test_profile_gives_the_same_numbers_on_workers(address, tmp_path):
-    options = {"layers": ["1"], "units": 2, "effort": "quick", "space": "pixel"}
+    options = {"layers": ["1"], "unit_count": 2, "effort": "quick", "space": "pixel"}
     (here,) = rs.profile(classifier(), **options)
     (there,) = rs.profile(classifier(), tmp_path, scheduler=address, **options)
     xr.testing.assert_allclose(there.response, here.response, rtol=1e-3)

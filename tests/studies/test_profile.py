@@ -14,7 +14,7 @@ from repscope.profiling.checkpoints import step_in
 from repscope.results import omissions
 from repscope.studies import unfinished
 
-BRIEFLY = {"effort": BRIEF, "units": 2, "references": 1}
+BRIEFLY = {"effort": BRIEF, "unit_count": 2, "references": 1}
 SEARCHES = ["tuning", "population"]
 NETWORK = """
 import torch

@@ -104,7 +104,7 @@ def test_checkpoints_are_loaded_one_at_a_time_and_share_one_copy_of_the_photogra
     decode = patches._decoded
     monkeypatch.setattr(patches, "_decoded", lambda *x: decodings.append(x) or decode(*x))
     run = {step: partial(load, 150) for step in range(6)}
-    found = rs.profile(run, images=classes, parts=["tuning", "decode"], units=1, effort=BRIEF)
+    found = rs.profile(run, images=classes, parts=["tuning", "decode"], unit_count=1, effort=BRIEF)
     assert max(most) == 1 and len(decodings) == 1 and len(found.decodings) == 6
 
 
@@ -123,10 +123,10 @@ def test_the_report_is_drawn_before_the_dear_parts(training, classes, tmp_path, 
 
     monkeypatch.setattr(Report, "_html", note)
     monkeypatch.setattr("repscope.profiling.run.DRAFTS", np.inf)
-    rs.profile(training[150], tmp_path, images=classes, units=1, effort=BRIEF)
+    rs.profile(training[150], tmp_path, images=classes, unit_count=1, effort=BRIEF)
     drawn = {*CHEAP, "visualize", "invert"}
     assert held == [{"survey"}, {*CHEAP}, drawn, drawn | {"tuning"}]
-    rs.profile(training[150], tmp_path, images=classes, units=1, effort=BRIEF)
+    rs.profile(training[150], tmp_path, images=classes, unit_count=1, effort=BRIEF)
     assert len(held) == 5
 
 

@@ -34,7 +34,7 @@ def aubry_russell(
         Folder, Option(help="Holds chair/, car/, sofa/, toilet/, bed/. By default built-in ones.")
     ] = None,
     eth80: Annotated[Folder, Option(help="ETH-80, with a subfolder for each category.")] = None,
-    photos: Annotated[
+    queries: Annotated[
         Folder, Option(help="Photographs for the neighbours, in folders named after the classes.")
     ] = None,
     stages: Annotated[
@@ -67,7 +67,7 @@ def aubry_russell(
 
         where = executor_of(cluster, device)
         sizes = Sizes(styles, grid, squares, views)
-        sets = experiments(meshes, eth80, photos, sizes, factor_names(only) if only else ())
+        sets = experiments(meshes, eth80, queries, sizes, factor_names(only) if only else ())
     sources = map(o.parse_model, dict.fromkeys(models or ["vgg16.tv_in1k"]))
     loaded = [
         load_model(name, input_shape, file, trained, device) for name, file, trained in sources

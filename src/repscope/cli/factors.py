@@ -92,8 +92,8 @@ def _print_shares(result: Any) -> None:
 @with_groups
 def neighbors(
     model: o.ModelName,
-    photos: Annotated[Path, Option(help="A folder of photographs to match.", show_default=False)],
-    described: Annotated[dict[str, Any], s.DESIGN.without("photos", "pattern", "variations")],
+    queries: Annotated[Path, Option(help="A folder of photographs to match.", show_default=False)],
+    described: s.DesignOptions,
     loading: o.Loading,
     output: o.Output = Path("out"),
     layer: o.Layers = None,
@@ -105,7 +105,7 @@ def neighbors(
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Find the rendered views that a layer takes each photograph for."""
+    """Find the views that a layer takes each photograph for."""
     design = s.design_from(described)
     loaded = load_model(model, **loading)
     from repscope.report.thumbnails import nearest_table
@@ -117,7 +117,7 @@ def neighbors(
     with output_folder(output, overwrite) as folder:
         with progress_bars() as bar:
             found = [
-                run_neighbors(folder, loaded, design, photos, n, bar(f"neighbors {n}"), **options)
+                run_neighbors(folder, loaded, design, queries, n, bar(f"neighbors {n}"), **options)
                 for n in names
             ]
         for result in found:

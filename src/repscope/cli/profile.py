@@ -52,11 +52,11 @@ def profile(
     effort: Annotated[
         str, Option(metavar="quick|standard|thorough", help="How long to search, and how much.")
     ] = "standard",
-    units: Annotated[
+    unit_count: Annotated[
         int | None,
         Option(
             min=1,
-            help="Units to draw and search at a stage. By default fewer where they cost more.",
+            help="How many units to search at a stage. By default fewer where they cost more.",
         ),
     ] = None,
     references: Annotated[
@@ -116,7 +116,7 @@ def profile(
     run = Run(
         subjects(loaded, numbers, layer),
         parts and re.split(r"[,\s]+", parts.strip(", ")),
-        {"units": units, "references": references, "samples": samples},
+        {"unit_count": unit_count, "references": references, "samples": samples},
         design,
         showing,
         o.parse_settings(settings) | {"effort": effort} | ({"keep": keep} if keep else {}),

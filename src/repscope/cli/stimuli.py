@@ -44,10 +44,10 @@ DESIGN = Group(
     styles=_option(int, "How many meshes or photographs to use.", "N"),
     up=_option(str, "The meshes' vertical axis, such as z or -y.", "AXIS"),
     size=_option(int, "The side of a drawn image. By default 224.", "PIXELS"),
-    steps=_option(int, "Values a channel, for colors and squares.", "N"),
+    shades=_option(int, "How many values each colour channel takes, in colors and squares.", "N"),
 )
 # A profile's --images are those of its survey and its searches.
-OF_A_PROFILE = Group(DESIGN.without("steps") | {"photos": _option(Path, _PHOTOS, "FOLDER")})
+OF_A_PROFILE = Group(DESIGN | {"photos": _option(Path, _PHOTOS, "FOLDER")})
 DesignOptions = Annotated[dict[str, Any], DESIGN]
 Samples = Annotated[
     int | None,
@@ -88,8 +88,8 @@ SHOWING = Group(
 SOURCES = ("stimuli", "meshes", "photos", "table", "variations")
 # The options that each source takes.
 _TAKES = {
-    "colors": ("levels", "size", "steps"),
-    "squares": ("levels", "size", "steps"),
+    "colors": ("levels", "size", "shades"),
+    "squares": ("levels", "size", "shades"),
     "rectangles": ("levels",),
     "gratings": ("levels", "size"),
     "meshes": ("vary", "levels", "styles", "up", "size"),
@@ -162,6 +162,8 @@ def design_from(given: dict[str, Any]) -> Design:
     with messages.status("Reading the stimuli"):
         from repscope import stimuli
 
+        if "shades" in options:
+            options["steps"] = options.pop("shades")
         if "levels" in options:
             options["levels"] = stimuli.parse_levels(options["levels"])
         return getattr(stimuli, source)(*arguments, **options)

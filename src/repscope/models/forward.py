@@ -16,6 +16,7 @@ from repscope.models.graph.fields import window_of
 from repscope.models.graph.layers import Layer
 from repscope.models.graph.regions import whole
 from repscope.models.model import Model
+from repscope.models.plain import returned
 
 # Below this many multiplications an input, rounding to bfloat16 saves no time.
 WORTH_REDUCING = 1e6
@@ -70,11 +71,11 @@ class Forward:
     @torch.no_grad()
     def _run(self, program: Program | None, inputs: Tensor) -> list[Tensor]:
         if program is None:
-            returned = self.model.returned(inputs, self.layers)
+            found = returned(self.model, inputs, self.layers)
         else:
             window = window_of(program.region, self.model.mapping)
-            returned = program(window.of(self.model.as_batch(inputs)))
-        return [layer.arrange(x) for layer, x in zip(self.layers, returned, strict=True)]
+            found = program(window.of(self.model.as_batch(inputs)))
+        return [layer.arrange(x) for layer, x in zip(self.layers, found, strict=True)]
 
     @torch.no_grad()
     def _checked(self, dtype: torch.dtype) -> Program | None:

@@ -1,6 +1,6 @@
 """A network, as repscope measures it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,20 +12,18 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from repscope.errors import RepscopeError, Unmeasurable, check_count, unknown
-from repscope.models import colours, devices, shuffling
+from repscope.models import colours, devices, identity, plain, shuffling
 from repscope.models.axes import corrected, likely_axes
-from repscope.models.fingerprint import captured, fingerprint, signature
+from repscope.models.fingerprint import fingerprint, signature
 from repscope.models.first_pass import first_pass
 from repscope.models.freezing import hand_over
-from repscope.models.graph.fields import is_noisy, receptive_fields
+from repscope.models.graph.fields import receptive_fields
 from repscope.models.graph.finding import find_layers
 from repscope.models.graph.geometry import roles
 from repscope.models.graph.layers import Layer
-from repscope.models.graph.nodes import ancestors
 from repscope.models.graph.stages import stages
-from repscope.models.graph.trace import DRIFTING
 from repscope.models.inputs import InputMapping, checked_shape
-from repscope.models.network import OUTPUT, Network, Tap, module_of
+from repscope.models.network import Network, Tap, module_of
 from repscope.models.readout import FeatureMap, read_out
 from repscope.stimuli.image_sets import Images
 
@@ -284,9 +282,6 @@ class Model:
         """Each read-out's name, the layer that it reads, and its operation."""
         return [(x.name, x.source.name, x.node.op) for x in self._layers.values() if x.source]
 
-    def _unit_ids(self) -> dict[str, list[Any]]:
-        return {name: list(layer.ids) for name, layer in self._layers.items() if layer.ids}
-
     @devices.true_float32()
     def responses(
         self, inputs: ArrayLike | Tensor, layers: Iterable[str] | str | None = None
@@ -301,38 +296,8 @@ class Model:
         names = [layers] if layers is None or isinstance(layers, str) else layers
         wanted = [self.layer(name) for name in names]
         with torch.set_grad_enabled(batch.requires_grad and torch.is_grad_enabled()):
-            found = zip(wanted, self.returned(self.mapping.framed(batch), wanted), strict=True)
-            return {layer.name: layer.arrange(tensor) for layer, tensor in found}
-
-    def returned(self, frames: Tensor, layers: Sequence[Layer]) -> list[Tensor]:
-        """What the layers return in the plain module, in its own layout."""
-        batch, taps = self.as_batch(frames), {layer.tap for layer in layers}
-        noisy = taps & self.trace.noisy
-        found = self._read(batch, taps - noisy) if taps - noisy else {}
-        draws = [self._draws(one, noisy) for one in batch.split(1)] if noisy else []
-        for tap, axis in ((tap, self.trace.batch_axes[tap]) for tap in noisy):
-            found[tap] = torch.cat([each[tap] for each in draws], axis)
-
-        def value(layer: Layer) -> Tensor:
-            if layer.source:
-                return layer.node.op(value(layer.source), layer.axes[1])
-            return found[layer.tap]
-
-        return list(map(value, layers))
-
-    def _read(self, batch: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
-        # A pass that squeezes would drop a batch axis of length 1 with the others.
-        doubled = len(batch) == 1 and any(node.name == "squeeze" for node in self.trace.nodes)
-        if size := self.network.batch_size or (2 if doubled else None):
-            return self.network.read_in_groups(batch, taps, self.trace.batch_axes, size)
-        return self.network.read(batch, taps)
-
-    def _draws(self, one: Tensor, taps: Collection[Tap]) -> dict[Tap, Tensor]:
-        """The mean responses to one input. Every input gets the same draws, so that two differ
-        far less by chance, and a search can treat the mean as it would any other function."""
-        with devices.seeded(0, self.device):
-            found = self._read(one.expand(self.repeats, *one.shape[1:]), taps)
-        return {tap: found[tap].mean(self.trace.batch_axes[tap], keepdim=True) for tap in taps}
+            found = plain.returned(self, self.mapping.framed(batch), wanted)
+            return {x.name: x.arrange(tensor) for x, tensor in zip(wanted, found, strict=True)}
 
     @devices.true_float32()
     def inputs_from(self, images: ArrayLike) -> Tensor:
@@ -353,24 +318,11 @@ class Model:
 
     @cached_property
     def _network_hash(self) -> str:
-        taps = self._repeatable
-        code = captured(self.network.function) if self.network.takes_numpy or not taps else ""
-        nodes = [] if code else ancestors(self.trace.taps[tap] for tap in taps)
-        return fingerprint(self.network.module, nodes, code)
+        return identity.network_hash(self, self._repeatable)
 
     @cached_property
-    @devices.measuring()
     def _repeatable(self) -> list[Tap]:
-        """The layers that are the same in each pass, or would be with the same seed."""
-        taps = [layer.tap for layer in self._layers.values() if not layer.source]
-        ends = {tap for tap in taps if tap[0].partition(".")[0] == OUTPUT} or {taps[-1]}
-
-        def respond(frames: Tensor) -> Tensor:
-            found = self._read(self.as_batch(frames), ends)
-            return torch.cat([each.flatten() for each in found.values()])
-
-        taps = [] if is_noisy(self, respond) else taps
-        return [tap for tap in taps if self.trace.unsteady.get(tap) != DRIFTING]
+        return identity.repeatable(self, [x.tap for x in self._layers.values() if not x.source])
 
     @property
     def signature(self) -> dict[str, list[float]]:
@@ -379,11 +331,8 @@ class Model:
         return {"about": [x for own in (self._network_signature, *readouts) for x in own]}
 
     @cached_property
-    @devices.measuring()
     def _network_signature(self) -> list[float]:
-        taps = {self.trace.taps[x]: x for x in self._repeatable if x not in self.trace.noisy}
-        probes = self.as_batch(self.mapping.probes(2))
-        return signature(self._read(probes, {*taps.values()}).values() if taps else ())["about"]
+        return identity.network_signature(self, self._repeatable)
 
     def identity(self) -> dict[str, Any]:
         """The attributes by which a copy that is built elsewhere counts as this very model."""
@@ -391,22 +340,7 @@ class Model:
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
-        sides = {
-            name: value.tolist() if hasattr(value, "tolist") else repr(value)
-            for name, value in self.network.inputs.items()
-        }
-        identity = {"name": self.name, "fingerprint": self.fingerprint, "signature": self.signature}
-        record = identity | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
-        readouts = {name: source for name, source, _ in self._readouts()}
-        axes = {name: int(axis) for name, axis in self._channel_axes.items()}
-        # The fingerprint misses these two. As None, their absence also counts against reuse.
-        record |= {"unit_ids": self._unit_ids() or None, "channel_axes": axes or None}
-        record["repeats"] = self.repeats if self.trace.noisy else None
-        if self.network.module is not None and (
-            count := shuffling.switched_off(self.network.module)
-        ):
-            record["switched_off"] = count
-        return record | ({"readouts": readouts} if readouts else {})
+        return identity.record(self)
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """The module and the keyword arguments that would make this model again."""
@@ -423,7 +357,7 @@ class Model:
             "name": self.name,
             "channel_axes": self._channel_axes,
             "batch_size": self.network.batch_size,
-            "unit_ids": self._unit_ids(),
+            "unit_ids": {name: list(x.ids) for name, x in self._layers.items() if x.ids},
             "class_names": next((x.names for x in self._layers.values() if x.names), None),
             "preprocess": self.preprocess,
             "readouts": {

@@ -73,7 +73,7 @@ class Run:
             self._parts, stimuli, counts["samples"], showing, options, self._is_named
         )
         self._passes.check(self._main)
-        given = {name: counts[name] for name in ("units", "references")}
+        given = {name: counts[name] for name in ("unit_count", "references")}
         self._searches = search_jobs.SearchJobs(
             self._parts, self._main, stimuli, given, options, self._is_named
         )

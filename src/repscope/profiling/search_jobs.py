@@ -118,8 +118,8 @@ class SearchJobs:
 
     def _units(self, subject: Subject, part: str, effort: Effort) -> dict[str, int]:
         model, counts, layers = subject.model, self._stimuli.counts, _layers(part, subject)
-        if self._given["units"] or not model.gradients:
-            return dict.fromkeys(layers, self._given["units"] or counts.units)
+        if self._given["unit_count"] or not model.gradients:
+            return dict.fromkeys(layers, self._given["unit_count"] or counts.units)
         if model.name not in self._costs:
             self._costs[model.name] = Costs(model, _layers("visualize", subject))
         costs, shares = self._costs[model.name], {}  # of the part's time, or of its room if more
@@ -165,7 +165,7 @@ class SearchJobs:
             elif part == "tuning" and not self._units(subject, part, self._effort)[layer]:
                 self.left_out[result_name(part, model.name, layer)] = (
                     f"To save time, invariance and selectivity were measured at only some stages "
-                    f"of {model.name}. --units measures every stage."
+                    f"of {model.name}. --unit-count measures every stage."
                 )
             else:
                 layers.append(layer)

@@ -12,7 +12,7 @@ from repscope.presentation.keywords import with_options
 from repscope.profiling.run import Run
 from repscope.profiling.stimuli import Meshes
 from repscope.profiling.subjects import Models, subjects
-from repscope.report.findings import Finding, as_text, not_measured, summary
+from repscope.report.findings import Finding, as_text, summary
 from repscope.report.page import Report
 from repscope.results import omissions
 from repscope.search.effort import Effort
@@ -69,7 +69,7 @@ def profile(
     layers: Iterable[str] | str | None = None,
     parts: Iterable[str] | str | None = None,
     effort: str | Effort = "standard",
-    units: int | None = None,
+    unit_count: int | None = None,
     references: int | None = None,
     meshes: AnyPath | None = None,
     design: Design | None = None,
@@ -104,7 +104,7 @@ def profile(
         `references`.
     effort
         "quick", "standard" or "thorough": how many images and units, and how long to search.
-    units, references, samples
+    unit_count, references, samples
         How many units and references to search at each stage, and how many scenes to show.
     meshes, design
         A folder of meshes to show instead of the built-in objects, or any design instead of both.
@@ -124,7 +124,7 @@ def profile(
     run = Run(
         subjects(model, steps, layers),
         parts,
-        {"units": units, "references": references, "samples": samples},
+        {"unit_count": unit_count, "references": references, "samples": samples},
         design if meshes is None else Meshes(meshes),
         {"normalize": normalize, "identity": identity, "preprocess": preprocess},
         options | {"effort": effort} | ({} if keep is None else {"keep": keep}),
@@ -133,7 +133,7 @@ def profile(
         if workers or scheduler:
             raise RepscopeError("Workers need an output folder for their results.")
         found = run.in_memory()
-        return Profile(found, summary(found) + not_measured(run.left_out.values()))
+        return Profile(found, summary(found, run.left_out.values()))
     where = executor(workers, scheduler, security=security)
     with Folder(output, overwrite).held() as folder:
         outcome = run.in_folder(folder, where, report := Report(folder.path))
@@ -144,4 +144,4 @@ def profile(
 
 def findings(folder: Folder) -> list[Finding]:
     """What a whole folder says, with the models that it held before."""
-    return folder.from_numbers(summary) + not_measured(omissions.read(folder.path).values())
+    return folder.from_numbers(lambda found: summary(found, omissions.read(folder.path).values()))

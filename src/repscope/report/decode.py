@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from repscope.errors import RepscopeError
-from repscope.report.style import COLOURS, CONTROL, new_figure, styled
+from repscope.report.style import AS_TWIN, COLOURS, CONTROL, new_figure, styled
 
 
 def _checked(result: xr.Dataset) -> xr.Dataset:
@@ -23,7 +23,7 @@ def with_interval(
     axes: Axes, places: np.ndarray, own: xr.Dataset, name: str, **style: object
 ) -> None:
     """A variable as a line, with bars from its ``_low`` to its ``_high``."""
-    (line,) = axes.plot(places, own[name], "o-", ms=4, **style)  # type: ignore[arg-type]
+    (line,) = axes.plot(places, own[name], marker="o", ms=4, **style)  # type: ignore[arg-type]
     axes.vlines(places, own[f"{name}_low"], own[f"{name}_high"], line.get_color(), lw=1)
 
 
@@ -39,7 +39,7 @@ def decoding(result: xr.Dataset) -> Figure:
         axes, own = figure.add_subplot(down, across, index + 1), result.sel(term=term)
         with_interval(axes, places, own, "accuracy", color=COLOURS[0], label=own["model"].item())
         if "accuracy_shuffled" in own:
-            twin = {"color": COLOURS[0], "dashes": (4, 2), "mfc": "white", "label": "shuffled twin"}
+            twin = AS_TWIN | {"color": COLOURS[0], "label": "shuffled twin"}
             with_interval(axes, places + 0.08, own, "accuracy_shuffled", **twin)
         if "accuracy_pixels" in own:
             axes.axhline(own["accuracy_pixels"].item(), color=COLOURS[1], lw=1.2, label="pixels")

@@ -18,7 +18,7 @@ from repscope.inference.estimates import best_of_both, beyond_twin, estimates
 from repscope.inference.shares import by_stimuli, shares
 from repscope.inference.training import over_training
 from repscope.report.findings.words import label
-from repscope.report.style import CONTROL, looks_of, new_figure, styled
+from repscope.report.style import AS_TWIN, CONTROL, looks_of, new_figure, styled
 from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import stars
 
@@ -45,7 +45,8 @@ def beside_twins(results: Iterable[xr.Dataset]) -> Figure | None:
         *((ranked[ranked["analysis"] == x], 2) for x in ("survey", "factors")),
     ):
         keys += rows.drop_duplicates(names)[names].head(count).to_numpy().tolist()
-    looks, twin = looks_of(sorted(table["model"].unique())), {"ls": "--", "lw": 1.1, "marker": ""}
+    looks = looks_of(sorted(table["model"].unique()))
+    twin: dict[str, Any] = AS_TWIN | {"lw": 1.1, "marker": ""}
     legend = looks | (
         {"shuffled twin": twin | {"color": CONTROL}} if table["twin"].notna().any() else {}
     )
@@ -56,7 +57,7 @@ def beside_twins(results: Iterable[xr.Dataset]) -> Figure | None:
         for model, line in rows.groupby("model"):
             x, look = [places[str(model), layer] for layer in line["layer"]], looks[str(model)]
             _line(axes, x, line["value"], line, look)
-            axes.plot(x, line["twin"], "--", color=look["color"], lw=1.1)
+            axes.plot(x, line["twin"], **look | twin)
         axes.set_title(key[1])
         if rows["kind"].iloc[0] in PERCENTAGES:
             _percent_axis(axes)

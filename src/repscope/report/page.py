@@ -115,9 +115,9 @@ class Report:
     def _findings(self, found: Sequence[xr.Dataset]) -> list[Finding]:
         if not any(result.attrs["analysis"] in SUMMARISED for result in found):
             return []
-        from repscope.report.findings import not_measured, summary  # slow to import
+        from repscope.report.findings import summary  # slow to import
 
-        return summary(found) + not_measured(omissions.read(self._root).values())
+        return summary(found, omissions.read(self._root).values())
 
     @cached_property
     def _environment(self) -> Environment:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 MARKERS = "osD^vP<X>"
+AS_TWIN: dict[str, Any] = {"ls": "--", "mfc": "white"}
 INVARIANT, SELECTIVE, CONTROL = COLOURS[1], COLOURS[0], "#777777"
 # From Paul Tol's muted palette, to stand apart from the paths. The markers tell them apart too.
 TRANSFORMATION_STYLES = {
@@ -70,8 +71,7 @@ def looks_of(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     owners = {name: name.removesuffix(TWIN) for name in names}
     styles = zip(dict.fromkeys(owners.values()), cycle(COLOURS[:-1]), cycle(MARKERS))  # no yellow
     own = {name: {"color": colour, "marker": marker} for name, colour, marker in styles}
-    dashed = {"ls": "--", "mfc": "white"}
-    return {name: own[x] | (dashed if x != name else {}) for name, x in owners.items()}
+    return {name: own[x] | (AS_TWIN if x != name else {}) for name, x in owners.items()}
 
 
 def by_depth(results: Results, *variables: str) -> list[xr.Dataset]:

@@ -157,8 +157,7 @@ class Synthesis(ABC):
         alike: dict[tuple[Any, Any], dict[int, Aperture]] = defaultdict(dict)
         for item in items:
             own = self.aperture(item)
-            branch = self.evaluator.branch(item) if self.dimension == "unit" else None
-            alike[own.window.size, branch][item] = own
+            alike[own.window.size, self._branch(item)][item] = own
         groups = []
         for (size, _), apertures in alike.items():
             each = 4 * self.stimuli_each * self.model.mapping.frame[0] * math.prod(size)
@@ -170,6 +169,10 @@ class Synthesis(ABC):
         for group in groups if self.settings.in_range else ():
             Batch(self, group)  # refuses an energy that cannot fit, before any search
         return groups
+
+    def _branch(self, item: int) -> Any:
+        """The part of the network that an item needs, if that is not all of it."""
+        return None
 
     def _check_memory(self) -> None:
         """A result that could not be held at the end is refused at the start."""

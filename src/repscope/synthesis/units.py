@@ -39,6 +39,9 @@ class UnitSynthesis(Synthesis):
         field = self.evaluator.field(item)
         return aperture(self.evaluator, self.settings, field, f"unit {item}", unit=item)
 
+    def _branch(self, item: int) -> Any:
+        return self.evaluator.branch(item)
+
     def _workload(self) -> Workload:
         return Workload(1)
 

@@ -1,22 +1,22 @@
 """Receptive fields: from the graph where its operations are local, else by probing."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from itertools import starmap
-from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from repscope.models import devices
+from repscope.models import devices, plain
 from repscope.models.graph.layers import Layer, Site, site
 from repscope.models.graph.nodes import Node, ancestors
 from repscope.models.graph.regions import Region, cone, crop, keeps_positions, whole
-from repscope.models.graph.trace import Trace, differ
+from repscope.models.graph.trace import differ
 from repscope.models.inputs import InputMapping
 from repscope.models.leaky import POOLINGS, Leaky, Spread
+from repscope.models.plain import Traced
 from repscope.models.windows import Window
 
 PROBES = 8
@@ -28,16 +28,6 @@ BAND_TAIL = 1e-10  # of a squared change in responses, and above float32's round
 
 # How much each place along each axis of the input matters to one unit, or to them all.
 Influence = Callable[[int | None], list[Tensor]]
-
-
-class Traced(Protocol):
-    """The part of a model that decides its fields."""
-
-    mapping: InputMapping
-    trace: Trace
-    gradients: bool
-
-    def returned(self, frames: Tensor, layers: Sequence[Layer]) -> list[Tensor]: ...
 
 
 def window_of(region: Region, mapping: InputMapping) -> Window:
@@ -60,7 +50,7 @@ def structural_window(model: Traced, site: Site, channel: int | None = None) -> 
 def plain_responses(model: Traced, site: Site, frames: Tensor) -> Tensor:
     """The site's responses (input, unit) in the plain module."""
     layer = site.layer
-    (returned,) = model.returned(frames, [layer])
+    (returned,) = plain.returned(model, frames, [layer])
     if len(layer.shape) > 1:
         returned = crop(returned, whole(layer.node), site.region())
     return site.vector(returned)

@@ -76,7 +76,7 @@ def experiments(
         if part not in PARTS:
             raise unknown("part", part, PARTS)
         if missing.get(part):
-            folder = "--eth80" if part == "eth80" else "--photos"
+            folder = "--eth80" if part == "eth80" else "--queries"
             raise RepscopeError(f"The part {part} needs a folder: give it with {folder}.")
     parts = [part for part in PARTS if part in only or not only]
     found = [

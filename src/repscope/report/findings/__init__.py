@@ -1,10 +1,12 @@
 """What results say, in plain words. No sentence is stronger than the test behind it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import xarray as xr
 
 from repscope.inference.by_depth import latest
+from repscope.inference.contrasts import model_tests
 from repscope.inference.estimates import estimates
 from repscope.report.findings import (
     between,
@@ -18,31 +20,36 @@ from repscope.report.findings import (
 )
 from repscope.report.findings.words import Finding
 
-__all__ = ["Finding", "as_text", "not_measured", "summary"]
+__all__ = ["Finding", "as_text", "summary"]
+MOST = 6  # findings that are not details, apart from the limits
 
 
-def summary(results: xr.Dataset | Iterable[xr.Dataset]) -> list[Finding]:
-    """Findings from any of the results that a profile makes, the most informative first."""
+def summary(
+    results: xr.Dataset | Iterable[xr.Dataset], left_out: Iterable[str] = ()
+) -> list[Finding]:
+    """Findings from any of the results that a profile makes, the most informative first.
+
+    `left_out` has a sentence on each thing that the study did not measure.
+    """
     listed = [results] if isinstance(results, xr.Dataset) else list(results)
     table = estimates(latest(listed))
+    tests = model_tests(listed)
     found = [
         *training.findings(listed),
         *between.differences(table),
-        *models.findings(listed, is_alone=table["model"].nunique() < 2),
+        *models.findings(tests, is_alone=table["model"].nunique() < 2),
         *learned.findings(table),
-        *shares.findings(table),
         *between.similarities(listed),
+        *shares.findings(table),
         *depth.findings(listed),
         *invariances.findings(listed),
-        *limits.findings(listed),
     ]
+    spare = [finding for finding in found if not finding.is_detail][MOST:]
+    found = [replace(finding, is_detail=True) if finding in spare else finding for finding in found]
+    found += limits.findings(listed)
+    if missing := " ".join(dict.fromkeys([*left_out, *models.untestable(tests)])):
+        found.append(Finding("Not measured", missing))
     return sorted(found, key=lambda finding: finding.is_detail)
-
-
-def not_measured(reasons: Iterable[str]) -> list[Finding]:
-    """The finding that says what a study left out, if it left out anything."""
-    text = " ".join(dict.fromkeys(reasons))
-    return [Finding("Not measured", text)] if text else []
 
 
 def as_text(findings: Iterable[Finding]) -> str:

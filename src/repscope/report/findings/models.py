@@ -1,11 +1,10 @@
 """How models differ, in the units and populations that were searched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
-import xarray as xr
 
-from repscope.inference.contrasts import ALL_STAGES, model_tests
+from repscope.inference.contrasts import ALL_STAGES
 from repscope.inference.measured import count
 from repscope.report.findings.words import (
     Finding,
@@ -20,14 +19,27 @@ from repscope.results.catalogue import MEASURED
 from repscope.stats.permutation import STAR_LEVELS
 
 
-def findings(results: Sequence[xr.Dataset], is_alone: bool) -> Iterator[Finding]:
+def findings(tests: pd.DataFrame, is_alone: bool) -> Iterator[Finding]:
     """Details, unless one is established, or `is_alone` says that nothing else compares them."""
-    tests = model_tests(results)
     for (a, b), table in tests.groupby(["a", "b"], sort=False):
         text, topic = _searched(str(a), str(b), table, len(tests)), f"{b} against {a}"
         is_detail = not (is_alone or any(table["significant"]))
         topic = topic if is_alone else f"Searches, {topic}"
         yield Finding(topic, text, table.drop(columns=["a", "b"]), is_detail)
+
+
+def untestable(tests: pd.DataFrame) -> Iterator[str]:
+    """A sentence, if no difference between the models' searches could have passed its test."""
+    if len(tests) and _is_powerless(tests, len(tests)):
+        yield f"Too few {_items(tests)} were searched for any difference between models to show."
+
+
+def _is_powerless(tests: pd.DataFrame, family: int) -> bool:
+    return tests["smallest_pvalue"].min() * family >= STAR_LEVELS[0]
+
+
+def _items(tests: pd.DataFrame) -> str:
+    return listing(f"{MEASURED[analysis].item}s" for analysis in tests["analysis"].unique())
 
 
 def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
@@ -36,7 +48,7 @@ def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
         name = label(str(analysis), str(measure))
         if rows["significant"].any():
             sentences.append(_difference(name, a, b, rows))
-        elif rows["smallest_pvalue"].min() * family >= STAR_LEVELS[0]:
+        elif _is_powerless(rows, family):
             powerless.append((name, rows))
         elif rows["within_bounds"].all():
             within.append(name)
@@ -51,7 +63,7 @@ def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
         )
     if powerless:
         rows = pd.concat([rows for _, rows in powerless])
-        items = listing(f"{MEASURED[analysis].item}s" for analysis in rows["analysis"].unique())
+        items = _items(rows)
         sentences.append(
             f"There are too few {items} to test {listing(name for name, _ in powerless)}: the "
             f"smallest possible p is {rows['smallest_pvalue'].min():.2g}, before correction."
