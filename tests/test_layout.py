@@ -22,7 +22,7 @@ LEVELS = [
     ["search", "measures", "stats", "variance"],
     ["models"],
     ["stimuli"],
-    ["console", "errors", "jit", "process", "progress"],
+    ["console", "errors", "jit", "process", "progress", "small_maps"],
 ]
 KNOW_NO_NETWORKS = {"search", "measures", "stats", "variance", "stimuli"}
 LEVEL = {name: index for index, names in enumerate(LEVELS) for name in names}

@@ -17,6 +17,7 @@ from torch import Tensor
 from repscope.models.inputs import InputMapping
 from repscope.models.windows import Window
 from repscope.search.sphere import dot
+from repscope.small_maps import SmallMap
 
 # As results record them. Amplitude falls as 1/f to the exponent. The gains are the relative
 # contrast of photographs along luminance, red against blue, and green against both.
@@ -95,8 +96,15 @@ class NaturalSpace(Space):
         self._inverses = [basis.T.contiguous() for basis in self._bases]
 
     def patterns(self, points: Tensor) -> Tensor:
+        return (self._of_rows if points.ndim == 2 else self._patterns)(points)
+
+    def _patterns(self, points: Tensor) -> Tensor:
         coefficients = points.unflatten(-1, self.shape) * self._gains
         return _Orthogonal.apply(coefficients, self._inverses, self._bases)
+
+    @cached_property
+    def _of_rows(self) -> SmallMap:
+        return SmallMap(self._patterns, self.size, self.size)
 
     def points(self, patterns: Tensor) -> Tensor:
         return super().points(_transform(patterns, self._bases) / self._gains)

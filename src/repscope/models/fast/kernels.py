@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from repscope.models.graph.nodes import Node
-from repscope.models.graph.regions import Plan, padding_value, slides
+from repscope.models.graph.regions import Plan, padding_value, size, slides
+from repscope.small_maps import SmallMap
 
 aten = torch.ops.aten
 # Their backward passes do not read their results, which may therefore be overwritten.
@@ -22,7 +23,11 @@ def choose(
 ) -> tuple[Callable[..., Any], dict[str, Any]]:
     """A function and its arguments. `reusable` are the sources that nothing else reads."""
     if plan.overhang is not None:
-        return _sliding(node, plan.overhang, arguments)
+        function, source = _sliding(node, plan.overhang, arguments)
+        if node.name.startswith("conv") and _has_fixed_weights(node):
+            both = size(node.sources[0], plan.reads[0]), size(node, plan.computed)
+            function = SmallMap(function, *(count // 2 for count in both))  # of the trace's two
+        return function, source
     first = node.sources[0] if node.sources else None
     if first in reusable and first and first.name in OVERWRITABLE and first.shape == node.shape:
         if node.op is aten.relu.default:
@@ -53,12 +58,12 @@ def _sliding(
             others |= {"stride": strides, "padding": own, "ceil_mode": False}
         operation = lambda x: node.op(x, **others)  # noqa: E731
 
-    def slide(x: Tensor) -> Tensor:
+    def slide(batch: Tensor) -> Tensor:
         if any(padding):
-            x = F.pad(x, padding, value=padding_value(node))
-        return operation(x)
+            batch = F.pad(batch, padding, value=padding_value(node))
+        return operation(batch)
 
-    return slide, {"x": arguments[source]}
+    return slide, {"batch": arguments[source]}
 
 
 def split_padding(
@@ -88,11 +93,15 @@ def transposed(weight: Tensor, stride: int, hop: int) -> tuple[Tensor, list[int]
     return taps.permute(2, 3, 1, 0, 4, 5).flatten(0, 2), reach
 
 
+def _has_fixed_weights(node: Node) -> bool:
+    return all(source.value is not None for source in node.sources[1:])
+
+
 def _is_stem(node: Node, arguments: dict[str, Any]) -> bool:
     """Whether a convolution has too few input channels to fill a CPU's vector lanes."""
     weight, (down, across) = arguments["weight"], slides(node)
     return (
-        all(source.value is not None for source in node.sources[1:])
+        _has_fixed_weights(node)
         and weight.device.type == "cpu"
         and node.sources[0].shape[1] == weight.shape[1] <= 4
         and down.stride == across.stride

@@ -16,7 +16,7 @@ from repscope.models.fast.bytewise import find_trunk
 from repscope.models.fast.folding import fold
 from repscope.models.fast.softening import is_softened, softened
 from repscope.models.graph.nodes import Node, PerInput, map_leaves
-from repscope.models.graph.regions import Plan, Region, cone, crop, is_empty, whole
+from repscope.models.graph.regions import Plan, Region, cone, crop, is_empty, size, whole
 from repscope.models.graph.trace import agree
 
 # The error allowed against the plain module, relative to the responses' size.
@@ -77,13 +77,13 @@ class Program:
             run = Trunk(trunk, plans)
             self._steps.insert(0, _Step(trunk[-1], partial(run, 0.0), everything, [], run))
 
-        sizes = {node: _size(node, plan.computed) for node, plan in plans.items()}
+        sizes = {node: size(node, plan.computed) for node, plan in plans.items()}
         self._weight_bytes = dtype.itemsize * sum(n for node, n in sizes.items() if not node.varies)
         # Sizes were recorded for two inputs.
         self._activations = [dtype.itemsize * n / 2 for node, n in sizes.items() if node.varies]
         self._multiplications = {
-            node: size / 2 * math.prod(node.argument("weight").shape[1:])
-            for node, size in sizes.items()
+            node: count / 2 * math.prod(node.argument("weight").shape[1:])
+            for node, count in sizes.items()
             if node.name in ("conv2d", "conv3d", "linear")
         }
         self.multiplications = sum(self._multiplications.values())
@@ -164,7 +164,3 @@ class Program:
             name: [v for v in value if v is not unread] if isinstance(value, list) else value
             for name, value in map_leaves(bind, node.arguments).items()
         }
-
-
-def _size(node: Node, region: Region) -> int:
-    return math.prod(b[1] - b[0] if b else n for b, n in zip(region, node.shape, strict=True))

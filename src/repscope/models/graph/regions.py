@@ -45,6 +45,11 @@ def whole(node: Node) -> Region:
     return (None,) * len(node.shape)
 
 
+def size(node: Node, region: Region) -> int:
+    """How many of a node's values lie in a region."""
+    return math.prod(b[1] - b[0] if b else n for b, n in zip(region, node.shape, strict=True))
+
+
 def crop(tensor: torch.Tensor, held: Region, wanted: Region) -> torch.Tensor:
     """The `wanted` region, from a tensor that holds the region `held`."""
     margins: list[int] = []
