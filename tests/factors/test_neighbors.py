@@ -61,3 +61,14 @@ def test_a_photograph_of_a_view_finds_that_view(toy, tmp_path):
 def test_mistakes_are_named(toy, options, message):
     with pytest.raises(rs.RepscopeError, match=message):
         rs.neighbors(toy[1], toys.design(), **{"photos": np.zeros((1, 4, 4, 3))} | options)
+
+
+@pytest.mark.parametrize("folders", [["."], ["cat", "dog"]])
+def test_among_photographs_each_finds_itself_by_name(toy, tmp_path, folders):
+    for n, pixels in enumerate(np.random.default_rng(0).integers(256, size=(6, 12, 12, 3))):
+        (folder := tmp_path / folders[n % len(folders)]).mkdir(exist_ok=True)
+        Image.fromarray(np.uint8(pixels)).save(folder / f"{n}.png")
+    result = rs.neighbors(toy[1], tmp_path, tmp_path, "2", metric="cosine")
+    assert list(result["image"].sel(rank=1).data) == list(result["photo"].data)
+    assert len(rs.report.figure(result).axes) and len(rs.table(result)) == 30
+    assert rs.neighbors(toy[1], tmp_path, tmp_path, "2", samples=4).attrs["views"] == 4

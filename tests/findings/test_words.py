@@ -9,6 +9,8 @@ import xarray as xr
 from made_up import at_step, course, decoded, explaining, scenes, searched
 
 import repscope as rs
+from repscope.inference.by_depth import latest
+from repscope.inference.estimates import estimates
 from repscope.papers.tsai_cox.findings import network_table
 from repscope.report import depths, plots
 from repscope.report.findings import as_text, summary
@@ -265,3 +267,22 @@ def test_six_findings_lead_and_what_could_not_be_tested_is_said():
     *leading, missing = (finding for finding in found if not finding.is_detail)
     assert len(leading) == 6 and "Selectivity" in [x.topic for x in found if x.is_detail]
     assert missing.text.startswith("No pictures. Too few units were searched for any difference")
+
+
+def test_many_models_leave_room_for_what_each_learned():
+    own = decoded([0.4, 0.7, 0.9], [0.3, 0.89, 0.3])
+    text = as_text(summary([own.assign_coords(model=name) for name in "abcd"]))
+    assert text.count("is not shown to be read better") == 2
+    assert "shows no learning. The evidence has 1 more model." in text
+
+
+def test_two_sources_of_one_name_are_not_taken_for_one():
+    x, y = np.random.default_rng(0).normal(size=(2, 30, 4))
+    (finding,) = summary(rs.similarity({"v1": x, "v4": y}, {"v1": y + x, "v4": x}))
+    assert "v1 of the first responses and v4 of the second" in finding.text
+
+
+def test_surveys_of_two_models_of_one_name_are_both_kept():
+    models = (rs.Model(torch.nn.Conv2d(3, 2, 3), (3, 8, 8), 0.5, 0.5) for _ in "ab")
+    found = [rs.survey(each, transformations={"shift": [2, 2]}, samples=9) for each in models]
+    assert found[0].sizes["level"] == 1 and estimates(latest(found))["model"].nunique() == 2

@@ -13,8 +13,8 @@ import repscope as rs
 from repscope.models.graph.fields import structural_window
 from repscope.models.graph.lattice import lattice
 from repscope.models.graph.layers import site
-from repscope.presentation import map_summary
 from repscope.stimuli.changes import Changes
+from repscope.surveying import map_summary
 
 Y, X = np.mgrid[-4:5, -4:5]
 ENVELOPE = np.exp(-(X**2 + Y**2) / 6)
@@ -196,3 +196,11 @@ def test_a_turned_or_scaled_copy_is_pytorchs_bicubic_one(name, amount):
     grid = torch.tensor(2 * sources / (8, 13) - 1).float().flip(-1).expand(2, -1, -1, -1)
     expected = torch.nn.functional.grid_sample(images, grid, "bicubic", "reflection", True)
     assert torch.allclose(changes(name, amount, images, 0), expected, atol=1e-4)
+
+
+def test_an_image_beyond_white_does_not_change_the_copies_of_others():
+    limits = torch.tensor([0.0, 1]).view(2, 1, 1, 1).expand(2, 3, 1, 1)
+    changes, images = Changes((3, 8, 8), limits, np.zeros(2), 0), torch.full((2, 3, 8, 8), 0.9)
+    images[1] = 2
+    inside, beyond = changes("noise", 0.5, images, 0)
+    assert inside.max() == 1 and beyond.mean() > 1.5

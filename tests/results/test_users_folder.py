@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -207,3 +208,40 @@ def test_no_result_or_page_names_the_users_folder(command, tmp_path, monkeypatch
     written = [file for file in (home / "out").rglob("*") if file.is_file()]
     assert [file.name for file in written if b"ann_private" in file.read_bytes()] == []
     assert b"cats/0.png" in (home / "out" / "listed.nc").read_bytes()
+
+
+class NoisyBox:
+    def __init__(self, gain):
+        self.settings, self.rng = {"gain": gain}, np.random.default_rng()
+
+    def __call__(self, x):
+        return self.settings["gain"] * x + self.rng.normal(size=x.shape)
+
+
+class NoisyModule(nn.Module):
+    def __init__(self, place):
+        super().__init__()
+        self.place = place
+
+    def forward(self, x):
+        return x[:, self.place, None] + torch.randn(len(x), 1)
+
+
+def noisy_sum(x, weights):
+    return x @ weights + np.random.default_rng().normal(size=(len(x), 1))
+
+
+@pytest.mark.parametrize(
+    ("make", "gradients"),
+    [
+        (NoisyBox, False),
+        (lambda n: NoisyBox(n).__call__, False),
+        (lambda n: partial(noisy_sum, weights=np.full((4, 1), n)), False),
+        (lambda n: lambda x: n * noisy_sum(x, np.ones((4, 1))), False),
+        (NoisyModule, False),
+        (NoisyModule, True),
+    ],
+)
+def test_noisy_models_are_told_apart_by_what_they_hold(make, gradients):
+    one, again, other = (rs.Model(make(n), 4, gradients=gradients).fingerprint for n in (1, 1, 2))
+    assert one == again != other

@@ -138,9 +138,13 @@ def test_a_unit_that_the_optimum_does_not_drive_has_no_curves():
         rs.evaluate(xr.concat([result, result], "model", data_vars="all"), known(lambda c, xp: c))
 
 
-def test_a_population_shown_to_its_own_model_gives_its_own_measures():
+@pytest.mark.parametrize("images", [None, np.random.default_rng(0).normal(size=(9, 3, 20, 24))])
+def test_a_population_shown_to_its_own_model_gives_its_own_measures(images):
     model = rs.Model(small_cnn(), (3, 20, 24), MEAN, STD)
-    result = rs.population(model, "4", 2, effort=BRIEF, keep="paths")
-    table = rs.table(rs.evaluate(result, model))
+    result = rs.population(model, "4", 2, effort=BRIEF, keep="paths", images=images)
+    if images is not None:
+        with pytest.raises(rs.RepscopeError, match="same ones again"):
+            rs.evaluate(result, model)
+    table = rs.table(rs.evaluate(result, model, images=images))
     for name in ("invariance", "selectivity", "mismatch"):
         assert table[name].to_numpy() == pytest.approx(result[name].data, abs=2e-3)

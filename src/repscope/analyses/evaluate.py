@@ -25,6 +25,8 @@ from repscope.results import settings, stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.results.stimuli import corners_of, listing
 from repscope.results.tables import unit_names
+from repscope.stimuli.image_sets import Images
+from repscope.synthesis.units import ROUNDING
 
 # The variable that holds the responses to each kind of stimulus.
 RESPONSES = {
@@ -46,6 +48,7 @@ def evaluate(
     units: Units = None,
     *,
     position: Position = None,
+    images: Images | None = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
     """Show a result's stimuli to another model, as the same pictures in its own input values.
@@ -60,6 +63,8 @@ def evaluate(
     units
         This model's unit for each of the result's, in order. By default the one with the same id,
         or else class name, or else number. For a population, the channels to read.
+    images
+        For a population or inversions: the natural images of its search, if they were your own.
 
     Returns
     -------
@@ -89,6 +94,7 @@ def evaluate(
         position = made["position"] or None
     place, is_population = site(target, position), "reference" in result.dims
     if is_population:
+        natural = _natural_images(made, source, images)
         chosen = made["units"] if target.name == made["layer"] else None
         chosen = units if units is not None else chosen and Numbers(chosen)
         numbers = None if chosen is None else choose_units(chosen, target)
@@ -105,7 +111,7 @@ def evaluate(
         [part for *_, part in scored(result, lines, view, read.batch_size, progress)]
     )
     if is_population:
-        scores /= _scales(result, source, view)[lines["row"].tolist()]
+        scores /= _scales(result, source, natural, view)[lines["row"].tolist()]
     lines["score"], found = scores.numpy(), {}
     for kind, own in lines.groupby("kind"):
         found[kind] = corners_of(result, str(kind)) * np.nan
@@ -181,7 +187,7 @@ def _of_units(
     gain = response - baseline
     own_gain = result["response"] - result["baseline"]
     # Only the highest response is meant to drive a unit.
-    driven = (gain > 1e-5 * abs(baseline)) | (settings(result).get("goal", "max") != "max")
+    driven = (gain > ROUNDING * abs(baseline)) | (settings(result).get("goal", "max") != "max")
     measured = xr.Dataset({"response": response, "baseline": baseline})
     measured["transfer"] = gain / own_gain.where((result["status"] != "silent") & (own_gain != 0))
     measured["status"] = xr.where(driven, "ok", "silent").astype(object)
@@ -213,9 +219,24 @@ def _of_population(result: xr.Dataset, found: dict[Any, xr.DataArray]) -> xr.Dat
     return measured.assign_coords(source=result["source"])
 
 
-def _scales(result: xr.Dataset, mapping: InputMapping, view: Callable[[Tensor], Tensor]) -> Tensor:
-    """For each reference, the median distance between the bundled patches when shown as it is."""
-    natural, by_energy = NaturalImages(mapping, None), {}
+def _natural_images(
+    made: dict[str, Any], mapping: InputMapping, images: Images | None
+) -> NaturalImages:
+    natural = NaturalImages(mapping, images)
+    if made.get("own_images") and natural.record()["images"] != made["images"]:
+        raise RepscopeError(
+            "This result's distances are measured against your own natural images. Give the same "
+            "ones again, as images= (--images)."
+        )
+    return natural
+
+
+def _scales(
+    result: xr.Dataset, mapping: InputMapping, natural: NaturalImages,
+    view: Callable[[Tensor], Tensor],
+) -> Tensor:  # fmt: skip
+    """For each reference, the median distance between natural patches when shown as it is."""
+    by_energy = {}
     for shown in presentations(result):
         if shown.energies[0] not in by_energy:
             stimuli = shown.as_shown(natural.unrelated(shown.frame), 0)

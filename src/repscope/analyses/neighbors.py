@@ -1,4 +1,4 @@
-"""The rendered views that a layer takes each photograph for (Aubry & Russell)."""
+"""The views that a layer takes each photograph for (Aubry & Russell)."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ from repscope.progress import Progress, counter
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.design import Design
-from repscope.stimuli.image_sets import Images, as_design, labelled_design
+from repscope.stimuli.image_sets import Images, as_design
 from repscope.stimuli.images import check_image, thumbnail
 
 METRICS = ("dot", "cosine")
@@ -69,6 +69,7 @@ def neighbors(
     -------
     xarray.Dataset
         Over (photo, rank): ``similarity``, and for each factor a variable with the level's label.
+        Among photographs, ``image`` is the neighbour's own name.
     """
     if metric not in METRICS:
         raise unknown("metric", metric, METRICS)
@@ -76,13 +77,16 @@ def neighbors(
     if position not in (None, *POOLINGS):
         raise unknown("position", position, POOLINGS)
     target, mapping = checked_model(model).layer(layer), model.mapping
-    design, queried = labelled_design(design, mapping), as_design(photos, mapping)
-    views, stimuli = Trials.of(design, samples, seed), describe(design, model, preprocess)
+    design, queried = as_design(design, mapping, labelled=True), as_design(photos, mapping)
+    if design.is_observed:
+        views = Trials.up_to(design, samples, design.size, seed)
+    else:  # A sample of a grid can hold a cell twice.
+        views = Trials.of(design, samples, seed)
+        views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
+    stimuli = describe(design, model, preprocess)
     names = list(map(queried.row_name, range(queried.size)))
     for photo in queried.files:
         check_image(photo)
-    if samples is not None:
-        views = views.take(np.sort(np.unique(views.cells, axis=0, return_index=True)[1]))
     count = counter(progress, len(names) + len(views))
     show = Pass.of(
         model, layer, position, preprocess=preprocess, normalize=metric == "cosine", count=count
@@ -160,9 +164,16 @@ def _as_dataset(
     ]
     result["thumbnail"] = (("pictured", "column", "y", "x", "rgb"), np.array(pictures))
     result.coords["pictured"] = pictured
-    for column, (factor, labels) in enumerate(views.design.labels.items()):
+    design = views.design
+    labels = design.labels.items() if design.is_labelled else ()
+    levels = [
+        (x, np.array(own, object)[views.cells[nearest, n]]) for n, (x, own) in enumerate(labels)
+    ]
+    if design.row_names:
+        levels.append(("image", np.vectorize(views.name, [object])(nearest)))
+    for factor, values in levels:
         name = factor.replace("/", "_")  # netCDF takes a slash for a folder
         while name in ("", "model", "layer", *result.variables, *result.dims):
             name += "_level"
-        result[name] = (("photo", "rank"), np.array(labels, object)[views.cells[nearest, column]])
+        result[name] = (("photo", "rank"), values)
     return result

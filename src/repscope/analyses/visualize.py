@@ -1,6 +1,5 @@
 """What does each unit look for, as a picture that a person can read?"""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,6 @@ from repscope.presentation.energy import Energy
 from repscope.presentation.keywords import with_options
 from repscope.presentation.selection import Units
 from repscope.presentation.settings import OF_PICTURES
-from repscope.presentation.spaces import SPACES
 from repscope.presentation.views import RandomViews
 from repscope.progress import Progress
 from repscope.synthesis.base import Batch, Variables
@@ -64,7 +62,7 @@ def visualize(
 
 
 class Visualize(UnitSynthesis):
-    analysis = "visualize"
+    analysis, space = "visualize", "natural"
 
     def _prepare(self) -> list[int]:
         model = self.model
@@ -79,7 +77,6 @@ class Visualize(UnitSynthesis):
                 "visualize draws still pictures that fill every channel: use optimal."
             )
         model.mapping.check_blank()
-        self.settings = replace(self.settings, space=SPACES["natural"])
         return super()._prepare()
 
     def _default_energy(self) -> Energy:

@@ -106,8 +106,8 @@ def neighbors(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Find the views that a layer takes each photograph for."""
-    design = s.design_from(described)
     loaded = load_model(model, **loading)
+    design = s.images_from(described, loaded)
     from repscope.report.thumbnails import nearest_table
     from repscope.studies.analysis_jobs import run_neighbors
 

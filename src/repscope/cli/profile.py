@@ -137,12 +137,12 @@ def _wrapped(text: str) -> str:
 
 def _design(given: dict[str, Any]) -> Design | Meshes | None:
     """The user's design. Meshes without --vary are shown as the built-in ones are."""
-    options = {name: given[name] for name in ("levels", "styles", "up", "size") if given[name]}
+    options = {name: value for name, value in given.items() if value is not None}
     others = [name for name in (*s.SOURCES, "pattern") if name != "meshes" and given[name]]
-    if others or given["vary"]:
+    if others or {"vary", "shades"} & options.keys():
         chairs = {} if others else {"meshes": given["meshes"] or "chairs"}
         return s.design_from(given | chairs)
-    if not (options or given["meshes"]):
+    if not options:
         return None
     from repscope.profiling.stimuli import Meshes
     from repscope.stimuli import parse_levels

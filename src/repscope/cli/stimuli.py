@@ -105,7 +105,7 @@ def is_given(given: dict[str, Any]) -> bool:
 
 
 def images_from(given: dict[str, Any], model: Model, labelled: bool | None = None) -> Design:
-    """The same, where a plain folder needs labels only if `labelled`, and gets none if False."""
+    """A command's images. A plain folder needs labels only if `labelled`, and has none if False."""
     if labelled or [name for name in given if given[name] is not None] not in (
         ["photos"],
         ["table"],

@@ -80,6 +80,9 @@ def evaluate(
         Option(help="One for each of the result's. By default the same ids or numbers."),
     ] = None,
     position: o.Position = None,
+    images: Annotated[
+        Path | None, Option(help="For a population: the natural images of its search, if your own.")
+    ] = None,
     readout: o.Readout = None,
     overwrite: o.Overwrite = False,
 ) -> None:
@@ -100,6 +103,7 @@ def evaluate(
         return analysis.evaluate(stored, units=o.parse_units(units), **arguments)
 
     arguments = {"result": result, "model": loaded, "layer": layer, "units": units}
+    arguments |= {"images": images} if images else {}
     job = Job(
         result_name("evaluate", result.stem, "on", loaded.name, *filter(None, [layer])),
         run,

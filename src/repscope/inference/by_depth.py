@@ -129,6 +129,9 @@ def run_of(result: xr.Dataset) -> str:
     return name if step_of(result) is None else name.rpartition(STEP)[0] or name
 
 
+_OF_ONE_MODEL = (*MEASURED, "factors", "survey", "decode")
+
+
 def latest(results: Iterable[xr.Dataset]) -> list[xr.Dataset]:
     """The results of models, where a run of checkpoints counts as its last one."""
     listed = _told_apart([result for result in results if "model" in result.coords])
@@ -144,7 +147,7 @@ def _told_apart(results: list[xr.Dataset]) -> list[xr.Dataset]:
     """Models that share a name, as modules of one class do, get their weights' hash after it."""
     namesakes: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     for index, result in enumerate(results):
-        if result.attrs.get("analysis") in (*MEASURED, "factors") and not result["model"].ndim:
+        if result.attrs.get("analysis") in _OF_ONE_MODEL and not result["model"].ndim:
             model = settings(result).get("model")
             # A read-out changes the hash of what is still the same network.
             if model and not model.get("readouts"):

@@ -102,6 +102,11 @@ def model_tests(results: Iterable[xr.Dataset]) -> pd.DataFrame:
     return _table(rows, (*labels, "n_a", "n_b"))
 
 
+def is_powerless(tests: pd.DataFrame, family: int) -> bool:
+    """Whether none of these could have passed, among a family of so many."""
+    return tests["smallest_pvalue"].min() * family >= STAR_LEVELS[0]
+
+
 def model_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
     pairs = list(combinations(names, 2))
     return pairs if len(names) <= MOST_PAIRED else pairs[: len(names) - 1]

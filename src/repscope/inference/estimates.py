@@ -1,6 +1,5 @@
 """What forward passes measured, as one table, with each number beside its controls."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,8 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from repscope.inference.by_depth import run_of, step_of
-from repscope.inference.shares import NOT_FACTORS
-from repscope.results import settings
+from repscope.inference.shares import NOT_FACTORS, stimuli_key
 from repscope.results.tables import tolerance_columns
 
 ENDS = ("", "_low", "_high")
@@ -28,7 +26,6 @@ _NAMES = {
     "share": "share of",
     "retrieval": "retrieval across",
 }
-_SHOWING = ("samples", "normalize", "preprocess", "identity", "position")
 
 
 def estimates(results: Iterable[xr.Dataset]) -> pd.DataFrame:
@@ -78,15 +75,12 @@ def best_of_both(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _about(result: xr.Dataset) -> dict[str, Any]:
-    made = settings(result)
-    design = made.get("design") or made.get("recording") or {}
-    showing = [design.get("hash") or design, *(made.get(name) or None for name in _SHOWING)]
     return {
         "model": str(result["model"].item()),
         "run": run_of(result),
         "step": step_of(result),
         "analysis": result.attrs["analysis"],
-        "stimuli": json.dumps(showing),
+        "stimuli": stimuli_key(result),
         "design": result.attrs["design"],
         "twin_of": result["twin_of"].item() if "twin_of" in result.coords else None,
     }

@@ -13,7 +13,15 @@ from repscope.results import settings
 from repscope.stats.permutation import STAR_LEVELS, holm
 
 NOT_FACTORS = ("shared", "residual")
-_SHOWING = ("design", "samples", "normalize", "preprocess", "identity")
+_SHOWING = ("samples", "normalize", "preprocess", "identity", "position")
+
+
+def stimuli_key(result: xr.Dataset) -> str:
+    """What was shown, and how it was read. Numbers can be compared where this is the same."""
+    made = settings(result)
+    design = made.get("design") or made.get("recording") or {}
+    showing = [design.get("hash") or design, *(made.get(name) or None for name in _SHOWING)]
+    return json.dumps(showing, sort_keys=True)
 
 
 def by_stimuli(results: Iterable[xr.Dataset]) -> list[list[xr.Dataset]]:
@@ -24,9 +32,7 @@ def by_stimuli(results: Iterable[xr.Dataset]) -> list[list[xr.Dataset]]:
     groups: dict[str, dict[str, list[xr.Dataset]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         if result.attrs.get("analysis") == "factors":
-            made = settings(result)
-            key = json.dumps([made.get(name) or None for name in _SHOWING], sort_keys=True)
-            groups[key][str(result["model"].item())].append(result)
+            groups[stimuli_key(result)][str(result["model"].item())].append(result)
     joined = ([_joined(group[model]) for model in sorted(group)] for group in groups.values())
     return sorted(joined, key=len, reverse=True)
 

@@ -156,7 +156,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, options = self.arguments()
-        return partial(type(self), **options), (module,), self.identity()
+        return partial(type(self), **options), (module,), self.hashes()
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: input {self.input_shape}, {len(self._layers)} layers>"
@@ -334,13 +334,28 @@ class Model:
     def _network_signature(self) -> list[float]:
         return identity.network_signature(self, self._repeatable)
 
-    def identity(self) -> dict[str, Any]:
+    def hashes(self) -> dict[str, Any]:
         """The attributes by which a copy that is built elsewhere counts as this very model."""
         return {"_network_hash": self._network_hash, "_network_signature": self._network_signature}
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
-        return identity.record(self)
+        module, ids = self.network.module, self.arguments()[1]["unit_ids"]
+        sides = {
+            name: value.tolist() if hasattr(value, "tolist") else repr(value)
+            for name, value in self.network.inputs.items()
+        }
+        names = {"name": self.name, "fingerprint": self.fingerprint, "signature": self.signature}
+        found = names | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
+        axes = {name: int(axis) for name, axis in self._channel_axes.items()}
+        # The fingerprint misses these two. As None, their absence also counts against reuse.
+        unhashed = {"unit_ids": ids or None, "channel_axes": axes or None}
+        repeats = {"repeats": self.repeats if self.trace.noisy else None}
+        rare = {
+            "switched_off": shuffling.switched_off(module) if module is not None else 0,
+            "readouts": {name: source for name, source, _ in self._readouts()},
+        }
+        return found | unhashed | repeats | {name: value for name, value in rare.items() if value}
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """The module and the keyword arguments that would make this model again."""

@@ -1,4 +1,4 @@
-"""What layers return in the plain module, which every faster path is checked against."""
+"""What layers return in the plain module: the check of every faster path, and the fallback."""
 
 from collections.abc import Collection, Sequence
 from typing import Protocol

@@ -68,7 +68,7 @@ class NaturalImages:
         images: Images | None,
         preprocess: Callable[[Any], Tensor] | None = None,
     ) -> None:
-        self._mapping, self._preprocess = mapping, preprocess
+        self._mapping, self._preprocess, self.are_given = mapping, preprocess, images is not None
         self._design: Design | None = None  # the user's images, if each makes a whole input
         # Units often share their best images, which are slow to read.
         self.whole = lru_cache(64)(self._whole)

@@ -74,7 +74,7 @@ def _check(given: Mapping[str, Any], model: Model) -> None:
         raise RepscopeError(f"energy must be a positive number, not {energy!r}.")
     if given["space"] not in (None, *SPACES):
         raise unknown("space", given["space"], SPACES)
-    if given["keep"] not in KEEP:
+    if given["keep"] not in list(KEEP):
         raise unknown("choice of keep", given["keep"], KEEP)
     if budget is not None and model.gradients:
         raise RepscopeError("budget is for a model with gradients=False: set effort instead.")

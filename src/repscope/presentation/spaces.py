@@ -116,6 +116,7 @@ class NaturalSpace(Space):
     @cached_property
     def rounded(self) -> Space:
         rounded = copy.copy(self)
+        vars(rounded).pop("_of_rows", None)  # which would use the exact bases
         rounded._bases, rounded._inverses = (
             [colours, *(basis.bfloat16() for basis in others)]
             for colours, *others in (self._bases, self._inverses)

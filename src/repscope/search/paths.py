@@ -26,11 +26,12 @@ INVARIANT, SELECTIVE = 1, -1
 
 
 def checked_angles(angles: Sequence[float]) -> list[float]:
-    values = np.asarray(angles, float)
-    rising = values.ndim == 1 and len(values) and (np.diff(values, prepend=0) > 0).all()
+    values = np.asarray(angles)
+    is_list = values.ndim == 1 and len(values) and values.dtype.kind in "fiu"
+    rising = is_list and (np.diff(values, prepend=0) > 0).all()
     if not rising or values[-1] > math.pi / 2 + 1e-6:
         raise RepscopeError(f"angles must rise from above 0 to at most pi/2 radians, not {angles}.")
-    return values.tolist()
+    return values.astype(float).tolist()
 
 
 @dataclass(frozen=True)

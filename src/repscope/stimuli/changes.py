@@ -50,7 +50,7 @@ def amounts(wanted: Wanted, frame: tuple[int, ...]) -> dict[str, list[float]]:
             raise RepscopeError(f"The amounts of {name} must be numbers above 0, not {own}.")
         if name == "shift" and any(x % 1 or x >= side for x in own):
             raise RepscopeError(f"A shift must be a whole number of pixels, below {side}.")
-        chosen[name] = list(map(float, own))
+        chosen[name] = list(dict.fromkeys(map(float, own)))
     return chosen
 
 
@@ -97,12 +97,10 @@ class Changes:
             noise = [self._noise_of(number) for number in range(first, first + len(inputs))]
             copies = inputs.addcmul(torch.stack(noise).to(inputs), amount * span)
         # Inputs that were already beyond black or white have no known range to keep to.
-        if (
-            (inputs.amin((0, 2, 3)) >= (black - span / 100).flatten())
-            & (inputs.amax((0, 2, 3)) <= (white + span / 100).flatten())
-        ).all():
-            copies.clamp_(black, white)
-        return copies
+        lowest, highest = inputs.amin((2, 3), True), inputs.amax((2, 3), True)
+        inside = (lowest >= black - span / 100) & (highest <= white + span / 100)
+        beyond = torch.where(inside.all(1, True), 0, torch.inf)
+        return copies.clamp_(black - beyond, white + beyond)
 
     def _taps(self, name: str, amount: float, device: torch.device) -> tuple[Tensor, Tensor]:
         """For each pixel of a copy, the 16 pixels that it is made from, and their weights."""

@@ -168,7 +168,7 @@ def _color_code(value: Any, white: int) -> str:
 def color_cube(steps: int) -> list[str]:
     """Every colour with `steps` evenly spaced values a channel, blue changing fastest."""
     if not 2 <= steps <= round(MAX_LEVELS ** (1 / 3)):
-        raise RepscopeError(f"steps must be from 2 to 100 values a channel, not {steps}.")
+        raise RepscopeError(f"A colour channel can take from 2 to 100 values, not {steps}.")
     channel = np.linspace(0, 255, steps).round().astype(int).tolist()
     return ["#" + bytes(color).hex() for color in itertools.product(channel, repeat=3)]
 

@@ -46,7 +46,7 @@ class _Packer(cloudpickle.Pickler):
             # A worker on this machine keeps to a device that was named, as cuda:1 or cpu is.
             is_kept = not self._with_files and named is not None and str(named) != "cuda"
             place = (str(named) if is_kept else None) if movable else "cpu"
-            return "model", module, options, place, value.identity()
+            return "model", module, options, place, value.hashes()
         if isinstance(value, Path) and self._with_files and value.expanduser().exists():
             self.files.update(find_files(value))
             return "path", _inside(value.expanduser())

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from repscope.presentation.highest import Highest
-from repscope.presentation.map_summary import summarised
+from repscope.surveying.map_summary import summarised
 
 QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 SAMPLES = 2048  # of each unit's responses, for the quantiles

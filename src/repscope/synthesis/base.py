@@ -63,6 +63,7 @@ class Synthesis(ABC):
     recorded: ClassVar[tuple[str, ...]] = ()
     stimuli_each: ClassVar[int]  # about how many an item holds at once
     position: ClassVar[Position] = None  # its default
+    space: ClassVar[str | None] = None  # the only one that it can use
     units: Units = None
 
     @devices.measuring()
@@ -72,6 +73,7 @@ class Synthesis(ABC):
         options = {name: keywords.pop(name) for name in OPTIONS if name in keywords}
         vars(self).update(keywords)
         self.model, self.dimension = model, ANALYSES[self.analysis].item
+        options["space"] = self.space or options.get("space")
         position = options.get("position")
         self.evaluator = Evaluator(model, layer, self.position if position is None else position)
         self.settings = resolve(self.evaluator, options, earlier)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,11 @@ UNMATCHED = 0.5
 
 class PopulationSynthesis(Synthesis):
     references: References
-    smoothness = 0.0
+    smoothness: Any = 0.0
 
     def _prepare(self) -> list[int]:
-        if not 0 <= self.smoothness < math.inf:
-            raise RepscopeError(f"smoothness must be 0 or more, not {self.smoothness}.")
+        if not (isinstance(self.smoothness, Real) and 0 <= float(self.smoothness) < math.inf):
+            raise RepscopeError(f"smoothness must be 0 or more, not {self.smoothness!r}.")
         self._scales: dict[float, float] = {}
         self.channels = None if self.units is None else self.screening.choose(self.units)
         self._columns = self.evaluator.site.columns(self.channels)
@@ -57,7 +58,8 @@ class PopulationSynthesis(Synthesis):
         # More natural patches only add to the list. The user's own must be the same ones.
         digest = None if isinstance(self.references, int) else self.digest
         own = {"references": digest, "units": self.channels, "smoothness": self.smoothness}
-        return super().record() | own
+        given = {"own_images": True} if self.settings.images.are_given else {}  # for `evaluate`
+        return super().record() | own | given
 
     @devices.measuring()
     def is_dead(self) -> bool:

@@ -21,7 +21,7 @@ from repscope.report.findings import (
 from repscope.report.findings.words import Finding
 
 __all__ = ["Finding", "as_text", "summary"]
-MOST = 6  # findings that are not details, apart from the limits
+MOST, MOST_PAIRS = 6, 2  # findings that are not details, and of those the ones that compare models
 
 
 def summary(
@@ -34,22 +34,29 @@ def summary(
     listed = [results] if isinstance(results, xr.Dataset) else list(results)
     table = estimates(latest(listed))
     tests = model_tests(listed)
-    found = [
-        *training.findings(listed),
+    pairs = [
         *between.differences(table),
         *models.findings(tests, is_alone=table["model"].nunique() < 2),
+    ]
+    found = [
+        *training.findings(listed),
+        *_leading(pairs, MOST_PAIRS),
         *learned.findings(table),
         *between.similarities(listed),
         *shares.findings(table),
         *depth.findings(listed),
         *invariances.findings(listed),
     ]
-    spare = [finding for finding in found if not finding.is_detail][MOST:]
-    found = [replace(finding, is_detail=True) if finding in spare else finding for finding in found]
-    found += limits.findings(listed)
+    found = [*_leading(found, MOST), *limits.findings(listed)]
     if missing := " ".join(dict.fromkeys([*left_out, *models.untestable(tests)])):
         found.append(Finding("Not measured", missing))
     return sorted(found, key=lambda finding: finding.is_detail)
+
+
+def _leading(found: list[Finding], most: int) -> list[Finding]:
+    """The same, with all but so many as details."""
+    spare = [finding for finding in found if not finding.is_detail][most:]
+    return [replace(finding, is_detail=True) if finding in spare else finding for finding in found]
 
 
 def as_text(findings: Iterable[Finding]) -> str:

@@ -12,6 +12,7 @@ from repscope.inference.contrasts import model_pairs
 from repscope.inference.estimates import NOTABLE, best_of_both
 from repscope.inference.shares import difference_of, judged
 from repscope.report.findings.words import Finding, change, listing, place, score
+from repscope.results import settings
 
 MOST_NAMED = 2
 UNMATCHED = 2 / 3  # of the highest CKA
@@ -19,13 +20,14 @@ SCORES = ("accuracy", "R2", "retrieval")
 
 
 def differences(table: pd.DataFrame) -> Iterator[Finding]:
-    """From a table of `estimates`."""
-    by_model = dict(iter(table.groupby("model")))
-    for a, b in model_pairs(list(map(str, by_model))):
-        tests = judged(list(_rows(by_model[a], by_model[b])))
-        if len(tests):
-            text = " ".join(filter(None, (_decoding(a, b, tests), _largest(a, b, tests))))
-            yield Finding(f"{b} against {a}", text, tests.drop(columns=["kind", "term", "least"]))
+    """From a table of `estimates`. Pairs that clearly differ come first."""
+    models = dict(iter(table.groupby("model")))
+    pairs = model_pairs(list(map(str, models)))
+    tested = [(a, b, judged(list(_rows(models[a], models[b])))) for a, b in pairs]
+    tested = [(a, b, tests) for a, b, tests in tested if len(tests)]
+    for a, b, tests in sorted(tested, key=lambda each: not each[2]["established"].any()):
+        text = " ".join(filter(None, (_decoding(a, b, tests), _largest(a, b, tests))))
+        yield Finding(f"{b} against {a}", text, tests.drop(columns=["kind", "term", "least"]))
 
 
 def _rows(a: pd.DataFrame, b: pd.DataFrame) -> Iterator[dict[str, Any]]:
@@ -82,7 +84,8 @@ def _largest(a: str, b: str, tests: pd.DataFrame) -> str:
         end = place(last["layer_b"].iloc[-1])
         where = "" if last["established"].any() else f", though not clearly at {end}"
         return f"Beside {a}, {b} has {listing(parts)}{where}."
-    return f"No other measure clearly sets {b} apart from {a}." if len(others) else ""
+    kinds = " or ".join(others["kind"].unique())
+    return f"No {kinds} clearly sets {b} apart from {a}." if kinds else ""
 
 
 def similarities(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
@@ -93,11 +96,12 @@ def similarities(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     for result in (r for r in compared if "twin_of" not in r.coords):
         a, b = result["model_a"].item(), result["model_b"].item()
         table = pd.DataFrame({"cka": result["cka"].to_series()}).dropna()
-        if a == b or table.empty:
+        if settings(result)["a"] == settings(result)["b"] or table.empty:
             yield from _largest_step(a, table["cka"])
             continue
         if (a, b) in twins:
             table["twin"] = twins[a, b]["cka"].to_series()
+        a, b = (f"the first {a}", f"the second {b}") if a == b else (a, b)
         control = f" with the shuffled twin of {b}" * ("twin" in table)
 
         def said(layers: Any, table: pd.DataFrame = table) -> str:

@@ -8,10 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from repscope.inference.by_depth import Stage, latest, stages_by_model
-from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests
+from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests, is_powerless
 from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, capital, interval, label, listing, p, place
-from repscope.stats.permutation import STAR_LEVELS
 
 _NO_CONTROL = " No twin was searched, and the architecture alone can do this."
 
@@ -91,7 +90,7 @@ def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: i
         return f"is {at[0]}, and no other stage's mean is {NEGLIGIBLE} away."
     if "trend" in passed.index:
         return f"differs among the stages, from {span} ({p(passed.loc['trend', 'holm'])})."
-    if tests["smallest_pvalue"].min() * family >= STAR_LEVELS[0]:
+    if is_powerless(tests, family):
         return (
             f"ranges from {span}, but there are too few {stages[0].item}s for any change to show."
         )

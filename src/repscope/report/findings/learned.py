@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from repscope.inference.estimates import NOTABLE, OF_TWIN, best_of_both, beyond_twin
+from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, capital, change, listing, place, score
 
 MOST_NAMED = 3  # measures in a sentence, and models in a finding
@@ -29,8 +30,10 @@ def each_model(
 ) -> Iterator[Finding]:
     """One model gets all its sentences, and several get their first. `shown` marks the evidence."""
     said = [say(str(model), own) for model, own in table.groupby("model") if shown[own.index].any()]
-    if said := [sentences for sentences in said if sentences][:MOST_NAMED]:
-        text = " ".join(said[0] if len(said) == 1 else (sentences[0] for sentences in said))
+    if said := [sentences for sentences in said if sentences]:
+        text = " ".join(said[0] if len(said) == 1 else (own[0] for own in said[:MOST_NAMED]))
+        if rest := len(said[MOST_NAMED:]):
+            text += f" The evidence has {count(rest, 'more model')}."
         columns = ["model", "measure", "layer", "value", "low", "high", "twin", "pixels", "chance"]
         evidence = table[shown].sort_values(["model", "measure"], kind="stable")[columns]
         yield Finding(topic, text, evidence.dropna(axis=1, how="all").reset_index(drop=True))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from repscope.inference.contrasts import ALL_STAGES
+from repscope.inference.contrasts import ALL_STAGES, is_powerless
 from repscope.inference.measured import count
 from repscope.report.findings.words import (
     Finding,
@@ -16,7 +16,6 @@ from repscope.report.findings.words import (
     plus_minus,
 )
 from repscope.results.catalogue import MEASURED
-from repscope.stats.permutation import STAR_LEVELS
 
 
 def findings(tests: pd.DataFrame, is_alone: bool) -> Iterator[Finding]:
@@ -30,12 +29,8 @@ def findings(tests: pd.DataFrame, is_alone: bool) -> Iterator[Finding]:
 
 def untestable(tests: pd.DataFrame) -> Iterator[str]:
     """A sentence, if no difference between the models' searches could have passed its test."""
-    if len(tests) and _is_powerless(tests, len(tests)):
+    if len(tests) and is_powerless(tests, len(tests)):
         yield f"Too few {_items(tests)} were searched for any difference between models to show."
-
-
-def _is_powerless(tests: pd.DataFrame, family: int) -> bool:
-    return tests["smallest_pvalue"].min() * family >= STAR_LEVELS[0]
 
 
 def _items(tests: pd.DataFrame) -> str:
@@ -48,7 +43,7 @@ def _searched(a: str, b: str, table: pd.DataFrame, family: int) -> str:
         name = label(str(analysis), str(measure))
         if rows["significant"].any():
             sentences.append(_difference(name, a, b, rows))
-        elif _is_powerless(rows, family):
+        elif is_powerless(rows, family):
             powerless.append((name, rows))
         elif rows["within_bounds"].all():
             within.append(name)
