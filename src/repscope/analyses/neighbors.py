@@ -165,7 +165,7 @@ def _as_dataset(
     result["thumbnail"] = (("pictured", "column", "y", "x", "rgb"), np.array(pictures))
     result.coords["pictured"] = pictured
     design = views.design
-    labels = design.labels.items() if design.is_labelled else ()
+    labels = design.labels.items() if design.is_labelled or not design.row_names else ()
     levels = [
         (x, np.array(own, object)[views.cells[nearest, n]]) for n, (x, own) in enumerate(labels)
     ]

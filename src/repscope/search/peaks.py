@@ -18,6 +18,8 @@ MOVES = 20  # the most of one optimum
 class Peaks:
     """Moves the centres of `around` until they stand, and holds what was found around those.
 
+    It writes to the centres and to `values` in place, so the caller's own tensors follow the moves.
+
     The centres' `values` count from each target's `baseline`. `guess(centres, targets)` gives
     `guesses` other points for each centre, which may beat it or start its paths.
     """
