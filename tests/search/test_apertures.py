@@ -123,7 +123,7 @@ def test_a_linear_unit_in_range_has_its_clipped_weights_as_optimum(gradients):
     result = rs.optimal(model, energy=3.5, in_range=True, effort="quick")
     gain = brentq(lambda k: np.linalg.norm(np.clip(k * weights, -1, 2)) - 3.5, 0, 1e4)
     best = np.clip(gain * weights, -1, 2) @ weights
-    assert result.response.item() == pytest.approx(best, rel=1e-4 if gradients else 0.02)
+    assert result.response.item() == pytest.approx(best, rel=1e-4 if gradients else 2e-3)
 
 
 @pytest.mark.parametrize("blank", [0.5, 0.25])

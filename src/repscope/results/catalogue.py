@@ -151,7 +151,7 @@ _OF_INVERSIONS = {
         {"matched": 0, "failed": 0.5},
     )
 }
-_SEARCH = 9  # the algorithm that the searches share
+_SEARCH = 10  # the algorithm that the searches share
 _UNIT, _REFERENCE = ("unit",), ("reference",)
 
 # In the page's order.

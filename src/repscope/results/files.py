@@ -6,6 +6,8 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 
 import xarray as xr
@@ -15,6 +17,7 @@ from repscope.results.dataset import as_result
 from repscope.results.provenance import FORMAT_VERSION, settings
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"  # how every result starts
+_STATE = attrgetter("st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 _NAME_BYTES = 240  # of the 255 that file systems allow, leaving room for a suffix
 
 
@@ -78,6 +81,13 @@ def open(path: str | os.PathLike[str]) -> xr.Dataset:
 
 def open_numbers(path: str | os.PathLike[str]) -> xr.Dataset:
     """A stored result without its pictures, so that those of many models fit in memory."""
+    file = Path(path).expanduser()
+    state = _STATE(file.stat()) if file.is_file() else None
+    return _numbers(path, state).copy(deep=True)
+
+
+@lru_cache(128)  # A profile looks through its folder many times, and a file takes 0.1 to 0.2 s.
+def _numbers(path: str | os.PathLike[str], state: object) -> xr.Dataset:
     return _read(path, ["x", "byte"])
 
 

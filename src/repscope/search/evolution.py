@@ -97,7 +97,8 @@ class Evolution:
             points = local.point(local.direction(means + steps))
             losses = -problem.sample(points, targets[each]).view(-1, size)
             for row, candidates, loss in zip(rows, asked, losses.double().numpy(), strict=True):
-                runs[row].tell(candidates, loss, sphere[row : row + 1])
+                # The mean may pass a limit. Held on one, it meets a kink that ends the run early.
+                runs[row].tell(candidates, loss, whole[row : row + 1])
         # Never the best sample, which under noise is only the luckiest.
         ends = torch.cat([run.answer for run in runs])
         capped = torch.tensor([not run.is_done(until) for run in runs])
