@@ -62,6 +62,8 @@ def test_a_bare_function_is_refused():
 def test_a_name_asks_for_it():
     twin = rs.load("test_resnet@shuffled", pretrained=False)
     assert twin.fingerprint == rs.load("test_resnet", pretrained=False).shuffled().fingerprint
+    other = rs.load(parse_model("test_resnet@shuffled2")[0], pretrained=False)
+    assert other.name.endswith("@shuffled2") and other.fingerprint != twin.fingerprint
     assert parse_model("a@shuffled") == ("a@shuffled", None, True)
     name, weights, _ = parse_model("a@run.pt@shuffled")
     assert (name, weights.name) == ("a@shuffled", "run.pt")

@@ -13,6 +13,7 @@ import repscope as rs
 from repscope.models.graph.fields import structural_window
 from repscope.models.graph.lattice import lattice
 from repscope.models.graph.layers import site
+from repscope.report.survey import layer_table
 from repscope.stimuli.changes import Changes
 from repscope.surveying import map_summary
 
@@ -204,3 +205,10 @@ def test_an_image_beyond_white_does_not_change_the_copies_of_others():
     images[1] = 2
     inside, beyond = changes("noise", 0.5, images, 0)
     assert inside.max() == 1 and beyond.mean() > 1.5
+
+
+def test_one_unit_that_is_never_negative_gives_its_layer_no_sparseness():
+    layer = nn.Conv2d(3, 3, 1)
+    layer.bias.data = torch.tensor([50.0, -50, -50])
+    result = rs.survey(rs.Model(layer, (3, 8, 8), 0.5, 0.5), transformations=[], samples=9)
+    assert result.sparseness.notnull().sum() == 1 and layer_table(result).sparseness.isna().all()

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from repscope.cli.groups import Group
 from repscope.errors import RepscopeError
+from repscope.models import twin_names
 from repscope.presentation.settings import OF_PICTURES, OPTIONS
 
 ModelName = Annotated[
@@ -151,9 +152,10 @@ def parse_references(text: str) -> int | str:
 
 def parse_model(text: str) -> tuple[str, Path | None, bool]:
     """MODEL, MODEL@WEIGHTS or MODEL@untrained: its name, its weights, and whether it is trained."""
-    if text.endswith(twin := "@shuffled"):  # which `load` takes as part of the name
-        name, weights, is_trained = parse_model(text.removesuffix(twin))
-        return name + twin, weights, is_trained
+    text, seed = twin_names.split(text)
+    if seed is not None:  # which `load` takes as part of the name
+        name, weights, is_trained = parse_model(text)
+        return name + twin_names.suffix(seed), weights, is_trained
     # An @ before the function's name belongs to the path of FILE.py.
     found = re.fullmatch(r"(.*?\.py:\w+|(?!.*\.py:).+?)@(.+)", text)
     if not found:

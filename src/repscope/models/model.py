@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from repscope.errors import RepscopeError, Unmeasurable, check_count, unknown
-from repscope.models import colours, devices, identity, plain, shuffling
+from repscope.models import colours, devices, identity, plain, shuffling, twin_names
 from repscope.models.axes import corrected, likely_axes
 from repscope.models.fingerprint import fingerprint, signature
 from repscope.models.first_pass import first_pass
@@ -27,7 +27,6 @@ from repscope.models.network import Network, Tap, module_of
 from repscope.models.readout import FeatureMap, read_out
 from repscope.stimuli.image_sets import Images
 
-SHUFFLED = "@shuffled"
 REPEATS = 32
 
 
@@ -222,7 +221,7 @@ class Model:
                 for batch in inputs.split(size := network.batch_size or shuffling.BATCH):
                     network.run(batch[torch.arange(size) % len(batch)], lambda *_: None, ())
         hand_over(network.module)
-        options["name"] = f"{self.name}{SHUFFLED}{seed or ''}"
+        options["name"] = self.name + twin_names.suffix(seed)
         twin = type(self)(network.function, **options)
         if images is None:  # Its batch norms hold this machine's rounding errors.
             twin._network_hash = fingerprint(None, (), f"{self._network_hash} {int(seed)}")

@@ -11,7 +11,8 @@ from typing import Any
 from repscope.errors import RepscopeError, Unmeasurable
 from repscope.inference.by_depth import TWIN
 from repscope.inference.measured import STEP
-from repscope.models.model import SHUFFLED, Model
+from repscope.models import twin_names
+from repscope.models.model import Model
 from repscope.results.files import result_name
 
 type Loader = Callable[[], Model]
@@ -83,7 +84,7 @@ def subjects(
     *earlier, (step, last) = sorted(zip(numbers, listed, strict=True), key=lambda pair: pair[0])
     _check_layers([last := _loaded(last)], wanted)
     run = last.name.partition("@")[0]  # without the name of its weights file
-    run += SHUFFLED if last.name.endswith(SHUFFLED) else ""
+    run += twin_names.suffix(twin_names.split(last.name)[1])
     *before, final = (
         Checkpoint(f"{run}{STEP}{n}", n, x, wanted) for n, x in [*earlier, (step, last)]
     )

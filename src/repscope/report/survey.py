@@ -154,10 +154,10 @@ def layer_table(result: xr.Dataset) -> pd.DataFrame:
     rows = []
     for part in layers(result):
         row = {"layer": part["layer"].item(), "units": part.sizes["unit"]}
-        row |= {
-            "dead": int(part["dead"].sum()),
-            "sparseness": part["sparseness"].to_series().median(),
-        }
+        # In a layer that can be negative, the few units that never were do not speak for it.
+        live = part["sparseness"].to_series()[~part["dead"].to_numpy()]
+        row["dead"] = int(part["dead"].sum())
+        row["sparseness"] = live.median() if live.notna().mean() > 0.5 else np.nan
         medians = tolerance_columns(part).median() if "tolerance" in part else pd.Series()
         rows.append(row | dict(medians.filter(TABULATED) if len(medians) > 6 else medians))
     return pd.DataFrame(rows)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from repscope.errors import RepscopeError, first_line, unknown
-from repscope.models import colours
+from repscope.models import colours, twin_names
 from repscope.models.devices import true_float32
 from repscope.models.freezing import hand_over
 from repscope.models.inputs import MAPPING, InputMapping
@@ -21,7 +21,7 @@ from repscope.models.loading.checkpoint import Checkpoint
 from repscope.models.loading.hub import fetched
 from repscope.models.loading.random_networks import named_network
 from repscope.models.loading.weights import read_torchscript
-from repscope.models.model import SHUFFLED, Model, default_name
+from repscope.models.model import Model, default_name
 
 Built = tuple[Any, dict[str, Any]]  # a module, and what its source knows of its input
 SAVED = (".pt", ".pth", ".ts", ".jit", ".torchscript")
@@ -57,9 +57,10 @@ def load(
     **options
         Arguments of `Model`, such as `input_shape` or `device`. They replace the source's.
     """
-    if name.endswith(SHUFFLED):
+    name, seed = twin_names.split(name)
+    if seed is not None:
         options |= {"weights": weights, "weights_entry": weights_entry, "pretrained": pretrained}
-        return load(name.removesuffix(SHUFFLED), **options).shuffled()
+        return load(name, **options).shuffled(seed)
     if weights is None and weights_entry is not None:
         raise RepscopeError("weights_entry goes with a weights file.")
     checkpoint = None if weights is None else Checkpoint(Path(weights), weights_entry)
@@ -89,7 +90,7 @@ def load(
 
 def is_own(name: str) -> bool:
     """Whether a name is that of the user's file, and not of a published model."""
-    return ".py:" in name or name.removesuffix(SHUFFLED).lower().endswith(SAVED)
+    return ".py:" in name or twin_names.split(name)[0].lower().endswith(SAVED)
 
 
 def _built(
