@@ -83,11 +83,11 @@ def open_numbers(path: str | os.PathLike[str]) -> xr.Dataset:
     """A stored result without its pictures, so that those of many models fit in memory."""
     file = Path(path).expanduser()
     state = _STATE(file.stat()) if file.is_file() else None
-    return _numbers(path, state).copy(deep=True)
+    return _numbers(os.fspath(path), state).copy(deep=True)
 
 
 @lru_cache(128)  # A profile looks through its folder many times, and a file takes 0.1 to 0.2 s.
-def _numbers(path: str | os.PathLike[str], state: object) -> xr.Dataset:
+def _numbers(path: str, state: object) -> xr.Dataset:
     return _read(path, ["x", "byte"])
 
 
