@@ -15,7 +15,7 @@ import xarray as xr
 
 from repscope.errors import RepscopeError
 from repscope.models.class_names import first_name
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import Layer, Position
 from repscope.models.model import Model, checked_model
 from repscope.presentation.passes import Layers, Pass
@@ -31,7 +31,7 @@ TABLE = "stimuli.csv"
 IN_MEMORY = 2**28  # bytes: more responses than this wait in a temporary file
 
 
-@true_float32()
+@measuring()
 def activations(
     model: Model,
     images: Images,

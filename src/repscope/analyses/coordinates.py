@@ -5,12 +5,12 @@ import torch
 import xarray as xr
 
 from repscope.errors import unknown
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.presentation.stored import presentations
 from repscope.results.stimuli import departures
 
 
-@true_float32()
+@measuring()
 def coordinates(result: xr.Dataset, variable: str = "optimal") -> xr.DataArray:
     """The point z of each stimulus in `variable`, in the same shape.
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from repscope.errors import check_count
 from repscope.factorial.decoding import Questions
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import Position
 from repscope.models.model import Model, checked_model
 from repscope.presentation.controls import controls
@@ -29,7 +29,7 @@ MOST_IMAGES = 4000
 EXACT_SIZE = 2**27
 
 
-@true_float32()
+@measuring()
 def decode(
     model: Model | Any,
     design: Images | Any = None,

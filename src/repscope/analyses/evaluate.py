@@ -12,7 +12,7 @@ from repscope.errors import RepscopeError
 from repscope.measures import populations
 from repscope.measures import units as measures
 from repscope.models.class_names import first_name, named
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import Layer, Position, site
 from repscope.models.inputs import InputMapping
 from repscope.models.model import Model, checked_model
@@ -40,7 +40,7 @@ RESPONSES = {
 }
 
 
-@true_float32()
+@measuring()
 def evaluate(
     result: xr.Dataset,
     model: Model,

@@ -14,7 +14,7 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.errors import RepscopeError, check_count, unknown
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import POOLINGS
 from repscope.models.model import Model, checked_model
 from repscope.models.strided import Strided, feature_count
@@ -42,7 +42,7 @@ ROUNDING = 2e-3
 CHECK_IMAGES = 32
 
 
-@true_float32()
+@measuring()
 def faces(
     model: Model,
     folder: AnyPath | Pairs,

@@ -14,7 +14,7 @@ from repscope.factorial.dataset import RESERVED, Thumbnails, as_dataset, fits_cu
 from repscope.factorial.precision import Checked, checked
 from repscope.factorial.signal import of_recording, with_signal
 from repscope.factorial.sums import LayerSums
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import POOLINGS, Position, site
 from repscope.models.model import Model, checked_model
 from repscope.presentation.controls import controls
@@ -37,7 +37,7 @@ from repscope.variance.sketch import columns
 MAX_LEVELS = 5000
 
 
-@true_float32()
+@measuring()
 def factors(
     model: Model | Any,
     design: Images | Any = None,

@@ -9,7 +9,7 @@ import xarray as xr
 from torch import Tensor
 
 from repscope.errors import check_count, unknown
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import POOLINGS
 from repscope.models.model import Model, checked_model
 from repscope.presentation.passes import Pass, flattened
@@ -28,7 +28,7 @@ _BLOCK_VALUES = 2**25  # of photographs' features in memory at once, and of view
 _PICTURED, _PICTURED_RANKS, _SIDE = 48, 8, 96
 
 
-@true_float32()
+@measuring()
 def neighbors(
     model: Model,
     design: Images,

@@ -9,7 +9,7 @@ import xarray as xr
 
 from repscope.errors import RepscopeError, check_count, unknown
 from repscope.measures.similarity import LEAST_IMAGES, MEASURES
-from repscope.models.devices import true_float32
+from repscope.models.devices import measuring
 from repscope.models.graph.layers import Position
 from repscope.models.model import Model
 from repscope.presentation.passes import Layers
@@ -23,7 +23,7 @@ from repscope.variance.layout import indicator
 EXACT_SIZE = 2**28
 
 
-@true_float32()
+@measuring()
 def similarity(
     a: Model | Any,
     b: Model | Any = None,

@@ -22,7 +22,7 @@ from repscope.studies.folder import Folder, unit_file_name
 TABLE, SCALE, BLANK, IMAGES = "stimuli.csv", "display.json", "blank.png", "stimuli"
 
 
-@devices.true_float32()
+@devices.measuring()
 def export(
     result: xr.Dataset,
     model: Model,
