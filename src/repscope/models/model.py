@@ -281,6 +281,9 @@ class Model:
         """Each read-out's name, the layer that it reads, and its operation."""
         return [(x.name, x.source.name, x.node.op) for x in self._layers.values() if x.source]
 
+    def _unit_ids(self) -> dict[str, list[Any]]:
+        return {name: list(layer.ids) for name, layer in self._layers.items() if layer.ids}
+
     @devices.true_float32()
     def responses(
         self, inputs: ArrayLike | Tensor, layers: Iterable[str] | str | None = None
@@ -339,7 +342,7 @@ class Model:
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
-        module, ids = self.network.module, self.arguments()[1]["unit_ids"]
+        module = self.network.module
         sides = {
             name: value.tolist() if hasattr(value, "tolist") else repr(value)
             for name, value in self.network.inputs.items()
@@ -348,7 +351,7 @@ class Model:
         found = names | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
         axes = {name: int(axis) for name, axis in self._channel_axes.items()}
         # The fingerprint misses these two. As None, their absence also counts against reuse.
-        unhashed = {"unit_ids": ids or None, "channel_axes": axes or None}
+        unhashed = {"unit_ids": self._unit_ids() or None, "channel_axes": axes or None}
         repeats = {"repeats": self.repeats if self.trace.noisy else None}
         rare = {
             "switched_off": shuffling.switched_off(module) if module is not None else 0,
@@ -371,7 +374,7 @@ class Model:
             "name": self.name,
             "channel_axes": self._channel_axes,
             "batch_size": self.network.batch_size,
-            "unit_ids": {name: list(x.ids) for name, x in self._layers.items() if x.ids},
+            "unit_ids": self._unit_ids(),
             "class_names": next((x.names for x in self._layers.values() if x.names), None),
             "preprocess": self.preprocess,
             "readouts": {
