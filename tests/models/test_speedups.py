@@ -171,3 +171,17 @@ def test_running_out_of_memory_shrinks_the_batch(monkeypatch):
     short_of_memory(monkeypatch, 0)
     with pytest.raises(rs.RepscopeError, match="Even one input does not fit"):
         forward(inputs)
+
+
+@pytest.mark.parametrize(
+    ("limit", "bytes_", "bfloat16"),
+    [("AVX2", False, False), ("avx512_core_vnni", True, False), ("AVX512_CORE_BF16", True, True)],
+)
+def test_instructions_that_onednn_may_not_use_are_not_counted_on(
+    monkeypatch, limit, bytes_, bfloat16
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_vnni": True})
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
+    assert devices.gains_from_bytes(torch.device("cpu")) == bytes_
+    assert devices.gains_from_bfloat16(torch.device("cpu")) == bfloat16

@@ -1,5 +1,6 @@
 """What the hardware offers: the device, its precisions and its batch size."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,9 @@ from repscope.errors import RepscopeError, first_line
 
 # On a CPU, batches past this lose more to cache misses than they gain.
 CPU_BATCH_BYTES = 48e6
+# The limits on oneDNN's instructions that rule each out. PyTorch still reports the processor's own.
+_WITHOUT_VNNI = ("SSE41", "AVX", "AVX2", "AVX512_CORE")
+_WITHOUT_BFLOAT16 = (*_WITHOUT_VNNI, "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE_VNNI")
 _DRAWING = threading.RLock()
 
 
@@ -30,13 +34,19 @@ def gains_from_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies bfloat16 itself. Emulation is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    is_offered = torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and is_offered and _instruction_limit() not in _WITHOUT_BFLOAT16
 
 
 def gains_from_bytes(device: torch.device) -> bool:
     """Whether the processor sums products of bytes in one instruction, without saturating."""
     offered = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(offered.get("avx512_vnni") or offered.get("avx_vnni"))
+    is_offered = bool(offered.get("avx512_vnni") or offered.get("avx_vnni"))
+    return device.type == "cpu" and is_offered and _instruction_limit() not in _WITHOUT_VNNI
+
+
+def _instruction_limit() -> str:
+    return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
 
 
 def batch_size(device: torch.device, bytes_each: float, packed_bytes: float = 0) -> int:
