@@ -5,7 +5,7 @@ All three see the same views of the built-in chairs, drawn beforehand, and read 
 hooks compute only the shares. They and the bare pass have steady rates, so they see fewer images.
 
     python benchmarks/factors.py
-    python benchmarks/factors.py --float32   # as on a processor without bfloat16
+    python benchmarks/factors.py --short     # 396 images of ResNet-50, on one thread
     python benchmarks/factors.py --memory    # 1,000 styles x 36 views on ResNet-50: ten minutes
 """
 
@@ -23,6 +23,7 @@ import timm
 import torch
 
 import repscope as rs
+from repscope.models.devices import gains_from_bfloat16
 from repscope.models.forward import Forward
 
 VIEWS = 36
@@ -34,6 +35,7 @@ CASES = {
     "vit_tiny_patch16_224": (140, 6),
 }
 BARE_SECONDS = 3
+HAS_BFLOAT16 = gains_from_bfloat16(torch.device("cpu"))
 
 
 def timed(run: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -84,9 +86,7 @@ def bare_rate(forward: Forward, inputs: torch.Tensor) -> float:
     return images / seconds
 
 
-def speed(names: list[str], precision: str, part: float) -> None:
-    part *= 0.5 if precision == "float32" else 1  # it runs half as fast
-    counts = {name: [max(round(part * n), 2) for n in CASES[name]] for name in names}
+def speed(counts: dict[str, tuple[int, int]]) -> None:
     chairs = rs.stimuli.meshes("chairs", styles=max(styles for styles, _ in counts.values()))
     images = np.empty((len(chairs), *chairs.row(0).shape), np.uint8)
     for row in range(len(chairs)):
@@ -105,7 +105,7 @@ def speed(names: list[str], precision: str, part: float) -> None:
         hooks = few * VIEWS / seconds
         exact = rs.factors(model, stored(images[:few]), layers, precision="float32")
         error = np.abs(exact.share.values[:, :2] - expected).max()
-        job = partial(rs.factors, model, stored(images[:styles]), layers, precision=precision)
+        job = partial(rs.factors, model, stored(images[:styles]), layers)
         seconds, result = timed(job)
         forward = Forward(model, [*map(model.layer, layers)])
         forward = forward if result.precision == "float32" else forward.reduced()
@@ -117,7 +117,7 @@ def speed(names: list[str], precision: str, part: float) -> None:
             f"{ours:.0f} | {ours / hooks:.1f} | {ours / bare:.0%} | {error:.0e} |",
             flush=True,
         )
-    target = 1.5 if precision == "float32" else 3
+    target = 3 if HAS_BFLOAT16 else 2
     print(f"\nGeometric mean: {statistics.geometric_mean(gains):.1f}x the hooks (target {target}x)")
 
 
@@ -137,16 +137,20 @@ def memory(styles: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--model", action="append", choices=CASES, help="time only this model")
-    parser.add_argument("--float32", action="store_true", help="never use bfloat16")
+    parser.add_argument("--short", action="store_true", help="run the short job instead")
     parser.add_argument("--part", type=float, default=1, help="show this part of the styles")
     parser.add_argument("--memory", action="store_true", help="run the memory case instead")
     parser.add_argument("--styles", type=int, default=1000, help="styles in the memory case")
     arguments = parser.parse_args()
     if arguments.memory:
         memory(arguments.styles)
+    elif arguments.short:
+        torch.set_num_threads(1)
+        speed({"resnet50": (11, 3)})
     else:
-        precision = "float32" if arguments.float32 else "auto"
-        speed(arguments.model or list(CASES), precision, arguments.part)
+        part = arguments.part * (1 if HAS_BFLOAT16 else 0.5)  # float32 runs half as fast
+        cases = {name: CASES[name] for name in arguments.model or CASES}
+        speed({name: (max(round(part * n), 2), few) for name, (n, few) in cases.items()})
 
 
 if __name__ == "__main__":

@@ -13,20 +13,13 @@ The images are 1,000 crops of the bundled photographs, as JPEG files or in memor
 - `memory` gives the peak of a new process, for 1,000 and for 100,000 small images.
 
     pip install torch-cka
-    python benchmarks/responses.py [rates] [similarity] [decode] [memory] [--float32]
-
-With --float32 it runs as on a processor that has only AVX2.
+    python benchmarks/responses.py [rates] [similarity] [decode] [memory]
 """
 
 import argparse
-import os
-import sys
-
-if "--float32" in sys.argv:
-    os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
-
 import multiprocessing
 import resource
+import sys
 import tempfile
 import warnings
 from functools import partial
@@ -55,7 +48,7 @@ def crops(count: int = IMAGES, side: int = 224) -> np.ndarray:
     return np.array([design.row(row) for row in range(count)])
 
 
-def rates(precision: str) -> None:
+def rates() -> None:
     print(
         "| model | precision | bare pass, images a second | `survey` (target 85%) "
         "| `activations` from memory (85%) | from JPEG files |\n" + "| --- " * 6 + "|"
@@ -66,7 +59,7 @@ def rates(precision: str) -> None:
             Image.fromarray(picture).save(Path(folder, f"{number:04}.jpg"), quality=90)
         for name in MODELS:
             model, shown = rs.load(name), []
-            layers, options = model.stages(), {"precision": precision, "preprocess": False}
+            layers, options = model.stages(), {"precision": "auto", "preprocess": False}
             options["progress"] = lambda done, total, shown=shown: shown.append(done)
             seconds, result = timed(partial(rs.survey, model, layers, folder, **options))
             ours = [shown[-1] / seconds]
@@ -89,7 +82,7 @@ def textbook_cka(x: torch.Tensor, y: torch.Tensor) -> float:
     return float(hsic(a, b) / (hsic(a, a) * hsic(b, b)).sqrt())
 
 
-def similarity(precision: str) -> None:
+def similarity() -> None:
     from torch_cka import CKA
 
     print(
@@ -110,7 +103,7 @@ def similarity(precision: str) -> None:
 
         # Its rate is steady, so it sees a part.
         slow = timed(theirs, 256)[0] * IMAGES / 256
-        ours = partial(rs.similarity, a, b, images=inputs, precision=precision)
+        ours = partial(rs.similarity, a, b, images=inputs, precision="auto")
         (seconds, result), whole = timed(partial(ours, measures="cka")), timed(ours)[0]
         theirs(64)
         x, y = (each.responses(inputs[:64], each.stages()).values() for each in (a, b))
@@ -132,7 +125,7 @@ def with_sklearn(x: np.ndarray, y: np.ndarray, folds: np.ndarray, nested: bool) 
     (searched if nested else RidgeCV(penalties)).fit(x[train], y[train]).predict(x[~train])
 
 
-def decode(precision: str) -> None:
+def decode() -> None:
     print(
         "| responses | `decode`, s | times `GridSearchCV` (target 20) | times `RidgeCV` |\n"
         + "| --- " * 4
@@ -144,7 +137,7 @@ def decode(precision: str) -> None:
     turn = np.radians(36 * cells[:, 1])
     targets = [np.eye(20)[cells[:, 0]], np.c_[np.sin(turn), np.cos(turn)], cells[:, 2:] / 10]
     for layer, position in (("layer4", "mean"), ("layer4", None), ("layer2", None)):
-        responses = rs.activations(model, design, layer, position=position, precision=precision)
+        responses = rs.activations(model, design, layer, position=position, precision="auto")
         x = responses.data.reshape(len(design), -1)
         seconds, result = timed(rs.decode, responses.copy())
         ratios = [
@@ -182,7 +175,7 @@ def peak_of(noun: str, count: int) -> float:
     )
 
 
-def memory(precision: str) -> None:
+def memory() -> None:
     print("| | 1,000 images, GB | 100,000 |\n" + "| --- " * 3 + "|")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for noun in ("activations", "survey", "similarity", "decode"):
@@ -193,14 +186,13 @@ def memory(precision: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["rates", "similarity", "decode"])
-    parser.add_argument("--float32", action="store_true")
     options = parser.parse_args()
     keep_freed_memory()  # for the peers and the bare pass too
     rs.decode(
         rs.Model(torch.nn.Conv2d(3, 2, 1), (3, 8, 8)), rs.stimuli.squares(2, size=8)
     )  # imports
     for part in options.parts:
-        globals()[part]("float32" if options.float32 else "auto")
+        globals()[part]()
         print()
 
 

@@ -1,7 +1,7 @@
 """How close a sample of 5,000 images comes to the shares of a grid of 655,360.
 
 The grid is 20 chairs and 8 levels each of rotation, elevation, scale, lighting and background.
-Trials it whole needs a cheap model, so the errors are those of a small random network on images
+Showing it whole needs a cheap model, so the errors are those of a small random network on images
 of 16 x 16. A pretrained network then shows how wide the intervals are at full size.
 
     python benchmarks/sampling.py
