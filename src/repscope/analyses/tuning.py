@@ -61,7 +61,8 @@ def tuning(
         - ``random_curve``: the mean response in eight random directions, or two in a field of over
           50,000 values.
         - ``invariant_set``, ``invariant_set_response``: by sample, 20 separate searches at 0.1 pi.
-        - ``invariant_path_stopped`` and the like: why each search stopped.
+        - ``invariant_path_stopped`` and the like: why each search stopped. ``stopped`` is of the
+          first climb to the optimum, before any path beat it.
         - ``transformation_angle``, ``transformation_response``: by transformation and level, at
           each ``transformation_amount``. NaN where one does not apply.
         - ``explained``, ``unexplained``, ``explained_chance``: the share of the invariant set that

@@ -10,8 +10,9 @@ import pandas as pd
 
 from repscope.errors import RepscopeError
 from repscope.presentation.recordings import Recording, level_keys, level_table
-from repscope.stimuli.design import Design, counting_order
+from repscope.stimuli.design import Design
 from repscope.stimuli.files import folded
+from repscope.stimuli.levels import counting_order
 
 
 class Stimuli(NamedTuple):

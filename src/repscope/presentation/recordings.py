@@ -25,8 +25,9 @@ from repscope.presentation.response_files import (
     read_responses,
     with_factors,
 )
-from repscope.stimuli.design import Design, from_columns
+from repscope.stimuli.design import Design
 from repscope.stimuli.inputs import Inputs
+from repscope.stimuli.levels import from_columns
 from repscope.stimuli.tables import read_table
 from repscope.stimuli.text import spelt_alike
 from repscope.variance.layout import indicator

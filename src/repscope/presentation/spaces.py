@@ -3,10 +3,9 @@
 A pattern has a channel axis, and any number of others.
 """
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -75,8 +74,10 @@ class NaturalSpace(Space):
         colour_gains: Sequence[float],
         device: torch.device | None = None,
         shown: Sequence[int] | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__(shape)
+        self._like = partial(NaturalSpace, shape, exponent, colour_gains, device, shown)
         channels, *sides = shape
         shown = range(channels) if shown is None else shown
         frequency = reduce(np.hypot, np.ix_(*(np.arange(side) / side for side in sides)))
@@ -89,10 +90,11 @@ class NaturalSpace(Space):
                 _cosines(3),
             )
         gains = np.multiply.outer(weights if np.ptp(weights) else [1], spectrum)
-        self._gains, *self._bases = (
+        self._gains, mixing, *bases = (
             torch.tensor(array, dtype=torch.float32, device=device)
             for array in (gains / np.sqrt(np.mean(gains**2)), colours, *map(_cosines, sides))
         )
+        self._bases = [mixing, *(basis.to(dtype) for basis in bases)]
         self._inverses = [basis.T.contiguous() for basis in self._bases]
 
     def patterns(self, points: Tensor) -> Tensor:
@@ -115,13 +117,7 @@ class NaturalSpace(Space):
 
     @cached_property
     def rounded(self) -> Space:
-        rounded = copy.copy(self)
-        vars(rounded).pop("_of_rows", None)  # which would use the exact bases
-        rounded._bases, rounded._inverses = (
-            [colours, *(basis.bfloat16() for basis in others)]
-            for colours, *others in (self._bases, self._inverses)
-        )
-        return rounded
+        return self._like(torch.bfloat16)
 
 
 class MaskedSpace(Space):

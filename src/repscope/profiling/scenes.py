@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from repscope.stimuli.design import Design, from_columns
+from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath
+from repscope.stimuli.levels import from_columns
 from repscope.stimuli.mesh_designs import MIXED, meshes
 
 # A layer sees a large move or turn as another image, which no factor explains. These are small

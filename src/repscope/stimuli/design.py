@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
@@ -19,7 +18,6 @@ from repscope.errors import RepscopeError
 from repscope.stimuli.files import content_hash
 from repscope.stimuli.images import to_rgb
 from repscope.stimuli.levels import MAX_LEVELS
-from repscope.stimuli.text import as_seen, spelt_alike
 
 MAX_CELLS = 10_000_000
 """The largest grid whose cells may be listed. A larger one can still be sampled."""
@@ -286,25 +284,6 @@ class Design:
 
 def _draw_row(draw: Callable[[int], Any], rows: list[int], row: int) -> Any:
     return draw(rows[row])
-
-
-def from_columns(columns: Mapping[str, Sequence[Any]]) -> tuple[dict[str, list[Any]], np.ndarray]:
-    """Each factor's levels in order, and the cells, from a level for each image."""
-    columns = {name: spelt_alike(own) for name, own in columns.items()}
-    factors = {name: sorted(set(own), key=counting_order) for name, own in columns.items()}
-    indices = ({level: i for i, level in enumerate(levels)} for levels in factors.values())
-    cells = [
-        [own[x] for x in column] for own, column in zip(indices, columns.values(), strict=True)
-    ]
-    return factors, np.array(cells, int).T
-
-
-def counting_order(level: Any) -> tuple[list[Any], str]:
-    """Sorts -30 before -10, 0.25 before 0.5, and cow2 before cow10."""
-    if isinstance(level, Real):
-        return ["", float(level), ""], ""
-    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", as_seen(str(level)))
-    return [float(part) if i % 2 else part for i, part in enumerate(parts)], str(level)
 
 
 def _levels(factor: str, levels: Iterable[Any]) -> tuple[Any, ...]:

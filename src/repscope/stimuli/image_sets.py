@@ -14,11 +14,12 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate, default_convert
 
 from repscope.errors import RepscopeError
-from repscope.stimuli.design import Design, from_columns
+from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath, short_names, without_folders
 from repscope.stimuli.image_folders import named_images
 from repscope.stimuli.images import check_image, read_image, shared_bits
 from repscope.stimuli.inputs import Inputs, Takes
+from repscope.stimuli.levels import from_columns
 from repscope.stimuli.photographs import (
     folder_levels,
     listed_files,

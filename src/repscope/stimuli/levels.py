@@ -1,16 +1,18 @@
-"""Levels as users write them: ``rotation=-30:30:7``, colour names, pairs."""
+"""Levels as users write them: ``rotation=-30:30:7``, colour names, pairs, a table's columns."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
 from repscope.errors import RepscopeError, unknown
+from repscope.stimuli.text import as_seen, spelt_alike
 
 MAX_LEVELS = 1_000_000
 
@@ -103,6 +105,25 @@ def style_factor(names: list[str]) -> Factor:
         return [name for pattern in patterns for name in matching("style", str(pattern), names)]
 
     return Factor(names, check, names[0])
+
+
+def from_columns(columns: Mapping[str, Sequence[Any]]) -> tuple[dict[str, list[Any]], np.ndarray]:
+    """Each factor's levels in order, and the cells, from a level for each image."""
+    columns = {name: spelt_alike(own) for name, own in columns.items()}
+    factors = {name: sorted(set(own), key=counting_order) for name, own in columns.items()}
+    indices = ({level: i for i, level in enumerate(levels)} for levels in factors.values())
+    cells = [
+        [own[x] for x in column] for own, column in zip(indices, columns.values(), strict=True)
+    ]
+    return factors, np.array(cells, int).T
+
+
+def counting_order(level: Any) -> tuple[list[Any], str]:
+    """Sorts -30 before -10, 0.25 before 0.5, and cow2 before cow10."""
+    if isinstance(level, Real):
+        return ["", float(level), ""], ""
+    parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", as_seen(str(level)))
+    return [float(part) if i % 2 else part for i, part in enumerate(parts)], str(level)
 
 
 def factor_names(vary: str | Iterable[str]) -> list[str]:

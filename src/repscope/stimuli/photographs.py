@@ -12,11 +12,11 @@ import pandas as pd
 from PIL import Image
 
 from repscope.errors import RepscopeError, unknown
-from repscope.stimuli.design import Design, from_columns
+from repscope.stimuli.design import Design
 from repscope.stimuli.files import AnyPath, locate, shared_folders, short_names
 from repscope.stimuli.image_folders import SUFFIXES, image_files
 from repscope.stimuli.images import check_image, read_image, shared_bits
-from repscope.stimuli.levels import factor_names
+from repscope.stimuli.levels import factor_names, from_columns
 from repscope.stimuli.tables import read_table
 
 _MASK_FOLDERS = ("map", "maps", "mask", "masks")

@@ -47,14 +47,15 @@ def run_factors(
     """`factors`, unless the folder holds that very result. An unfinished pass is continued."""
     name = result_name("factors", model.name, design.name, "_".join(design.names))
     layers = list(dict.fromkeys(layers))
-    result = folder.stored(name, _wanted(factors, model, design, options) | {"layers": layers})
-    if result is None:
-        resume = UnfinishedPass(folder, name)
-        if folder.overwrite:
-            resume.discard()
-        result = factors(model, design, layers, progress=progress, resume=resume, **options)
-        folder.write(name, result)
+    wanted = _wanted(factors, model, design, options) | {"layers": layers}
+    if folder.stored(name, wanted) is not None:
+        return folder.read(name)
+    resume = UnfinishedPass(folder, name)
+    if folder.overwrite:
         resume.discard()
+    result = factors(model, design, layers, progress=progress, resume=resume, **options)
+    folder.write(name, result)
+    resume.discard()
     return result
 
 
@@ -70,10 +71,10 @@ def run_neighbors(
     """`neighbors`, unless the folder holds that very result."""
     name = result_name("neighbors", model.name, design.name, layer)
     own = {"layer": layer, "photos": as_design(photos, model.mapping).describe()}
-    result = folder.stored(name, _wanted(neighbors, model, design, options) | own)
-    if result is None:
-        result = neighbors(model, design, photos, layer, progress=progress, **options)
-        folder.write(name, result)
+    if folder.stored(name, _wanted(neighbors, model, design, options) | own) is not None:
+        return folder.read(name)
+    result = neighbors(model, design, photos, layer, progress=progress, **options)
+    folder.write(name, result)
     return result
 
 

@@ -73,7 +73,7 @@ class Folder:
             yield self
 
     def stored(self, name: str, settings: Mapping[str, Any]) -> xr.Dataset | None:
-        """The result of that name if it was made with these settings, or None if there is none.
+        """The result of that name, without its pictures, or None if there is none.
 
         One made with other settings is an error, unless it may be overwritten.
         """
@@ -84,7 +84,7 @@ class Folder:
             with suppress(Damaged):
                 results.open_numbers(file)  # refuses another program's file
             return None
-        result = results.open(file)
+        result = results.open_numbers(file)
         if names := _differences(result, settings):
             raise RepscopeError(
                 f"{file} holds a run that differs in {names}. "
