@@ -101,7 +101,58 @@ def test_unlike_windows_are_named_and_keep_populations_apart():
     ]
     words = said(results)
     assert "nvertibility" not in words["b against a"]
-    assert "7 x 7 pixels" in words["What limits the comparison"]
+    limits = words["What limits the comparison"]
+    assert "7 x 7 pixels" in limits and limits.count("so they are not compared") == 1
+    assert "The units' windows differ" in limits and "which can raise invariance" in limits
+
+
+def test_units_that_were_searched_apart_are_counted_together():
+    first = searched("net", "a", 0.5, selectivity=[0.2, 0.2])
+    more = searched("net", "a", 0.5, selectivity=[0.2, 0.5]).assign_coords(unit=[1, 7])
+    assert re.search(r"is 0.30 .*\(3 units\)", said([first, more])["Selectivity"])
+    stronger = more.assign(energy=2 * more.energy)
+    assert "is 0.20 at a (2 units)" in said([first, stronger])["Selectivity"]
+
+
+def test_a_searched_twin_is_not_said_to_be_missing():
+    assert "No twin" in said(own := course([0.2, 0.8]))["Selectivity"]
+    assert "No twin" not in said(own + course([0.2, 0.8], "net@shuffled"))["Selectivity"]
+
+
+def test_many_models_are_said_to_be_compared_with_one():
+    models = [scenes(name, style=[0.1]) for name in "abcde"]
+    assert "Pairs of models" in said(models) and "Pairs of models" not in said(models[:4])
+
+
+def test_decodings_that_hold_out_other_things_are_not_compared():
+    category, item = np.repeat([0, 1], 30), np.repeat(range(12), 5)
+    responses = np.eye(12)[item] + np.random.default_rng(0).normal(0, 0.01, (60, 12))
+    levels = {"category": category, "object": item, "view": np.arange(60) % 5}
+    a, b = (rs.decode(responses, levels, hold_out=way) for way in (None, "stimuli"))
+    assert b.accuracy[0, 0] - a.accuracy[0, 0] > 0.3
+    assert "b against a" not in said([a.assign_coords(model="a"), b.assign_coords(model="b")])
+
+
+def test_what_nested_factors_share_counts_as_explained():
+    rng, (item, view) = np.random.default_rng(0), np.divmod(range(24), 3)
+    responses = 9 * np.eye(2, 5)[item // 4] + rng.normal(size=(3, 5))[view]
+    late = rs.factors(responses, {"category": item // 4, "object": item, "view": view})
+    early = late.assign_coords(layer=["early"], depth=("layer", [0.1]))
+    text = said([early, late])["Scene factors"]
+    assert "the factors' overlap takes" in text and "explain 100% at every layer" in text
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_share_of_noise_is_given_beside_chance(is_recorded):
+    noise, classes = np.random.default_rng(0).random((200, 8, 8, 3)), np.arange(200) // 4
+    if is_recorded:
+        result = rs.factors(noise.reshape(200, -1), {"class": classes})
+    else:
+        design = rs.Design.observed({"class": range(50)}, classes[:, None], noise.__getitem__)
+        result = rs.factors(rs.Model(lambda x: 2 * x, (3, 8, 8), 0.5, 0.5), design)
+    text = said(result)["Scene factors"]
+    share, chance = map(int, re.search(r"takes (\d+)%.*would give class (\d+)%", text).groups())
+    assert share == pytest.approx(chance, abs=2) and chance >= 24  # 49 / 199, or all of the means
 
 
 def test_shares_are_given_beside_the_twin_and_within_their_range():
@@ -109,7 +160,7 @@ def test_shares_are_given_beside_the_twin_and_within_their_range():
     twin = scenes("net twin", 0.03, style=[0.1, 0.1, 0.2], light=[0.3, 0.3, 0.4])
     (finding,) = summary([own, twin.assign_coords(twin_of="net")])
     assert "style takes about 50% of the variance and light 0%, against 20% and 40%" in finding.text
-    assert "from 32% at s1 to 50% at s2" in finding.text
+    assert "from 32% at s1 to 49% at s2" in finding.text
     assert finding.table[["low", "high"]].stack().between(0, 1).all()
 
 

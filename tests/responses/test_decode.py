@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -98,6 +99,19 @@ def test_unequal_classes_are_weighted_as_scikit_learn_does(units, monkeypatch):
     peer = RidgeClassifier(x.var(0).sum(), class_weight="balanced")
     predicted = cross_val_predict(peer, x, labels, cv=PredefinedSplit(result.fold[0]))
     assert result.accuracy.item() == pytest.approx(balanced_accuracy_score(labels, predicted))
+
+
+def test_a_perfect_score_on_few_trials_is_not_certain():
+    result = rs.decode(np.eye(2)[[0, 1] * 4], {"class": [0, 1] * 4})
+    assert result.accuracy == result.accuracy_high == 1
+    expected = binomtest(8, 8).proportion_ci(method="wilson").low
+    assert result.accuracy_low.item() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("option", [{"layers": "3"}, {"position": "cls"}, {"preprocess": True}])
+def test_a_recording_refuses_the_options_of_a_model(option):
+    with pytest.raises(rs.RepscopeError, match="Recorded responses take no"):
+        rs.decode(np.eye(2)[[0, 1] * 4], {"class": [0, 1] * 4}, **option)
 
 
 def test_a_rare_class_takes_nothing_from_a_common_one():

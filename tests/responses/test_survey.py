@@ -5,6 +5,7 @@ import pytest
 import timm
 import torch
 from neurons import seeded
+from scipy import stats
 from scipy.ndimage import gaussian_filter
 from torch import nn
 from torch.nn import functional as F
@@ -15,7 +16,7 @@ from repscope.models.graph.lattice import lattice
 from repscope.models.graph.layers import site
 from repscope.report.survey import layer_table
 from repscope.stimuli.changes import Changes
-from repscope.surveying import map_summary
+from repscope.surveying import map_summary, tolerance
 
 Y, X = np.mgrid[-4:5, -4:5]
 ENVELOPE = np.exp(-(X**2 + Y**2) / 6)
@@ -74,6 +75,44 @@ def test_intervals_hold_the_tolerance_of_many_images():
     few = (of(textures(12, seed)) for seed in range(1, 21))
     held = [(x.tolerance_low[1:4] <= truth) & (truth <= x.tolerance_high[1:4]) for x in few]
     assert 0.85 < np.mean(held) < 1
+
+
+def test_crops_of_one_photograph_are_left_out_together():
+    generator, sources = torch.manual_seed(0), torch.tensor([0, 0, 0, 2, 2, 3, 5, 5, 5, 5, 6])
+    x = torch.randn(11, 4, 9, generator=generator) + sources[:, None, None]
+    y = x + 2 * torch.randn(x.shape, generator=generator)
+
+    def among(rows):
+        a, b = ((z[rows] - z[rows].mean(0)).flatten(0, 1).double() for z in (x, y))
+        return F.cosine_similarity(a, b, dim=0).numpy()
+
+    def margin(values):
+        return stats.t.ppf(0.975, 4) * np.sqrt(4 * np.var(values, axis=0))
+
+    whole, each = among(sources >= 0), np.array([among(sources != k) for k in sources.unique()])
+    found, median = tolerance._correlation(x, y, sources)
+    half = margin(np.arctanh(each))
+    assert found == pytest.approx(np.tanh(np.arctanh(whole) + np.outer([0, -1, 1], half)), abs=1e-4)
+    assert median[0] == pytest.approx(np.median(whole), abs=1e-5)
+    assert median[1] < median[0] - margin(np.median(each, 1))
+
+
+def test_the_median_units_interval_holds_that_of_other_units_and_images():
+    def of(units, images, seed):
+        module = nn.Sequential(nn.Conv2d(3, units, 5, 4, bias=False), nn.ReLU())
+        nn.init.normal_(module[0].weight, generator=torch.Generator().manual_seed(seed))
+        model, shown = rs.Model(module, (3, 40, 40), 0.5, 0.5), textures(images, seed)
+        return rs.survey(model, images=shown, transformations={"shift": 2})
+
+    truth = of(400, 96, 0).median_tolerance.item()
+    few = [of(16, 8, seed) for seed in range(1, 21)]
+    assert np.mean([x.median_tolerance_low < truth < x.median_tolerance_high for x in few]) >= 0.85
+    assert few[0].median_tolerance.item() == pytest.approx(np.median(few[0].tolerance), abs=1e-6)
+
+
+def test_more_bundled_crops_can_be_asked_for():
+    model = rs.Model(nn.Conv2d(3, 1, 1), (3, 4, 4), 0.5, 0.5)
+    assert rs.survey(model, samples=300, transformations=[]).attrs["images"] == 300
 
 
 def test_a_pattern_over_positions_is_no_tolerance():

@@ -65,8 +65,8 @@ def compare(
     names
         What to call the sides in the summary and in figures.
     allow_mismatch
-        Compare results that differ in space, angles or energy. Only layers of one model may
-        otherwise differ, and only in energy.
+        Compare results that differ in space, angles or energy. Without it, only two layers of the
+        same networks may differ, and only in energy.
 
     Returns
     -------

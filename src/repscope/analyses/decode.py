@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from repscope.errors import check_count
+from repscope.errors import RepscopeError, check_count
 from repscope.factorial.decoding import Questions
 from repscope.models.devices import measuring
 from repscope.models.graph.layers import Position
@@ -89,6 +89,7 @@ def decode(
 
         - ``accuracy``: balanced accuracy for a category, and R squared for the other kinds.
         - ``accuracy_low``, ``accuracy_high``: a 95% jackknife interval over what was held out.
+          For a category, it is no narrower than Wilson's interval over single images.
         - ``chance``: one over the number of classes, or 0.
         - ``accuracy_shuffled``, and over term ``accuracy_pixels``: the controls, with their own
           intervals.
@@ -122,6 +123,8 @@ def decode(
     }
     settings = asked | {"samples": samples, "algorithm": ANALYSES["decode"].algorithm}
     if is_recording(model):
+        if layers not in (None, "output", ["output"]) or position is not None or preprocess:
+            raise RepscopeError("Recorded responses take no layers, position or preprocess.")
         return _of_recording(Recording.of(model, design), asked, settings)
     check_count("exact_size", exact_size, 2**12)
     design = labelled_design(design, checked_model(model).mapping)

@@ -51,7 +51,7 @@ def similarity(
         itself. A list of models for `b`, such as checkpoints, gives a list of results.
     images
         What the models are shown, as in `activations`. Responses are matched to them by the name
-        of their ``image`` if they have one, and otherwise in order.
+        of their ``image`` if they have one, or else by their levels, or else in order.
     layers, layers_b
         By default each model's stages. `layers` serves `b` too, if it has them all.
     position, position_b

@@ -1,6 +1,8 @@
 """Which photographs drive each unit, and which changes to them does it tolerate?"""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,7 +69,8 @@ def survey(
     preprocess
         Use the model's own resize and crop. By default it is used on your images if there is one.
     samples
-        Show at most this many images. By default 5,000, which bounds the result's size.
+        Show at most this many images. By default 5,000, which bounds the result's size, or 256
+        crops of the bundled photographs.
     precision
         "auto" runs a long job in bfloat16 where that is faster and close. "float32" never does.
     progress
@@ -90,6 +93,8 @@ def survey(
         - ``dead``: whether it responded alike to every image.
         - ``tolerance``, ``tolerance_low``, ``tolerance_high``: by transformation and level, with a
           95% jackknife interval over photographs. ``amount`` is each level's size.
+        - ``median_tolerance``, with ``_low`` and ``_high``: that of each layer's median unit. Its
+          interval is over both photographs and units.
 
     Notes
     -----
@@ -113,7 +118,7 @@ def survey(
     mapping = checked_model(model).mapping
     check_count("top", top, 1, 100)
     check_count("tolerance_images", tolerance_images, 3, 1000)
-    changes, design = amounts(transformations, mapping.frame), _design(model, images)
+    changes, design = amounts(transformations, mapping.frame), _design(model, images, samples)
     trials = Trials.up_to(design, samples, MOST_IMAGES, seed)
     if len(trials) < 3:
         raise RepscopeError(f"A survey needs at least three images, not {len(trials)}.")
@@ -143,7 +148,10 @@ def survey(
         album.add(first, inputs)
         own = slice(*again.searchsorted([first, first + len(inputs)]))
         chosen[own] = inputs[again[own] - first]
-    found = tolerances(show, chosen, changes, seed) if changes else [None] * len(spreads)
+    among = None if sources is None else sources[again]
+    found: Sequence[Any] = (
+        tolerances(show, chosen, among, changes, seed) if changes else [()] * len(spreads)
+    )
 
     parts = [dataset.of_layer(model, *own) for own in zip(show.sites, spreads, found, strict=True)]
     result = dataset.joined(show.sites, parts, trials, album.pictures, changes)
@@ -166,9 +174,12 @@ def survey(
     return stamp(result.assign_coords(model=model.name).assign_attrs(how), "survey", settings)
 
 
-def _design(model: Model, images: Images | None) -> Design:
+def _design(model: Model, images: Images | None, samples: int | None) -> Design:
     if images is not None:
         return as_design(images, model.mapping)
     if not model.mapping.takes_pictures:
         raise RepscopeError("No photographs fit this model's input: give the images as an array.")
-    return photographs(None, size := model.mapping.frame[-2:]).crops(size, CROPS)
+    if samples is not None:
+        check_count("samples", samples)
+    size = model.mapping.frame[-2:]
+    return photographs(None, size).crops(size, min(max(samples or 0, CROPS), MOST_IMAGES))

@@ -113,15 +113,23 @@ class Questions:
             for name, actual, predicted in zip(names, targets, predictions, strict=True):
                 groups = self._groups[held_out]
                 if self.each[name].kind == "category":
-                    value, left_out, least = (
-                        *_balanced_accuracy(actual, predicted, folds, groups),
-                        0.0,
-                    )
+                    ends = _ends(*_balanced_accuracy(actual, predicted, folds, groups))
+                    # A jackknife sees no spread where every answer is right, however few they are.
+                    low, high = _wilson(ends[0], len(actual))
+                    found[name] = np.clip([ends[0], min(ends[1], low), max(ends[2], high)], 0, 1)
                 else:
-                    value, left_out, least = *_explained(actual, predicted, groups), -np.inf
-                ends = value + np.array([0, -1, 1]) * jackknife.margin(left_out)
-                found[name] = ends.clip(least, 1)
+                    found[name] = _ends(*_explained(actual, predicted, groups)).clip(max=1)
         return np.column_stack(list(found.values()))
+
+
+def _ends(value: float, left_out: np.ndarray) -> np.ndarray:
+    return value + np.array([0, -1, 1]) * jackknife.margin(left_out)
+
+
+def _wilson(share: float, count: int, z: float = 1.96) -> np.ndarray:
+    """The 95% interval of a share of so many independent trials."""
+    spread = z * np.sqrt(share * (1 - share) * count + z**2 / 4)
+    return (share * count + z**2 / 2 + np.array([-spread, spread])) / (count + z**2)
 
 
 def _balanced_accuracy(

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,15 @@ class Stage:
         energies = ((self.energy, other.energy), (self.shown_energy, other.shown_energy))
         return self.conditions == other.conditions and any(same_energy(*both) for both in energies)
 
+    def joined(self, other: Stage) -> Stage:
+        """With any further units of the same layer, if they were measured alike."""
+        same_place = all(self.made.get(x) == other.made.get(x) for x in ("position", "mask"))
+        if not (self.item == "unit" and same_place and self.is_like(other)):
+            return self
+        parts = [stage.result.drop_dims("x", errors="ignore") for stage in (self, other)]
+        both = xr.concat(parts, "unit", "minimal", "minimal", "override", join="outer")
+        return Stage(both.drop_duplicates("unit"))
+
     @cached_property
     def is_linear(self) -> bool:
         """Whether its units' best and worst paths are one curve, as a single filter's are."""
@@ -120,7 +129,7 @@ class Stage:
 
 def step_of(result: xr.Dataset) -> float | None:
     """A checkpoint's step, or None for any other model."""
-    return result["step"].item() if "step" in result.coords else None
+    return result["step"].item() if {"step", "model"} <= result.coords.keys() else None
 
 
 def run_of(result: xr.Dataset) -> str:
@@ -134,13 +143,21 @@ _OF_ONE_MODEL = (*MEASURED, "factors", "survey", "decode")
 
 def latest(results: Iterable[xr.Dataset]) -> list[xr.Dataset]:
     """The results of models, where a run of checkpoints counts as its last one."""
-    listed = _told_apart([result for result in results if "model" in result.coords])
+    return without_earlier(_told_apart([result for result in results if "model" in result.coords]))
+
+
+def without_earlier(results: Collection[xr.Dataset]) -> list[xr.Dataset]:
+    """The same results, less those of any checkpoint before the last of its run."""
     last: dict[tuple[str, str], float] = {}
-    for result in listed:
+    for result in results:
         if (step := step_of(result)) is not None:
             key = (result.attrs["analysis"], run_of(result))
             last[key] = max(step, last.get(key, -math.inf))
-    return [r for r in listed if step_of(r) in (None, last.get((r.attrs["analysis"], run_of(r))))]
+    return [
+        r
+        for r in results
+        if step_of(r) is None or step_of(r) == last[r.attrs["analysis"], run_of(r)]
+    ]
 
 
 def _told_apart(results: list[xr.Dataset]) -> list[xr.Dataset]:
@@ -166,7 +183,8 @@ def stages_by_model(results: Iterable[xr.Dataset], analysis: str) -> dict[str, l
     for result in results:
         if result.attrs.get("analysis") == analysis:
             for stage in map(Stage, layers_of(result)):
-                found[stage.model].setdefault(stage.layer, stage)
+                own = found[stage.model]
+                own[stage.layer] = own[stage.layer].joined(stage) if stage.layer in own else stage
     return {name: sorted(found[name].values(), key=lambda s: s.depth) for name in sorted(found)}
 
 

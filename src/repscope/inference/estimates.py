@@ -8,17 +8,18 @@ import pandas as pd
 import xarray as xr
 
 from repscope.inference.by_depth import run_of, step_of
-from repscope.inference.shares import NOT_FACTORS, stimuli_key
+from repscope.inference.shares import stimuli_key
 from repscope.results.tables import tolerance_columns
 
 ENDS = ("", "_low", "_high")
 VALUES, OF_TWIN = ["value", "low", "high"], ["twin", "twin_low", "twin_high"]
 COLUMNS = [
     *("model", "run", "step", "analysis", "stimuli", "design", "kind", "term", "layer", "depth"),
-    *(*VALUES, *OF_TWIN, "pixels", "chance", "held_out", "twin_of"),
+    *(*VALUES, *OF_TWIN, "pixels", "chance", "residual", "held_out", "twin_of"),
 ]
 # A smaller difference is not worth a claim, however sure. Two shuffled twins can differ by less.
 NOTABLE = {"accuracy": 0.05, "R2": 0.1, "tolerance": 0.15, "share": 0.01, "retrieval": 0.05}
+OVERLAP = "the factors' overlap"  # the share that no one factor can be given
 _NAMES = {
     "accuracy": "decoding of",
     "R2": "decoding of",
@@ -41,7 +42,7 @@ def estimates(results: Iterable[xr.Dataset]) -> pd.DataFrame:
         if result.attrs.get("analysis") in makers
         for row in makers[result.attrs["analysis"]](result)
     ]
-    numbers = dict.fromkeys(["depth", *VALUES, *OF_TWIN, "pixels", "chance"], float)
+    numbers = dict.fromkeys(["depth", *VALUES, *OF_TWIN, "pixels", "chance", "residual"], float)
     table = pd.DataFrame(rows, columns=COLUMNS).astype(numbers).dropna(subset="value")
     key = ["analysis", "stimuli", "kind", "term", "layer"]
     table = table.drop_duplicates(["model", *key])
@@ -93,16 +94,12 @@ def _layers(result: xr.Dataset) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
 
 
 def _tolerances(result: xr.Dataset) -> Iterator[dict[str, Any]]:
-    """The median unit's. Its interval is the median of the units' own, which is wide."""
-    names = [f"tolerance{end}" for end in ENDS]
+    """The median unit's."""
+    names = [f"median_tolerance{end}" for end in ENDS]
     for own, place in _layers(result[[*names, "amount"]]) if names[0] in result else ():
-        ends = [
-            tolerance_columns(own.assign(tolerance=own[x])).dropna(axis=1, how="all") for x in names
-        ]
-        for term, values in pd.concat([end.median() for end in ends], axis=1).iterrows():
-            yield (
-                place | {"kind": "tolerance", "term": term} | dict(zip(VALUES, values, strict=True))
-            )
+        ends = pd.concat([tolerance_columns(own, name) for name in names]).set_axis(VALUES)
+        for term, values in ends.to_dict().items():
+            yield place | {"kind": "tolerance", "term": term} | values
 
 
 def _by_term(result: xr.Dataset, columns: dict[str, str]) -> Iterator[dict[str, Any]]:
@@ -121,11 +118,18 @@ def _scores(result: xr.Dataset) -> Iterator[dict[str, Any]]:
 
 
 def _shares(result: xr.Dataset) -> Iterator[dict[str, Any]]:
+    if "chance" not in result and "signal_share" in result:
+        signal = result["signal_share"] * result["reliability"]
+        result = result.assign(chance=result["share"] - signal)
     for kind in (kind for kind in ("share", "retrieval") if kind in result):
         columns = {f"{kind}{end}": x for end, x in zip(ENDS, VALUES, strict=True)}
-        columns |= {f"{kind}_{x}": x for x in ("pixels", "chance")} | {f"{kind}_shuffled": "twin"}
-        for row in _by_term(result, columns):
-            if row["term"] not in NOT_FACTORS:
-                twin = dict.fromkeys(OF_TWIN, row.get("twin", np.nan))
-                ends = {end: np.clip(row.get(end, row["value"]), 0, 1) for end in VALUES}
-                yield row | twin | ends | {"kind": kind}
+        columns |= {f"{kind}_pixels": "pixels", f"{kind}_shuffled": "twin"}
+        columns["chance" if kind == "share" else "retrieval_chance"] = "chance"
+        rows = list(_by_term(result, columns))
+        residuals = {row["layer"]: row["value"] for row in rows if row["term"] == "residual"}
+        for row in (row for row in rows if row["term"] != "residual"):
+            twin = dict.fromkeys(OF_TWIN, row.get("twin", np.nan))
+            ends = {end: np.clip(row.get(end, row["value"]), 0, 1) for end in VALUES}
+            term = OVERLAP if row["term"] == "shared" else row["term"]
+            about = {"kind": kind, "term": term, "residual": residuals[row["layer"]]}
+            yield row | twin | ends | about

@@ -13,7 +13,10 @@ from repscope.results import settings
 from repscope.stats.permutation import STAR_LEVELS, holm
 
 NOT_FACTORS = ("shared", "residual")
-_SHOWING = ("samples", "normalize", "preprocess", "identity", "position")
+_SHOWING = (
+    *("samples", "normalize", "preprocess", "identity", "position"),
+    *("hold_out", "kinds", "algorithm"),
+)
 
 
 def stimuli_key(result: xr.Dataset) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import xarray as xr
 
 from repscope import results
-from repscope.inference.by_depth import run_of, step_of
+from repscope.inference.by_depth import without_earlier
 from repscope.report import explorer, style, survey_layers, unit_data
 
 EXPLORED = ("tuning", "optimal", "population")  # searches whose units or references can be opened
@@ -36,20 +36,7 @@ def is_twin(result: xr.Dataset) -> bool:
 
 def current(found: Collection[xr.Dataset]) -> list[xr.Dataset]:
     """Without the twins, and without checkpoints before the last."""
-    last: dict[tuple[str, str], float] = defaultdict(lambda: -math.inf)
-    for result in (each for each in found if step_of(each) is not None and "model" in each.coords):
-        key = (result.attrs["analysis"], run_of(result))
-        last[key] = max(last[key], step_of(result) or 0)
-    return [
-        each
-        for each in found
-        if not is_twin(each)
-        and (
-            step_of(each) is None
-            or "model" not in each.coords
-            or step_of(each) == last[each.attrs["analysis"], run_of(each)]
-        )
-    ]
+    return [each for each in without_earlier(found) if not is_twin(each)]
 
 
 def allowances(numbers: dict[Path, xr.Dataset]) -> dict[Path, float]:

@@ -19,7 +19,6 @@ from repscope.report.style import (
     styled,
 )
 from repscope.results.catalogue import MEASURED
-from repscope.stats.association import mean_and_margin
 
 MOST_LINES = 200
 CURVES = (
@@ -71,7 +70,10 @@ def curves(results: Results) -> Figure:
 
 @styled
 def depth(results: Results) -> Figure:
-    """Each measure across layers: every unit or reference, and the mean with its 95% interval."""
+    """Each measure across layers: every unit or reference, and the mean with its 95% interval.
+
+    The band is the bounds of each mean.
+    """
     listed = by_depth(results, "capacity")
     measures, models = MEASURED[listed[0].attrs["analysis"]].measures, _models(listed)
     names = [name for name in measures if all(name in result for result in listed)]
@@ -81,12 +83,16 @@ def depth(results: Results) -> Figure:
             own = [result for result in listed if result["model"].item() == model]
             # One model's layers are evenly spaced. Several models share only relative depth.
             places = [float(r["depth"]) if models[1:] else i for i, r in enumerate(own)]
-            samples = [Stage(result).values(name).to_numpy() for result in own]
+            stages = list(map(Stage, own))
+            samples = [stage.values(name).to_numpy() for stage in stages]
             colour, width = COLOURS[index % len(COLOURS)], 0.015 if models[1:] else 0.15
             for place, values in zip(places, samples, strict=True):
                 jitter = width * np.linspace(-1, 1, len(values) + 2)[1:-1]
                 axes.plot(place + jitter, values, ".", color=colour, ms=3, alpha=0.35)
-            means, margins = zip(*map(mean_and_margin, samples), strict=True)
+            means, *ends = np.transpose([stage.mean(name) for stage in stages])
+            lows, highs = np.transpose([stage.bounds(name) for stage in stages])
+            axes.fill_between(places, lows, highs, color=colour, alpha=0.15, lw=0)
+            margins = abs(ends - means)
             axes.errorbar(places, means, margins, fmt="o-", color=colour, ms=4, label=model)
         axes.set_title(name.replace("_", " "))
         if models[1:]:

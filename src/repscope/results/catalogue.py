@@ -158,7 +158,7 @@ _UNIT, _REFERENCE = ("unit",), ("reference",)
 ANALYSES = {
     "tsai_cox": Analysis("Tsai & Cox (2016)", "tsai_cox.curves", ("quantity",)),
     "aubry_russell": Analysis("Aubry & Russell (2015)", "aubry_russell.overview"),
-    "survey": Analysis("Survey", "surveyed", ("layer", "unit")),
+    "survey": Analysis("Survey", "surveyed", ("layer", "unit"), 2),
     "tuning": Analysis(
         "Searches", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
         {"unexplained": _UNEXPLAINED, "reversed_response": _REVERSED} | _OF_OPTIMA,
@@ -176,7 +176,7 @@ ANALYSES = {
     ),
     "evaluate": Analysis("On another model", "transfer", _UNIT),  # or its source's references
     "factors": Analysis("Scene factors", "shares", ("layer", "term"), 4),
-    "decode": Analysis("Decoding", "decoding", ("layer", "term"), 2),
+    "decode": Analysis("Decoding", "decoding", ("layer", "term"), 3),
     "similarity": Analysis("Similarity", "similarities", ("layer_a", "layer_b")),
     "activations": Analysis("Activations", "", ("layer",)),
     "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), 2),

@@ -43,9 +43,9 @@ def _with_survey_columns(frame: pd.DataFrame, result: xr.Dataset) -> pd.DataFram
     return frame[frame["mean"].notna()].reset_index(drop=True)
 
 
-def tolerance_columns(survey: xr.Dataset) -> pd.DataFrame:
-    """A row for each layer's units, and a column for each transformation and amount."""
-    values = survey["tolerance"].transpose(..., "unit", "transformation", "level")
+def tolerance_columns(survey: xr.Dataset, variable: str = "tolerance") -> pd.DataFrame:
+    """A row for each layer's units, or its median, and a column for each change and amount."""
+    values = survey[variable].transpose(..., "transformation", "level")
     amounts, units = survey["amount"].to_series().dropna(), survey["amount_unit"].to_series()
     names = [f"{name} {x:g}" if units[name] else name for (name, _), x in amounts.items()]
     is_used = survey["amount"].notnull().data

@@ -13,15 +13,25 @@ def margin(left_out: np.ndarray) -> np.ndarray:
 def correlation(xy: np.ndarray, xx: np.ndarray, yy: np.ndarray, weight: float = 1) -> np.ndarray:
     """The sum of `xy` over the root of the other two sums, with its low and high end: (3, ...).
 
-    Each has a row for each part. Leaving one out takes `weight` times its row from the sums. The
-    interval is even on Fisher's scale, and from -1 to 1 where a single part holds all of x or y.
+    Each has a row for each part. Leaving one out takes `weight` times its row from the sums.
     """
-    totals = [each.sum(0, dtype=float) for each in (xy, xx, yy)]
-    rest = [total - weight * each for total, each in zip(totals, (xy, xx, yy), strict=True)]
+    parts = np.stack([xy, xx, yy])
+    return interval(*cosines(parts.sum(1, dtype=float), weight * parts))
+
+
+def cosines(totals: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """That of the sums xy, xx and yy, and the same less what each part takes: (3, part, ...).
+
+    The second is NaN where a part holds all of x or y.
+    """
+    rest = totals[:, None] - taken
     with np.errstate(divide="ignore", invalid="ignore"):
-        value = (totals[0] / np.sqrt(totals[1] * totals[2])).clip(-1, 1)
-        each = np.arctanh((rest[0] / np.sqrt(rest[1] * rest[2])).clip(-1 + 1e-7, 1 - 1e-7))
-        spread = np.minimum(rest[1] / totals[1], rest[2] / totals[2]).min(0) > 1e-4
-        half, centre = np.where(spread, margin(each), np.inf), np.arctanh(value * (1 - 1e-7))
-    low, high = np.tanh(centre - half), np.tanh(centre + half)
+        value, each = ((xy / np.sqrt(xx * yy)).clip(-1, 1) for xy, xx, yy in (totals, rest))
+        return value, np.where((rest[1:] / totals[1:, None]).min(0) > 1e-4, each, np.nan)
+
+
+def interval(value: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """A cosine with its ends, which are even on Fisher's scale, or -1 and 1 if they are unknown."""
+    half = np.nan_to_num(margin(np.arctanh(left_out * (1 - 1e-7))), nan=np.inf)
+    low, high = (np.tanh(np.arctanh(value * (1 - 1e-7)) + sign * half) for sign in (-1, 1))
     return np.stack([value, np.minimum(low, value), np.maximum(high, value)])

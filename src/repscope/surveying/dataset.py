@@ -18,7 +18,9 @@ from repscope.surveying.spread import QUANTILES, Spread
 _NONE = -1  # the number of no image
 
 
-def of_layer(model: Model, read: Site, spread: Spread, tolerance: np.ndarray | None) -> xr.Dataset:
+def of_layer(
+    model: Model, read: Site, spread: Spread, tolerance: Sequence[np.ndarray]
+) -> xr.Dataset:
     """One layer's part, in which images are still numbers."""
     layer, size = read.layer, model.mapping.frame[1:]
     # What is pooled has no one place, and sees the whole image.
@@ -39,8 +41,9 @@ def of_layer(model: Model, read: Site, spread: Spread, tolerance: np.ndarray | N
             f"{name}_response": (axes, np.where(counts, responses, np.nan)),
             f"{name}_place": ((*axes, "axis"), where.astype(np.float32)),
         }
-    for end, values in zip(("", "_low", "_high"), () if tolerance is None else tolerance):  # noqa: B905
-        variables[f"tolerance{end}"] = (("unit", "transformation", "level"), values)
+    for name, ends in zip(("tolerance", "median_tolerance"), tolerance, strict=False):
+        for end, values in zip(("", "_low", "_high"), ends, strict=True):
+            variables[name + end] = (("unit", "transformation", "level")[-values.ndim :], values)
     variables["field"] = ("axis", list(field.size if field else size[-2:]))
     variables["stride"] = ("axis", places.stride if places else np.array(size[-2:], float))
     names = map(first_name, layer.names) if layer.names else map(str, layer.ids or ())

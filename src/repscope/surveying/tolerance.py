@@ -12,7 +12,7 @@ from repscope.models.graph.lattice import Lattice, lattice
 from repscope.models.graph.layers import Layer
 from repscope.models.model import Model
 from repscope.presentation.passes import Pass
-from repscope.stats.jackknife import correlation
+from repscope.stats import jackknife
 from repscope.stimuli.changes import Changes
 
 SAMPLES = 3072  # of photographs times positions, for each unit and change
@@ -23,9 +23,14 @@ Pairs = tuple[tuple[int, ...], tuple[int, ...]]  # positions in the image, and i
 
 
 def tolerances(
-    show: Pass, inputs: Tensor, amounts: Mapping[str, Sequence[float]], seed: int
-) -> list[np.ndarray]:
-    """Each layer's (3, unit, change, amount): the correlation, and its low and high ends."""
+    show: Pass, inputs: Tensor, sources: Tensor | None, amounts: Mapping[str, Sequence[float]],
+    seed: int,
+) -> list[tuple[np.ndarray, np.ndarray]]:  # fmt: skip
+    """Each layer's (3, unit, change, amount), and its median unit's (3, change, amount).
+
+    The three are the correlation, and its low and high ends. Inputs with the same one of `sources`
+    are crops of one photograph.
+    """
     model, layers = show.forward.model, show.layers
     changes = Changes(model.mapping.frame, model.mapping.limits, _pivot(model), seed)
     size, most = model.mapping.frame[1:], max(SAMPLES // len(inputs), 1)
@@ -43,6 +48,7 @@ def tolerances(
     originals = _read(show, inputs.split(show.batch_size), wanted, "the original")
     levels = max(map(len, amounts.values()))
     found = [np.full((3, x.shape[0], len(amounts), levels), np.nan, np.float32) for x in layers]
+    medians = [each[:, 0].copy() for each in found]
     for (name, amount), own in pairs.items():
         starts = range(0, len(inputs), step := show.batch_size)
         batches = (changes(name, amount, inputs[first : first + step], first) for first in starts)
@@ -50,8 +56,8 @@ def tolerances(
         for k, (here, _) in enumerate(own):
             before = originals[k][:, np.searchsorted(wanted[k], here)]
             cell = (list(amounts).index(name), list(amounts[name]).index(amount))
-            found[k][:, :, *cell] = _correlation(before, copies[k])
-    return found
+            found[k][:, :, *cell], medians[k][:, *cell] = _correlation(before, copies[k], sources)
+    return list(zip(found, medians, strict=True))
 
 
 def _pivot(model: Model) -> np.ndarray:
@@ -106,13 +112,41 @@ def _read(
     return list(map(torch.cat, parts))
 
 
-def _correlation(before: Tensor, after: Tensor) -> np.ndarray:
-    """(3, unit). Each position is centred alone, or a fixed pattern over them would count."""
+def _correlation(
+    before: Tensor, after: Tensor, sources: Tensor | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each position is centred alone, or a fixed pattern over them would count."""
     x, y = (each / each.abs().amax((0, 1)).float().clamp_min(1e-30) for each in (before, after))
     x, y = x.sub_(x.mean(0)), y.sub_(y.mean(0))
-    xy, xx, yy = ((a * b).sum(1).cpu().numpy() for a, b in ((x, y), (x, x), (y, y)))
-    # Leaving an image out also moves the means.
-    found = correlation(xy, xx, yy, weight=len(x) / (len(x) - 1))
-    still, lost = (each.mean(0) <= ROUNDING**2 * x.shape[1] for each in (xx, yy))
+    products = _products(x, y)
+    totals = products.sum(1, dtype=float)
+    # Leaving a photograph out also moves the means, by its own sums over the number of the others.
+    if sources is None:
+        taken = products * (len(x) / (len(x) - 1))
+    else:
+        members = (sources == sources.unique()[:, None]).float()
+        sums = (torch.tensordot(members.to(each), each, 1) for each in (x, y))
+        others = (len(x) - members.sum(1, keepdim=True)).clamp_min(1)
+        taken = members.numpy() @ products + _products(*sums) / others.numpy()
+    value, left_out = jackknife.cosines(totals, taken)
+    still, lost = totals[1:] <= ROUNDING**2 * len(x) * x.shape[1]
+    found = jackknife.interval(value, left_out)
     found[:, lost], found[:, still] = 0, np.nan
-    return found
+    left_out = np.where(lost | np.isnan(left_out), found[0], left_out)
+    return found, _of_median(found[0, ~still], left_out[:, ~still])
+
+
+def _products(x: Tensor, y: Tensor) -> np.ndarray:
+    """xy, xx and yy, summed over positions: (3, row, unit)."""
+    return np.stack([(a * b).sum(1).cpu().numpy() for a, b in ((x, y), (x, x), (y, y))])
+
+
+def _of_median(values: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """The median of the units' values, with an interval over both photographs and units."""
+    if not len(values):
+        return np.full(3, np.nan)
+    reach = min(0.98 / np.sqrt(len(values)), 0.5)  # the ranks that hold a median 95 times in 100
+    middle, *ends = np.quantile(values, [0.5, 0.5 - reach, 0.5 + reach])
+    margin = np.nan_to_num(jackknife.margin(np.median(left_out, 1)), nan=2)
+    below, above = np.hypot(np.subtract(ends, middle), margin)
+    return np.clip([middle, middle - below, middle + above], -1, 1)

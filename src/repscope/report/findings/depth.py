@@ -10,6 +10,7 @@ import xarray as xr
 from repscope.inference.by_depth import Stage, latest, stages_by_model
 from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests, is_powerless
 from repscope.inference.measured import count
+from repscope.models import twin_names
 from repscope.report.findings.words import Finding, capital, interval, label, listing, p, place
 
 _NO_CONTROL = " No twin was searched, and the architecture alone can do this."
@@ -20,8 +21,10 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     found = list(_each_measure(results))
     is_sure = [each.table is not None and any(each.table["significant"]) for each in found]
     main = is_sure.index(True) if any(is_sure) else 0
+    searched = (name for analysis in TESTED for name in stages_by_model(results, analysis))
+    has_twin = any(twin_names.split(name)[1] is not None for name in searched)
     for index, each in enumerate(found):
-        text = each.text + _NO_CONTROL * (index == main and is_sure[index])
+        text = each.text + _NO_CONTROL * (index == main and is_sure[index] and not has_twin)
         yield replace(each, text=text, is_detail=index != main)
 
 

@@ -8,7 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from repscope.inference.by_depth import Stage, latest, stages_by_model
-from repscope.inference.contrasts import TESTED, alike_windows, matched_stages, model_pairs
+from repscope.inference.contrasts import (
+    MOST_PAIRED,
+    TESTED,
+    alike_windows,
+    matched_stages,
+    model_pairs,
+)
 from repscope.inference.measured import count
 from repscope.report.findings.words import Finding, listing, place
 from repscope.report.survey_layers import layers
@@ -26,6 +32,7 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
         yield Finding("No control", " ".join(sentences))
     if sentences := list(_dead(latest(results))):
         yield Finding("Dead layers", " ".join(sentences))
+    yield from _unpaired(latest(results))
     found = {analysis: stages_by_model(latest(results), analysis) for analysis in TESTED}
     stages = [stage for models in found.values() for stage in chain(*models.values())]
     if not stages:
@@ -50,9 +57,19 @@ def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
         len({s.energy for s in own}) > 1 for models in found.values() for own in models.values()
     ):
         sentences.append(
-            "Each stage has its own energy and window, so a change with depth includes theirs."
+            "The stages differ in energy and window, so a change with depth includes theirs."
         )
     yield Finding("What this rests on", " ".join(sentences), pd.DataFrame(map(_row, stages)), True)
+
+
+def _unpaired(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
+    own = (x["model"] for x in results if "twin_of" not in x.coords)
+    if len(names := {name for each in own for name in each.data.flat}) > MOST_PAIRED:
+        text = (
+            f"Each of the {len(names)} models is compared only with the first by name. For another "
+            "pair, give rs.report.summary the results of those two."
+        )
+        yield Finding("Pairs of models", text, is_detail=True)
 
 
 def _dead(results: Sequence[xr.Dataset]) -> Iterator[str]:
@@ -107,8 +124,8 @@ def _census(analysis: str, models: dict[str, list[Stage]]) -> str:
 
 def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
     """Where two models were not measured alike, or could not be."""
-    items, names = f"{a[0].item}s", f"{a[0].model} and {b[0].model}"
-    kind = MEASURED[a[0].analysis].title.lower()
+    kind = "units" if a[0].item == "unit" else "populations"
+    names = f"{a[0].model} and {b[0].model}"
     if not (pairs := matched_stages(a, b)):
         yield (
             f"The {kind} of {names} are not compared, as no two stages share their space, energy, "
@@ -134,7 +151,7 @@ def _unequal(a: Sequence[Stage], b: Sequence[Stage]) -> Iterator[str]:
             "The energy is the same, but a larger window lets it spread, or rest where the unit "
             "hardly looks, which can raise invariance. Complexity is not compared there."
             if kind == "units"
-            else f"The same energy gives their {items} other contrasts, so those are not compared."
+            else "The same energy gives their references other contrasts, so they are not compared."
         )
         yield (
             f"The {kind}' windows differ at {len(unlike)} of {count(len(pairs), 'matched stage')}, "

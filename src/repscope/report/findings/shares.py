@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from repscope.inference.estimates import NOTABLE, OVERLAP
 from repscope.report.findings.learned import each_model
 from repscope.report.findings.words import Finding, listing, percent, place
 
@@ -27,6 +28,7 @@ def _at(rows: pd.DataFrame, end: int) -> pd.DataFrame:
 
 def _shares(model: str, rows: pd.DataFrame) -> list[str]:
     rows = rows[rows["kind"] == "share"]
+    rows = rows[(rows["term"] != OVERLAP) | (rows["value"] >= NOTABLE["share"])]
     first, last = _at(rows, 0).iloc[0], _at(rows, -1).head(MOST_NAMED)
     about = "about " * bool((rows["low"] < rows["high"]).any())
     parts = [f"{x.term} {percent(x.value)}" for x in last.itertuples()]
@@ -35,7 +37,9 @@ def _shares(model: str, rows: pd.DataFrame) -> list[str]:
     text = f"At {place(top['layer'])} of {model}, {listing(parts)}"
     if last["twin"].notna().all():
         text += f", against {listing(map(percent, last['twin']))} in its shuffled twin"
-    explained = rows.groupby("layer", sort=False)["value"].sum().clip(upper=1)
+    if top["chance"] >= NOTABLE["share"]:
+        text += f". Noise alone would give {top['term']} {percent(top['chance'])}"
+    explained = (1 - rows.groupby("layer", sort=False)["residual"].first()).clip(0, 1)
     if len(explained) == 1:
         return [f"{text}."]
     opening = f"At {place(first['layer'])}, {first['term']} takes {percent(first['value'])}"
