@@ -49,7 +49,8 @@ def tuned():
 def test_a_users_file_is_left_and_ours_goes_beside_it(command, line, file):
     (file := Path(file)).write_text("my own work")
     for _ in range(2):
-        status, _ = command(*line.split())
+        status, said = command(*line.split())
+        assert f": out/{file.name}\n" not in said  # as where ours is
         assert status == 0 and file.read_text() == "my own work"
     assert [x.name for x in file.parent.glob("*-repscope*")] == [
         f"{file.stem}-repscope{file.suffix}"

@@ -139,7 +139,5 @@ def render(
     from repscope.studies import render as files
 
     with progress_bars() as bar:
-        count = files.render(design, output, samples, seed, overwrite, bar("render"))
-    messages.print(
-        f"{count:,} images. Table: {output / files.TABLE}. Sheet: {output / files.SHEET}"
-    )
+        count, sheet = files.render(design, output, samples, seed, overwrite, bar("render"))
+    messages.print(f"{count:,} images. Table: {output / files.TABLE}. Sheet: {sheet}")

@@ -28,8 +28,8 @@ def render(
     seed: int = 0,
     overwrite: bool = False,
     progress: Progress | None = None,
-) -> int:
-    """Write images/NUMBER.png, images.csv and sheet.png, and return how many images there are."""
+) -> tuple[int, Path]:
+    """Write images/NUMBER.png, images.csv and a sheet. Give the number of images, and the sheet."""
     folder = folder.expanduser()
     trials = Trials.of(design, samples, seed)
     if "path" in design.names:
@@ -44,11 +44,10 @@ def render(
         # The table goes first and comes last, so that a stopped run cannot be taken for whole.
         for file in [folder / TABLE, *folder.glob(f"images/{6 * '[0-9]'}.png")]:
             file.unlink(missing_ok=True)
-        _write(design, trials, folder, progress)
-    return len(trials)
+        return len(trials), _write(design, trials, folder, progress)
 
 
-def _write(design: Design, trials: Trials, folder: Path, progress: Progress | None) -> None:
+def _write(design: Design, trials: Trials, folder: Path, progress: Progress | None) -> Path:
     (folder / "images").mkdir(exist_ok=True)
     paths = [f"images/{index:06d}.png" for index in range(len(trials))]
 
@@ -67,9 +66,10 @@ def _write(design: Design, trials: Trials, folder: Path, progress: Progress | No
         [(thumbnail(trials[i], 128), list(levels.iloc[i])) for i in row]
         for row in _sheet_rows(trials)
     ]
-    write_own(folder / SHEET, file_of(contact_sheet(rows), "png", 150))
+    sheet = write_own(folder / SHEET, file_of(contact_sheet(rows), "png", 150))
     levels.insert(0, "path", paths)
     results.write_csv(levels, folder / TABLE)
+    return sheet
 
 
 def _sheet_rows(trials: Trials) -> list[np.ndarray]:
