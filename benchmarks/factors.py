@@ -113,8 +113,8 @@ def speed(counts: dict[str, tuple[int, int]]) -> None:
         ours, bare = styles * VIEWS / seconds, bare_rate(forward, inputs)
         gains.append(ours / hooks)
         print(
-            f"| {name} | {styles * VIEWS:,} | {result.precision} | {hooks:.0f} | {bare:.0f} | "
-            f"{ours:.0f} | {ours / hooks:.1f} | {ours / bare:.0%} | {error:.0e} |",
+            f"| {name} | {styles * VIEWS:,} | {result.precision} | {hooks:.3g} | {bare:.3g} | "
+            f"{ours:.3g} | {ours / hooks:.1f} | {ours / bare:.0%} | {error:.0e} |",
             flush=True,
         )
     target = 3 if HAS_BFLOAT16 else 2

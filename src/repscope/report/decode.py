@@ -66,7 +66,7 @@ def score_table(result: xr.Dataset) -> pd.DataFrame:
 
     def cells(own: xr.Dataset, name: str) -> list[str]:
         ends = zip(*(own[name + end].data for end in ("", "_low", "_high")), strict=True)
-        return ["-" if np.isnan(x[0]) else "{:.2f} ({:.2f} to {:.2f})".format(*x) for x in ends]
+        return ["-" if np.isnan(x[0]) else "{:z.2f} ({:z.2f} to {:z.2f})".format(*x) for x in ends]
 
     names = result["layer"].data
     rows = {name: cells(result.sel(layer=name), "accuracy") for name in names}

@@ -58,7 +58,7 @@ def _map(axes: Axes, own: xr.Dataset, name: str) -> None:
     axes.set_ylabel(own["model_a"].item())
     for (row, column), value in np.ndenumerate(values) if max(values.shape) <= MOST_WRITTEN else ():
         colour = "white" if value < 0.6 else "black"
-        axes.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, size=7)
+        axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size=7)
 
 
 def _curve(axes: Axes, own: xr.Dataset, name: str) -> None:
@@ -86,7 +86,7 @@ def pair_table(result: xr.Dataset) -> pd.DataFrame:
     """The first measure with its interval, with a's layers as rows and b's as columns."""
     name = measures(result)[0]
     value, low, high = (
-        result[name + end].to_pandas().map("{:.2f}".format) for end in ("", "_low", "_high")
+        result[name + end].to_pandas().map("{:z.2f}".format) for end in ("", "_low", "_high")
     )
     cells = (value + " (" + low + " to " + high + ")").where(value != "nan", "-")
     return cells.rename_axis(index=TITLES[name], columns=None).reset_index(allow_duplicates=True)

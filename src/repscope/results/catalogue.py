@@ -66,7 +66,8 @@ _OF_UNITS = {
     ),
     "selectivity": Measure(
         "How far the worst path falls below the cosine: "
-        "0 for a linear unit, about 1 if the response is lost at once.",
+        "0 for a linear unit, about 1 if the response is lost at once, and more if it falls below "
+        "the blank's.",
         {"linear unit": 0, "lost at once": 1},
         (-1, 3),
         (-0.1, 0.75),
@@ -100,8 +101,8 @@ _REVERSED = Measure(
 )
 _OF_OPTIMA = {
     "natural_ratio": Measure(
-        "The optimum's gain over the blank, divided by the best natural patch's: "
-        "1 if the search found nothing better than a photograph.",
+        "The optimum's gain over the blank, divided by that of the natural max: "
+        "1 if the search found nothing better. It is large where no patch suited the unit.",
         {"a photograph": 1},
     ),
     "response": Measure(
