@@ -114,6 +114,11 @@ def test_units_that_were_searched_apart_are_counted_together():
     assert "is 0.20 at a (2 units)" in said([first, stronger])["Selectivity"]
 
 
+def test_some_terms_of_a_result_have_a_summary():
+    some = scenes(style=[0.1, 0.5], light=[0.3, 0.1]).sel(term=["style", "light"])
+    assert said(some)["Scene factors"].endswith("At s0, light takes 30%.")
+
+
 def test_a_searched_twin_is_not_said_to_be_missing():
     assert "No twin" in said(own := course([0.2, 0.8]))["Selectivity"]
     assert "No twin" not in said(own + course([0.2, 0.8], "net@shuffled"))["Selectivity"]

@@ -131,5 +131,5 @@ def _shares(result: xr.Dataset) -> Iterator[dict[str, Any]]:
             twin = dict.fromkeys(OF_TWIN, row.get("twin", np.nan))
             ends = {end: np.clip(row.get(end, row["value"]), 0, 1) for end in VALUES}
             term = OVERLAP if row["term"] == "shared" else row["term"]
-            about = {"kind": kind, "term": term, "residual": residuals[row["layer"]]}
+            about = {"kind": kind, "term": term, "residual": residuals.get(row["layer"])}
             yield row | twin | ends | about

@@ -43,7 +43,7 @@ def _shares(model: str, rows: pd.DataFrame) -> list[str]:
     if len(explained) == 1:
         return [f"{text}."]
     opening = f"At {place(first['layer'])}, {first['term']} takes {percent(first['value'])}"
-    if rows["term"].nunique() == 1:
+    if rows["term"].nunique() == 1 or explained.isna().any():
         return [f"{text}.", f"{opening}."]
     least, most = percent(explained.min()), percent(explained.max())
     span = f"from {least} at {place(explained.idxmin())} to {most} at {place(explained.idxmax())}"
