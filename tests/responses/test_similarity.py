@@ -67,6 +67,38 @@ def test_intervals_hold_the_mean_over_draws_of_images(widths):
         assert (high - low).mean() < 2 * 4 * draws[name].std()
 
 
+def in_views(x, factor, objects):
+    view, level = np.divmod(np.arange(len(x)), objects)
+    levels = {factor: ("stimulus", level), "view": ("stimulus", view)}
+    return xr.DataArray(x, levels, ("stimulus", "unit"))
+
+
+@pytest.mark.parametrize("objects", [7, 25])
+def test_intervals_over_objects_hold_the_mean_over_draws_of_objects(objects):
+    rng, found = np.random.default_rng(0), {"object": [], "other": []}
+    for _ in range(40):
+        both = related(rng, objects, (6, 9)), related(rng, 3 * 4 * objects, (6, 9))
+        views = [np.tile(x, (12, 1)) + 0.7 * y for x, y in zip(*both, strict=True)]
+        for factor, own in found.items():
+            own.append(rs.similarity(*(in_views(x, factor, objects) for x in views)))
+    assert [own[0].interval_over for own in found.values()] == ["object", "image"]
+    for name in MEASURES:
+        mean = np.mean([x[name].item() for x in found["object"]])
+        grouped, single = (
+            np.mean([x[f"{name}_low"].item() < mean < x[f"{name}_high"].item() for x in own])
+            for own in found.values()
+        )
+        assert grouped >= 0.85 > single
+
+
+def test_an_identity_is_a_factor_with_enough_levels():
+    x = in_views(np.random.default_rng(0).normal(size=(12, 3)), "style", 3)
+    assert rs.similarity(x).interval_over == "image"
+    for identity, message in (("style", "at least 4 of its levels"), ("stile", "style")):
+        with pytest.raises(rs.RepscopeError, match=message):
+            rs.similarity(x, identity=identity)
+
+
 def test_models_compare_as_their_responses_do(model, pictures):
     twin, inputs = model.shuffled(), model.inputs_from(pictures)
     result = rs.similarity(model, twin, images=pictures, layers=["1", "3"])

@@ -18,6 +18,7 @@ from repscope.progress import Progress
 from repscope.results import stamp
 from repscope.results.catalogue import ANALYSES
 from repscope.stimuli.image_sets import Images
+from repscope.stimuli.levels import identity_of
 from repscope.variance.layout import indicator
 
 EXACT_SIZE = 2**28
@@ -34,6 +35,7 @@ def similarity(
     position: Position = None,
     position_b: Position = None,
     measures: str | Iterable[str] = tuple(MEASURES),
+    identity: str | None = None,
     preprocess: bool = False,
     samples: int | None = None,
     precision: str = "float32",
@@ -59,6 +61,9 @@ def similarity(
         `position` serves `b` too, unless it has its own, which can be "all".
     measures
         Any of "cka", "rsa" and "procrustes".
+    identity
+        The factor that names the object. Views of one object are not independent, so the intervals
+        are over objects. By default "style" or "object", if it has four levels or more.
     preprocess
         Use each model's own resize and crop, instead of resizing images whole.
     samples
@@ -76,7 +81,7 @@ def similarity(
         Over layer_a and layer_b. A constant layer has NaN.
 
         - ``cka``, ``rsa``, ``procrustes``: each with ``_low`` and ``_high``, a 95% jackknife
-          interval over images.
+          interval. The attribute ``interval_over`` is "image", or the identity's name.
         - ``factor_cka`` and the others: on a design, the same for the mean responses to each
           factor's levels, if it has four or more.
         - ``split_half_cka_b`` and the others: for responses with repeats, one half of the trials
@@ -107,8 +112,11 @@ def similarity(
         asked.append((other, layers_b or _if_shared(layers, other), position_b or position))
     showing = Showing(images, preprocess, samples, precision, exact_size, seed)
     (first, *others), factors, record = sides(asked, showing, progress)
-    settings = record | {"measures": names, "algorithm": ANALYSES["similarity"].algorithm}
-    results = [_compared(first, second, names, factors, settings) for second in others or [first]]
+    factors = {name: np.unique(own, return_inverse=True)[1] for name, own in factors.items()}
+    algorithm = ANALYSES["similarity"].algorithm
+    settings = record | {"measures": names, "identity": identity, "algorithm": algorithm}
+    over = _independent(factors, identity)
+    results = [_compared(first, x, names, factors, over, settings) for x in others or [first]]
     return results if is_many else results[0]
 
 
@@ -121,11 +129,21 @@ def _if_shared(layers: Layers, other: Any) -> Layers:
     return None
 
 
+def _independent(factors: Mapping[str, np.ndarray], identity: str | None) -> str | None:
+    """The factor whose levels the intervals are over, unless they are over single images."""
+    if (name := identity_of(factors, identity)) is None or factors[name].max() + 1 >= LEAST_IMAGES:
+        return name
+    if identity:
+        raise RepscopeError(f"Intervals over {name} need at least {LEAST_IMAGES} of its levels.")
+    return None
+
+
 def _compared(
     a: Side,
     b: Side,
     measures: list[str],
     factors: Mapping[str, np.ndarray],
+    over: str | None,
     settings: dict[str, Any],
 ) -> xr.Dataset:
     both, images = ("layer_a", "layer_b"), a.grams[0].images
@@ -137,10 +155,9 @@ def _compared(
         )
 
     for name in measures:
-        add(name, both, MEASURES[name](a.grams, b.grams))
+        add(name, both, MEASURES[name](a.grams, b.grams, factors[over] if over else None))
     # A factor's levels stand for images, so it needs as many, and more than one image in each.
-    cells = {name: np.unique(own, return_inverse=True)[1] for name, own in factors.items()}
-    members = {name: indicator(own, int(own.max()) + 1) for name, own in cells.items()}
+    members = {name: indicator(own, int(own.max()) + 1) for name, own in factors.items()}
     members = {name: x for name, x in members.items() if LEAST_IMAGES <= x.shape[0] < images}
     means = [
         [[gram.of_means(x) for gram in side.grams] for side in (a, b)] for x in members.values()
@@ -156,5 +173,5 @@ def _compared(
             alike = [MEASURES[name]([x], [y])[0, 0, 0] for x, y in side.halves]
             variables[f"split_half_{name}_{end}"] = (axis, alike)
     how = {"images": images, "precision": " and ".join(dict.fromkeys([a.precision, b.precision]))}
-    result = xr.Dataset(variables, coordinates, how)
+    result = xr.Dataset(variables, coordinates, how | {"interval_over": over or "image"})
     return stamp(result, "similarity", {"a": a.record, "b": b.record} | settings)

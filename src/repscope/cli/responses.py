@@ -167,6 +167,10 @@ def similarity(
     measure: Annotated[
         list[str] | None, Option(metavar="cka|rsa|procrustes", help="Repeatable. By default all.")
     ] = None,
+    identity: Annotated[
+        str | None,
+        Option(metavar="FACTOR", help="The factor that names the object, for the intervals."),
+    ] = None,
     preprocess: s.Preprocess = False,
     axes: s.Axes = None,
     samples: Most = None,
@@ -205,8 +209,8 @@ def similarity(
             similarity, [each.name for each in (first, other, images) if each is not None],
             a=first, b=other, images=images, layers=layer, layers_b=layer_b,
             position=o.parse_position(position), position_b=o.parse_position(position_b),
-            measures=measure or list(MEASURES), preprocess=preprocess, samples=samples,
-            precision=precision, seed=seed,
+            measures=measure or list(MEASURES), identity=identity, preprocess=preprocess,
+            samples=samples, precision=precision, seed=seed,
         )
         for other in others or [None]
     ]  # fmt: skip

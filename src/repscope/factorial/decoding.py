@@ -10,13 +10,13 @@ import pandas as pd
 
 from repscope.errors import RepscopeError, unknown
 from repscope.stats import jackknife, ridge
+from repscope.stimuli.levels import identity_of
 from repscope.variance.gram import Gram
 from repscope.variance.layout import indicator
 
 PERIODS = {"angle": 360, "orientation": 180}  # in degrees
 KINDS = ("category", "amount", *PERIODS)
 ANGLES = ("angle", "azimuth", "direction", "phase", "rotation")
-IDENTITIES = ("style", "object")
 STIMULI, TRIALS = "stimuli", "trials"  # held out where no factor is
 
 
@@ -41,12 +41,12 @@ class Questions:
     ) -> None:
         columns = {name: _numbered(own) for name, own in zip(factors, cells.T, strict=True)}
         self._groups = {STIMULI: _numbered(stimuli), TRIALS: np.arange(len(cells))} | columns
-        for name in (identity, *(kinds or ())):
-            if name not in (None, *factors):
+        self.identity = identity_of(factors, identity)
+        for name in kinds or ():
+            if name not in factors:
                 raise unknown("factor", name, factors)
         if hold_out not in (None, *self._groups):
             raise unknown("thing to hold out", hold_out, self._groups)
-        self.identity = identity or next((name for name in IDENTITIES if name in factors), None)
         self._columns, self.each = columns, {}
         for (name, levels), own in zip(factors.items(), cells.T, strict=True):
             kind = (kinds or {}).get(name) or _kind(name, levels)

@@ -16,7 +16,6 @@ from repscope.errors import RepscopeError, check_count, unknown
 from repscope.factorial.decoding import Questions
 from repscope.measures.similarity import LEAST_IMAGES
 from repscope.models.graph.layers import POOLINGS
-from repscope.models.model import Model
 from repscope.presentation.passes import sites_of
 from repscope.presentation.preparing import describe
 from repscope.profiling.scenes import samples_of
@@ -165,15 +164,11 @@ class PassJobs:
         fitting = [each for each in subjects if images or each.model.mapping.takes_pictures]
         for other in fitting[1:] or fitting[: self.insist]:
             for each in filter(None, (other, other.twin(self._seed))):
-                yield self._similarity(fitting[0], each, images or self._crops(fitting[0].model))
+                yield self._similarity(fitting[0], each, images)
 
-    def _crops(self, model: Model) -> Design:
-        size = model.mapping.frame[-2:]
-        crops = photographs(None, size).crops(size, self.stimuli.counts.crops)
-        # Which photograph a crop is from is no factor to compare the models on.
-        return Design.listed(crops.row_names, crops.draw, name=crops.name, thread_safe=True)
-
-    def _similarity(self, a: Subject, b: Subject, images: Design) -> Job:
+    def _similarity(self, a: Subject, b: Subject, given: Design | None) -> Job:
+        size = a.model.mapping.frame[-2:]
+        images = given or photographs(None, size).crops(size, self.stimuli.counts.crops)
         arguments = {
             "a": a.model,
             "b": b.model,
@@ -182,12 +177,14 @@ class PassJobs:
             "layers_b": b.shown,
             "position": self._pooling,
             "measures": "cka",
+            "identity": None if given else "source",
             "samples": min(images.size, MOST_COMPARED),
             "seed": self._seed,
         }
         name = _compared_name(a, b.model.name)
         algorithm = ANALYSES["similarity"].algorithm
-        return Job(name, similarity, arguments, algorithm, coordinates=b.labels)
+        run = similarity if given else _similarity_of_crops
+        return Job(name, run, arguments, algorithm, coordinates=b.labels)
 
 
 def _compared_name(first: Subject, other: str) -> str:
@@ -201,6 +198,11 @@ def _call(run: Callable[..., xr.Dataset], preprocessed: Any = None, **arguments:
 
 def _survey_without_pictures(**arguments: Any) -> xr.Dataset:
     return survey(**arguments, top=1).isel(byte=slice(0), picture=slice(0))
+
+
+def _similarity_of_crops(**arguments: Any) -> xr.Dataset:
+    """Which photograph a crop is from is no factor to compare the models on."""
+    return similarity(**arguments).drop_dims("term")
 
 
 def _undecodable(design: Design) -> str:

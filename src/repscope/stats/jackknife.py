@@ -10,15 +10,6 @@ def margin(left_out: np.ndarray) -> np.ndarray:
     return special.stdtrit(parts - 1, 0.975) * np.sqrt((parts - 1) * left_out.var(axis=0))
 
 
-def correlation(xy: np.ndarray, xx: np.ndarray, yy: np.ndarray, weight: float = 1) -> np.ndarray:
-    """The sum of `xy` over the root of the other two sums, with its low and high end: (3, ...).
-
-    Each has a row for each part. Leaving one out takes `weight` times its row from the sums.
-    """
-    parts = np.stack([xy, xx, yy])
-    return interval(*cosines(parts.sum(1, dtype=float), weight * parts))
-
-
 def cosines(totals: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """That of the sums xy, xx and yy, and the same less what each part takes: (3, part, ...).
 

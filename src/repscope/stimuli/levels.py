@@ -126,6 +126,13 @@ def counting_order(level: Any) -> tuple[list[Any], str]:
     return [float(part) if i % 2 else part for i, part in enumerate(parts)], str(level)
 
 
+def identity_of(factors: Collection[str], named: str | None) -> str | None:
+    """The factor whose levels are the objects: the one that is named, or else by its usual name."""
+    if named not in (None, *factors):
+        raise unknown("factor", named, factors)
+    return named or next((name for name in ("style", "object") if name in factors), None)
+
+
 def factor_names(vary: str | Iterable[str]) -> list[str]:
     """A `vary` argument as a list without repeats. Text is split at commas."""
     names = vary.split(",") if isinstance(vary, str) else vary
