@@ -14,10 +14,8 @@ import tempfile
 from pathlib import Path
 
 import torch
-from PIL import Image
+from responses import crops, write_jpegs
 from torch import nn
-
-from repscope.stimuli.patches import photographs
 
 OPTIONS = "--input-shape 3,32,32 --mean 0.5 --std 0.25 --parts survey,tuning --unit-count 1"
 
@@ -27,7 +25,7 @@ def build() -> nn.Module:
     return nn.Sequential(*maps, nn.Flatten(), nn.Linear(576, 8000), nn.ReLU(), nn.Linear(8000, 10))
 
 
-def peak_gigabytes(count: int, images: Path) -> float:
+def peak_gigabytes(count: int, images: Path | str) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         (run := Path(scratch, "run")).mkdir()
         for step in range(count):
@@ -47,11 +45,9 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=50)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as own:
-        crops = photographs(None, (224, 224)).crops((224, 224), 1000)
-        for number in range(0 if given.folder else len(crops)):
-            Image.fromarray(crops.row(number)).save(Path(own, f"{number:04}.jpg"))
+        folder = given.folder or write_jpegs(crops(), own)
         for count in (1, given.count):
-            peak = peak_gigabytes(count, given.folder or Path(own))
+            peak = peak_gigabytes(count, folder)
             print(f"Checkpoints: {count}. Peak: {peak:.2f} GB.", flush=True)
 
 

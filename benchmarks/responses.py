@@ -48,6 +48,12 @@ def crops(count: int = IMAGES, side: int = 224) -> np.ndarray:
     return np.array([design.row(row) for row in range(count)])
 
 
+def write_jpegs(pictures: np.ndarray, folder: str) -> str:
+    for number, picture in enumerate(pictures):
+        Image.fromarray(picture).save(Path(folder, f"{number:04}.jpg"), quality=90)
+    return folder
+
+
 def rates() -> None:
     print(
         "| model | precision | bare pass, images a second | `survey` (target 85%) "
@@ -55,8 +61,7 @@ def rates() -> None:
     )
     pictures = crops()
     with tempfile.TemporaryDirectory() as folder:
-        for number, picture in enumerate(pictures):
-            Image.fromarray(picture).save(Path(folder, f"{number:04}.jpg"), quality=90)
+        write_jpegs(pictures, folder)
         for name in MODELS:
             model, shown = rs.load(name), []
             layers, options = model.stages(), {"precision": "auto", "preprocess": False}

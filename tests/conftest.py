@@ -4,13 +4,13 @@ import os
 import pytest
 
 from repscope.cli.app import main
-from repscope.process import keep_freed_memory
+from repscope.process import YOUNG_OBJECTS, keep_freed_memory
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # whose processes already fill the cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # As the command does, for speed.
-gc.set_threshold(100_000)
+gc.set_threshold(YOUNG_OBJECTS)
 keep_freed_memory()
 
 

@@ -7,10 +7,12 @@ import os
 import platform
 import sys
 
+YOUNG_OBJECTS = 100_000  # made between two collections
+
 
 def spare_the_collector() -> None:
     """Or it spends a second on PyTorch's objects while they are imported, and another at exit."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(_leave_objects)  # before any library's, so that it runs last
 
 

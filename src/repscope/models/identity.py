@@ -1,9 +1,11 @@
-"""A network's hash and signature, by which stored work is known to be that network's."""
+"""A model's hash, signature and record, by which stored work is known to be that model's."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from repscope.models import devices, plain
+from repscope.models import devices, plain, shuffling
 from repscope.models.fingerprint import captured, fingerprint, signature
 from repscope.models.graph.fields import is_noisy
 from repscope.models.graph.nodes import ancestors
@@ -42,3 +44,23 @@ def network_signature(model: Traced, taps: list[Tap]) -> list[float]:
     steady = {*{model.trace.taps[x]: x for x in taps if x not in model.trace.noisy}.values()}
     probes = model.as_batch(model.mapping.probes(2))
     return signature(plain.read(model, probes, steady).values() if steady else ())["about"]
+
+
+def record(model: Traced, hashes: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Those hashes, and what else matters of the `options` that would make the model again."""
+    module = model.network.module
+    sides = {
+        name: value.tolist() if hasattr(value, "tolist") else repr(value)
+        for name, value in model.network.inputs.items()
+    }
+    found = {"name": options["name"], **hashes, **model.mapping.record()}
+    found |= {"inputs": sides, "gradients": model.gradients}
+    axes = {name: int(axis) for name, axis in options["channel_axes"].items()}
+    # The fingerprint misses these. As None, their absence also counts against reuse.
+    found |= {"unit_ids": options["unit_ids"] or None, "channel_axes": axes or None}
+    found["repeats"] = model.repeats if model.trace.noisy else None
+    rare = {
+        "switched_off": shuffling.switched_off(module) if module is not None else 0,
+        "readouts": {name: source for name, (source, _) in options["readouts"].items()},
+    }
+    return found | {name: value for name, value in rare.items() if value}

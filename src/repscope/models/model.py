@@ -281,9 +281,6 @@ class Model:
         """Each read-out's name, the layer that it reads, and its operation."""
         return [(x.name, x.source.name, x.node.op) for x in self._layers.values() if x.source]
 
-    def _unit_ids(self) -> dict[str, list[Any]]:
-        return {name: list(layer.ids) for name, layer in self._layers.items() if layer.ids}
-
     @devices.true_float32()
     def responses(
         self, inputs: ArrayLike | Tensor, layers: Iterable[str] | str | None = None
@@ -342,22 +339,8 @@ class Model:
 
     def record(self) -> dict[str, Any]:
         """What a result stores about its model."""
-        module = self.network.module
-        sides = {
-            name: value.tolist() if hasattr(value, "tolist") else repr(value)
-            for name, value in self.network.inputs.items()
-        }
-        names = {"name": self.name, "fingerprint": self.fingerprint, "signature": self.signature}
-        found = names | self.mapping.record() | {"inputs": sides, "gradients": self.gradients}
-        axes = {name: int(axis) for name, axis in self._channel_axes.items()}
-        # The fingerprint misses these two. As None, their absence also counts against reuse.
-        unhashed = {"unit_ids": self._unit_ids() or None, "channel_axes": axes or None}
-        repeats = {"repeats": self.repeats if self.trace.noisy else None}
-        rare = {
-            "switched_off": shuffling.switched_off(module) if module is not None else 0,
-            "readouts": {name: source for name, source, _ in self._readouts()},
-        }
-        return found | unhashed | repeats | {name: value for name, value in rare.items() if value}
+        hashes = {"fingerprint": self.fingerprint, "signature": self.signature}
+        return identity.record(self, hashes, self.arguments()[1])
 
     def arguments(self) -> tuple[Callable[..., Any], dict[str, Any]]:
         """The module and the keyword arguments that would make this model again."""
@@ -374,7 +357,7 @@ class Model:
             "name": self.name,
             "channel_axes": self._channel_axes,
             "batch_size": self.network.batch_size,
-            "unit_ids": self._unit_ids(),
+            "unit_ids": {name: list(x.ids) for name, x in self._layers.items() if x.ids},
             "class_names": next((x.names for x in self._layers.values() if x.names), None),
             "preprocess": self.preprocess,
             "readouts": {

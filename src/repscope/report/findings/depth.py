@@ -18,21 +18,22 @@ _NO_CONTROL = " No twin was searched, and the architecture alone can do this."
 
 def findings(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
     """The first that is established stands for all, and the others are details."""
-    found = list(_each_measure(results))
+    listed = latest(results)
+    searched = {analysis: stages_by_model(listed, analysis) for analysis in TESTED}
+    found = list(_each_measure(searched, depth_tests(results)))
     is_sure = [each.table is not None and any(each.table["significant"]) for each in found]
     main = is_sure.index(True) if any(is_sure) else 0
-    searched = (name for analysis in TESTED for name in stages_by_model(results, analysis))
-    has_twin = any(twin_names.split(name)[1] is not None for name in searched)
+    has_twin = any(twin_names.split(x)[1] is not None for own in searched.values() for x in own)
     for index, each in enumerate(found):
         text = each.text + _NO_CONTROL * (index == main and is_sure[index] and not has_twin)
         yield replace(each, text=text, is_detail=index != main)
 
 
-def _each_measure(results: Sequence[xr.Dataset]) -> Iterator[Finding]:
-    listed, tests = latest(results), depth_tests(results)
-    for analysis, measures in TESTED.items():
-        found = stages_by_model(listed, analysis)
-        for measure in measures:
+def _each_measure(
+    searched: dict[str, dict[str, list[Stage]]], tests: pd.DataFrame
+) -> Iterator[Finding]:
+    for analysis, found in searched.items():
+        for measure in TESTED[analysis]:
             table = tests[(tests["analysis"] == analysis) & (tests["measure"] == measure)]
             name, sentences = label(analysis, measure), []
             for model, stages in found.items():
