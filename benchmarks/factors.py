@@ -2,7 +2,8 @@
 
 All three see the same views of the built-in chairs, drawn beforehand, and read the model's stages.
 `factors` is timed whole: its precision check, shares, dimensions, embeddings and intervals. The
-hooks compute only the shares. They and the bare pass have steady rates, so they see fewer images.
+hooks compute only the shares. They and the bare pass run between its batches, so that all three
+meet the same load on the machine.
 
     python benchmarks/factors.py
     python benchmarks/factors.py --short     # 396 images of ResNet-50, on one thread
@@ -10,10 +11,12 @@ hooks compute only the shares. They and the bare pass have steady rates, so they
 """
 
 import argparse
+import itertools
 import resource
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,14 +30,9 @@ from repscope.models.devices import gains_from_bfloat16
 from repscope.models.forward import Forward
 
 VIEWS = 36
-# The styles that `factors` sees, 40 to 60 seconds of them on two cores, and that the hooks see.
-CASES = {
-    "resnet18": (240, 6),
-    "resnet50": (75, 2),
-    "vgg16": (42, 2),
-    "vit_tiny_patch16_224": (140, 6),
-}
-BARE_SECONDS = 3
+# The styles that `factors` sees: 40 to 60 seconds of them on two cores.
+CASES = {"resnet18": 240, "resnet50": 75, "vgg16": 42, "vit_tiny_patch16_224": 140}
+RIVAL_SHARE = 0.4  # the time that each rival gets, over that of the job
 HAS_BFLOAT16 = gains_from_bfloat16(torch.device("cpu"))
 
 
@@ -49,45 +47,64 @@ def stored(images: np.ndarray) -> rs.Design:
     return rs.Design(levels, lambda style, rotation: images[style, rotation], thread_safe=True)
 
 
-def with_hooks(module: torch.nn.Module, model: rs.Model, images: np.ndarray) -> np.ndarray:
+def side_by_side(job: Callable[..., Any], *rivals: Callable[[], int]) -> tuple[list[float], Any]:
+    """The images a second of a job and of each rival, which returns how many it has shown."""
+    seconds, images = np.zeros(1 + len(rivals)), np.zeros(1 + len(rivals))
+
+    def progress(done: int, total: int) -> None:
+        images[0], own = done, time.perf_counter() - start - seconds.sum()
+        for k, rival in enumerate(rivals, 1):
+            if seconds[k] <= RIVAL_SHARE * own:
+                taken, shown = timed(rival)
+                seconds[k], images[k] = seconds[k] + taken, images[k] + shown
+
+    for rival in rivals:
+        rival()
+    start = time.perf_counter()
+    whole, result = timed(partial(job, progress=progress))
+    seconds[0] = whole - seconds.sum()
+    return list(images / seconds), result
+
+
+def bare_pass(model: rs.Model, images: np.ndarray) -> Callable[[], int]:
+    """The fastest forward pass to the model's stages, on one batch that is ready."""
+    forward = Forward(model, [*map(model.layer, model.stages())]).reduced()
+    inputs = model.inputs_from(images[: forward.batch_size])
+    return lambda: len(forward(inputs)[0])
+
+
+class Hooks:
     """Shares as a careful user would stream them: a style a batch, into float64 sums."""
-    layers, captured = model.stages(), {}
-    hooks = [
-        module.get_submodule(name).register_forward_hook(
-            lambda _, __, output, name=name: captured.update({name: output.flatten(1).numpy()})
-        )
-        for name in layers
-    ]
-    squares, styles, views = (dict.fromkeys(layers, 0.0) for _ in range(3))
-    for batch in images:
-        with torch.no_grad():
-            module(model.inputs_from(batch).contiguous())
-        for name in layers:
-            responses = captured[name].astype(np.float64)
-            squares[name] += np.vdot(responses, responses)
-            styles[name] += np.square(responses.sum(axis=0)).sum() / VIEWS
-            views[name] += responses
-    for hook in hooks:
-        hook.remove()
-    shares = []
-    for name in layers:
-        centre = np.square(views[name].sum(axis=0)).sum() / (len(images) * VIEWS)
-        between = np.array([styles[name], np.vdot(views[name], views[name]) / len(images)])
-        shares.append((between - centre) / (squares[name] - centre))
-    return np.array(shares)
+
+    def __init__(self, name: str, model: rs.Model, images: np.ndarray) -> None:
+        self.module, self.model = timm.create_model(name, pretrained=True).eval(), model
+        self.batches, self.seen, self.captured = itertools.cycle(images), 0, {}
+        self.squares, self.styles, self.views = (defaultdict(float) for _ in range(3))
+        for layer in model.stages():
+            self.module.get_submodule(layer).register_forward_hook(
+                lambda _, __, output, layer=layer: self.captured.update({layer: output})
+            )
+
+    @torch.no_grad()
+    def add_style(self) -> int:
+        self.module(self.model.inputs_from(next(self.batches)).contiguous())
+        for layer, output in self.captured.items():
+            responses = output.flatten(1).numpy().astype(np.float64)
+            self.squares[layer] += np.vdot(responses, responses)
+            self.styles[layer] += np.square(responses.sum(axis=0)).sum() / VIEWS
+            self.views[layer] += responses
+        self.seen += 1
+        return VIEWS
+
+    def shares(self, layer: str) -> np.ndarray:
+        views = self.views[layer]
+        centre = np.square(views.sum(axis=0)).sum() / (self.seen * VIEWS)
+        between = np.array([self.styles[layer], np.vdot(views, views) / self.seen])
+        return (between - centre) / (self.squares[layer] - centre)
 
 
-def bare_rate(forward: Forward, inputs: torch.Tensor) -> float:
-    forward(inputs)
-    start, images = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - start) < BARE_SECONDS:
-        forward(inputs)
-        images += len(inputs)
-    return images / seconds
-
-
-def speed(counts: dict[str, tuple[int, int]]) -> None:
-    chairs = rs.stimuli.meshes("chairs", styles=max(styles for styles, _ in counts.values()))
+def speed(counts: dict[str, int]) -> None:
+    chairs = rs.stimuli.meshes("chairs", styles=max(counts.values()))
     images = np.empty((len(chairs), *chairs.row(0).shape), np.uint8)
     for row in range(len(chairs)):
         images[row] = chairs.row(row)
@@ -98,19 +115,16 @@ def speed(counts: dict[str, tuple[int, int]]) -> None:
         "of the bare pass (target 85%) | float32 error |\n" + "| --- " * 9 + "|"
     )
     gains = []
-    for name, (styles, few) in counts.items():
-        model, module = rs.load(name), timm.create_model(name, pretrained=True).eval()
-        layers = model.stages()
-        seconds, expected = timed(with_hooks, module, model, images[:few])
-        hooks = few * VIEWS / seconds
-        exact = rs.factors(model, stored(images[:few]), layers, precision="float32")
-        error = np.abs(exact.share.values[:, :2] - expected).max()
+    for name, styles in counts.items():
+        model = rs.load(name)
+        layers, peer = model.stages(), Hooks(name, model, images)
+        exact = rs.factors(model, stored(images[:2]), layers, precision="float32")
+        for _ in range(2):
+            peer.add_style()
+        error = np.abs(exact.share.values[:, :2] - list(map(peer.shares, layers))).max()
         job = partial(rs.factors, model, stored(images[:styles]), layers)
-        seconds, result = timed(job)
-        forward = Forward(model, [*map(model.layer, layers)])
-        forward = forward if result.precision == "float32" else forward.reduced()
-        inputs = model.inputs_from(images.reshape(-1, *images.shape[2:])[: forward.batch_size])
-        ours, bare = styles * VIEWS / seconds, bare_rate(forward, inputs)
+        bare_batch = bare_pass(model, np.concatenate(images[:4]))
+        (ours, hooks, bare), result = side_by_side(job, peer.add_style, bare_batch)
         gains.append(ours / hooks)
         print(
             f"| {name} | {styles * VIEWS:,} | {result.precision} | {hooks:.3g} | {bare:.3g} | "
@@ -146,11 +160,10 @@ def main() -> None:
         memory(arguments.styles)
     elif arguments.short:
         torch.set_num_threads(1)
-        speed({"resnet50": (11, 3)})
+        speed({"resnet50": 11})
     else:
         part = arguments.part * (1 if HAS_BFLOAT16 else 0.5)  # float32 runs half as fast
-        cases = {name: CASES[name] for name in arguments.model or CASES}
-        speed({name: (max(round(part * n), 2), few) for name, (n, few) in cases.items()})
+        speed({name: max(round(part * CASES[name]), 2) for name in arguments.model or CASES})
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 The images are 1,000 crops of the bundled photographs, as JPEG files or in memory.
 
-- `survey` and `activations` are held against the bare fast forward pass on one ready batch. A
-  survey's changed copies count as images.
+- `survey` and `activations` are held against the bare fast forward pass on one ready batch, run
+  between their own. A survey's changed copies count as images.
 - `similarity` compares two models' stages by CKA, beside one epoch of torch-cka in batches of 64.
   That sees only pairs of images within a batch, and gives no interval. Its error is against the
   textbook formula in float64, on 64 images.
@@ -28,13 +28,12 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from factors import bare_rate, timed
+from factors import bare_pass, side_by_side, timed
 from PIL import Image
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
 import repscope as rs
-from repscope.models.forward import Forward
 from repscope.process import keep_freed_memory
 from repscope.stats.ridge import PENALTIES
 from repscope.stimuli.patches import photographs
@@ -63,19 +62,16 @@ def rates() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_jpegs(pictures, folder)
         for name in MODELS:
-            model, shown = rs.load(name), []
-            layers, options = model.stages(), {"precision": "auto", "preprocess": False}
-            options["progress"] = lambda done, total, shown=shown: shown.append(done)
-            seconds, result = timed(partial(rs.survey, model, layers, folder, **options))
-            ours = [shown[-1] / seconds]
-            for images in (pictures, folder):
-                job = partial(rs.activations, model, images, layers, position="mean", **options)
-                ours.append(IMAGES / timed(job)[0])
-            forward = Forward(model, [*map(model.layer, layers)])
-            forward = forward if result.precision == "float32" else forward.reduced()
-            bare = bare_rate(forward, model.inputs_from(pictures[: forward.batch_size]))
-            shares = " | ".join(f"{rate / bare:.0%}" for rate in ours)
-            print(f"| {name} | {result.precision} | {bare:.0f} | {shares} |", flush=True)
+            model, options = rs.load(name), {"precision": "auto", "preprocess": False}
+            layers, bare = model.stages(), bare_pass(model, pictures)
+            jobs = [partial(rs.survey, model, layers, folder)] + [
+                partial(rs.activations, model, images, layers, position="mean")
+                for images in (pictures, folder)
+            ]
+            runs = [side_by_side(partial(job, **options), bare) for job in jobs]
+            (_, rate), result = runs[0]
+            shares = " | ".join(f"{ours / theirs:.0%}" for (ours, theirs), _ in runs)
+            print(f"| {name} | {result.precision} | {rate:.0f} | {shares} |", flush=True)
 
 
 def textbook_cka(x: torch.Tensor, y: torch.Tensor) -> float:

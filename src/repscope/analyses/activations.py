@@ -62,8 +62,8 @@ def activations(
         A folder in which to write LAYER.npy for each layer, and stimuli.csv with a row for each
         image, and whether to replace files of those names.
     precision
-        "auto" runs a long job in bfloat16 where that is faster and close. The values are stored
-        as float32 either way.
+        "auto" runs a long job in faster arithmetic, if a check finds that close. The values are
+        stored as float32 either way.
     progress
         Called with the images done and their total.
 

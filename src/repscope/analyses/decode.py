@@ -76,7 +76,8 @@ def decode(
     samples
         Show at most this many images. By default 4,000, as the fit's time grows with their cube.
     precision
-        "auto" runs a long job in bfloat16 where that is faster and close. "float32" never does.
+        "auto" runs a long job in faster arithmetic, if a check finds that close.
+        "float32" never does.
     exact_size
         A layer is projected at random if its images times its features come to more than this.
     progress
@@ -137,7 +138,7 @@ def decode(
     fits = sum(len(each.layers) for each in passes.values())
     count = counter(progress, len(trials) + each_fit * fits)
     passes[""], scores = replace(passes[""], count=count), {}
-    reduced = passes[""].forward.precision != "float32"
+    reduced = passes[""].forward.precision == "bfloat16"
     width = partial(exact_or_sketched, exact_size, len(trials), reduced=reduced)
     with kept(list(passes.values()), trials, width, seed) as sketches:
         for name, own in zip(passes, sketches, strict=True):

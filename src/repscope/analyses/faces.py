@@ -36,8 +36,8 @@ PAIR_FUNCTIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 COST = 0.3
 MOST_FEATURES = 2**14
-# bfloat16 is used if its error is below this share of the variance between images, on average over
-# the features. Each counts alike, as the read-out standardises them.
+# A faster pass is used if its error is below this share of the variance between images, on average
+# over the features. Each counts alike, as the read-out standardises them.
 ROUNDING = 2e-3
 CHECK_IMAGES = 32
 
@@ -83,7 +83,7 @@ def faces(
     cost
         The SVM's C times the number of features. Higher is a harder margin.
     float32
-        Never use bfloat16, which is otherwise used where it matches on some of these images.
+        Never use faster arithmetic, which is otherwise used if it matches on some images.
     progress
         Called now and then with the images done and the images in all.
 
@@ -201,7 +201,7 @@ class Matching:
         return replace(show, forward=show.forward.reduced()) if reduced else show
 
     def _fastest(self) -> Pass:
-        """The bfloat16 pass if it is allowed and matches on some of these images, else float32."""
+        """The reduced pass if it is allowed and matches on some of these images, else float32."""
         if (fast := self._pass(reduced=not self.float32)).forward.precision == "float32":
             return fast
         full = self._pass(reduced=False)

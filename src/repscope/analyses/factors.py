@@ -91,7 +91,7 @@ def factors(
         "cls" or "mean" reads each layer as its class token, or its mean over positions. With
         (row, column), only ``unit_share`` changes: by default it reads the centre.
     precision
-        "auto" runs a long job in bfloat16 where that is faster and passes a check on these
+        "auto" runs a long job in faster arithmetic, if that passes a check on these
         stimuli, unless there is an `identity`. "float32" never does.
     exact_size
         Dimensions and embeddings are exact up to this many values (levels or images, times the
@@ -148,9 +148,9 @@ def factors(
     With gaps, total effects of three factors or more are NaN if over a tenth of the cells are
     empty. A factor that the identity determines, or that determines it, has no retrieval.
 
-    bfloat16 is used only for 256 images or more, and only if a trial moves no share by more than
-    0.005. A unit's shares are then NaN where its rounding is over 5% of its variance, and the
-    others are off by up to 0.06. For exact shares of single units, use ``precision="float32"``.
+    Faster arithmetic is used only for 256 images or more, and only if a trial moves no share by
+    more than 0.005. A unit's shares are then NaN where its rounding is over 5% of its variance.
+    In bfloat16 the others are off by up to 0.06: for exact ones, use ``precision="float32"``.
 
     Examples
     --------

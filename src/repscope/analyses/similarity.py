@@ -69,7 +69,7 @@ def similarity(
     samples
         Use at most this many images. By default 2,000.
     precision
-        "auto" runs a long job in bfloat16 where that is faster and close.
+        "auto" runs a long job in faster arithmetic, if a check finds that close.
     exact_size
         A layer is projected at random if its images times its features come to more than this.
     progress
@@ -160,7 +160,8 @@ def _compared(
     members = {name: indicator(own, int(own.max()) + 1) for name, own in factors.items()}
     members = {name: x for name, x in members.items() if LEAST_IMAGES <= x.shape[0] < images}
     means = [
-        [[gram.of_means(x) for gram in side.grams] for side in (a, b)] for x in members.values()
+        ([gram.of_means(x) for gram in a.grams], [gram.of_means(x) for gram in b.grams])
+        for x in members.values()
     ]
     for name in measures if members else ():
         add(f"factor_{name}", ("term", *both), np.stack([MEASURES[name](*x) for x in means], 1))

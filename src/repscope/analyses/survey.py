@@ -72,7 +72,8 @@ def survey(
         Show at most this many images. By default 5,000, which bounds the result's size, or 256
         crops of the bundled photographs.
     precision
-        "auto" runs a long job in bfloat16 where that is faster and close. "float32" never does.
+        "auto" runs a long job in faster arithmetic, if a check finds that close.
+        "float32" never does.
     progress
         Called with the images done and their total, the changed copies among them.
 
@@ -105,8 +106,8 @@ def survey(
     Only positions in the middle two thirds of the image are used. Each one's own mean is removed,
     so that a transformer's code for position does not count as tolerance.
 
-    bfloat16 is used only for 256 images or more, and only if it adds at most 2% to the variance of
-    each layer's median unit.
+    Faster arithmetic is used only for 256 images or more, and only if it adds at most 2% to the
+    variance of each layer's median unit.
 
     Examples
     --------

@@ -45,7 +45,7 @@ def faces(
     cost: Annotated[
         float | None, Option(help="The SVM's C times the number of features. By default 0.3.")
     ] = None,
-    float32: Annotated[bool, Option("--float32", help="Never use bfloat16.")] = False,
+    float32: Annotated[bool, Option("--float32", help="Never use faster arithmetic.")] = False,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Match pairs of faces with a linear read-out of a layer."""

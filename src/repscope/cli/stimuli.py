@@ -67,7 +67,7 @@ Baselines = Annotated[
     bool, Option("--baselines/--no-baselines", help="Also score the pixels and the shuffled twin.")
 ]
 Precision = Annotated[
-    str, Option(metavar="auto|float32", help="auto may use bfloat16, after a check.")
+    str, Option(metavar="auto|float32", help="auto may use faster arithmetic, after a check.")
 ]
 Axes = Annotated[
     str | None, Option(help="The order of a .npy file's axes, such as unit,stimulus,repeat.")

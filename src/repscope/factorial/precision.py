@@ -1,4 +1,4 @@
-"""Whether `factors` may run in bfloat16: a check against float32 on the stimuli at hand."""
+"""Whether `factors` may use a faster pass: a check against float32 on the stimuli at hand."""
 
 import math
 from collections.abc import Sequence
@@ -16,13 +16,14 @@ from repscope.variance.layout import Layout
 from repscope.variance.sampling import balanced_sample
 
 TOLERANCE = 0.005
-"""How far bfloat16 may move any share of the check's images."""
+"""How far that pass may move any share of the check's images."""
 
 UNIT_ROUNDING = 0.05
 """A unit has no shares of its own if rounding is more than this part of its variance."""
 
-_CHECK_IMAGES, _CHECK_POSITIONS = 36, 50
-_REDUCE_VALUES = 2**24  # of all the inputs: with fewer, the check costs what bfloat16 would save
+_CHECK_IMAGES = {"bfloat16": 36, "winograd": 6}  # whose errors are 1,000 times smaller
+_CHECK_POSITIONS = 50
+_REDUCE_VALUES = 2**24  # of all the inputs: with fewer, the check costs what the pass would save
 
 
 class Checked(NamedTuple):
@@ -34,14 +35,14 @@ class Checked(NamedTuple):
 
 
 def checked(full: Pass, sites: Sequence[Site], trials: Trials, seed: int) -> Checked:
-    """The bfloat16 pass if it is faster and matches on some of these images, else `full`."""
+    """The reduced pass if there is one and it matches on some of these images, else `full`."""
     values = len(trials) * math.prod(full.forward.model.input_shape)
     if len(trials) < REDUCE_IMAGES or values < _REDUCE_VALUES:
         return Checked(full)
     fast = replace(full, forward=full.forward.reduced())
     if fast.forward.precision == "float32":
         return Checked(full)
-    part = _miniature(trials, np.random.default_rng(seed))
+    part = _miniature(trials, _CHECK_IMAGES[fast.forward.precision], np.random.default_rng(seed))
     part = part.take(np.argsort(part.cells[:, 0], kind="stable"))
     exact, exact_values = _measure(full, sites, part, seed)
     rounded, rounded_values = _measure(fast, sites, part, seed)
@@ -92,25 +93,25 @@ def _measure(
         return sums.finish()[0], [np.concatenate(layer) for layer in values]
 
 
-def _miniature(trials: Trials, rng: np.random.Generator) -> Trials:
+def _miniature(trials: Trials, images: int, rng: np.random.Generator) -> Trials:
     """A few levels of every factor, crossed, so that a few images have shares of their own."""
     shape = trials.design.shape
     by_size = np.argsort(shape)
     if trials.rows is not None:
         for done, k in enumerate(by_size):
             present = np.unique(trials.cells[:, k])
-            kept = (_CHECK_IMAGES / len(trials)) ** (1 / (len(shape) - done))
+            kept = (images / len(trials)) ** (1 / (len(shape) - done))
             if kept < 1:
                 levels = rng.permutation(present)[: max(round(len(present) * kept), 2)]
                 trials = trials.take(np.flatnonzero(np.isin(trials.cells[:, k], levels)))
-        return trials.take(rng.permutation(len(trials))[: 2 * _CHECK_IMAGES])
+        return trials.take(rng.permutation(len(trials))[: 2 * images])
     sizes = [1] * len(shape)
     for done, k in enumerate(by_size):
-        side = (_CHECK_IMAGES / math.prod(sizes)) ** (1 / (len(shape) - done))
+        side = (images / math.prod(sizes)) ** (1 / (len(shape) - done))
         sizes[k] = min(max(round(side), 2), shape[k])
-    if math.prod(sizes) <= 2 * _CHECK_IMAGES:
+    if math.prod(sizes) <= 2 * images:
         cells = np.array(list(np.ndindex(*sizes)))
     else:
-        cells = balanced_sample(sizes, 2 * _CHECK_IMAGES, rng)
+        cells = balanced_sample(sizes, 2 * images, rng)
     chosen = [rng.permutation(size)[column] for size, column in zip(shape, cells.T, strict=True)]
     return Trials(trials.design, np.column_stack(chosen))

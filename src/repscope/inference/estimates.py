@@ -9,6 +9,7 @@ import xarray as xr
 
 from repscope.inference.by_depth import run_of, step_of
 from repscope.inference.shares import stimuli_key
+from repscope.results.catalogue import ESTIMATES
 from repscope.results.tables import tolerance_columns
 
 ENDS = ("", "_low", "_high")
@@ -17,16 +18,8 @@ COLUMNS = [
     *("model", "run", "step", "analysis", "stimuli", "design", "kind", "term", "layer", "depth"),
     *(*VALUES, *OF_TWIN, "pixels", "chance", "residual", "held_out", "twin_of"),
 ]
-# A smaller difference is not worth a claim, however sure. Two shuffled twins can differ by less.
-NOTABLE = {"accuracy": 0.05, "R2": 0.1, "tolerance": 0.15, "share": 0.01, "retrieval": 0.05}
+NOTABLE = {kind: each.notable for kind, each in ESTIMATES.items()}
 OVERLAP = "the factors' overlap"  # the share that no one factor can be given
-_NAMES = {
-    "accuracy": "decoding of",
-    "R2": "decoding of",
-    "tolerance": "tolerance of",
-    "share": "share of",
-    "retrieval": "retrieval across",
-}
 
 
 def estimates(results: Iterable[xr.Dataset]) -> pd.DataFrame:
@@ -51,7 +44,7 @@ def estimates(results: Iterable[xr.Dataset]) -> pd.DataFrame:
     twins = twins.set_index(["twin_of", *key])[VALUES].set_axis(OF_TWIN, axis=1)
     own[OF_TWIN] = own[OF_TWIN].fillna(twins.reindex(own.index)) if len(twins) else own[OF_TWIN]
     own = own.drop(columns="twin_of").reset_index()
-    own["measure"] = [f"{_NAMES[x.kind]} {x.term}" for x in own.itertuples()]
+    own["measure"] = [f"{ESTIMATES[x.kind].label} {x.term}" for x in own.itertuples()]
     return own.sort_values("depth", kind="stable", ignore_index=True)
 
 

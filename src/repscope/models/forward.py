@@ -44,9 +44,13 @@ class Forward:
         self._use(self._checked(torch.float32))
 
     def reduced(self) -> Self:
-        """The same in bfloat16, if the hardware gains. Otherwise itself."""
-        is_worth = self._program and worth_reducing(self.model, self._program)
-        if not (program := is_worth and self._checked(torch.bfloat16)):
+        """The same in bfloat16, or else by Winograd's method, if that gains. Otherwise itself."""
+        program = self._program
+        if program and worth_reducing(self.model, program):
+            program = self._checked(torch.bfloat16)
+        elif program and program.tileable:
+            program = self._checked(torch.float32, tiled=True)
+        if program in (None, self._program):
             return self
         fast = copy(self)
         fast._use(program)
@@ -78,11 +82,11 @@ class Forward:
         return [layer.arrange(x) for layer, x in zip(self.layers, found, strict=True)]
 
     @torch.no_grad()
-    def _checked(self, dtype: torch.dtype) -> Program | None:
+    def _checked(self, dtype: torch.dtype, tiled: bool = False) -> Program | None:
         if (probes := self._probes) is None:
             return None
         targets = [(layer.node, whole(layer.node)) for layer in self.layers]
         return verified(
-            lambda: Program(self.model.trace.input, targets, dtype),
+            lambda: Program(self.model.trace.input, targets, dtype, tiled=tiled),
             lambda fast: all(map(fast.agrees, self._run(fast, probes.inputs), probes.results)),
         )

@@ -37,8 +37,9 @@ class Strided(Forward):
             shape=(*node.shape[:2], *(math.ceil(size / stride) for size in node.shape[2:])),
         )
         expected, dtype = probes.results[0][..., ::stride, ::stride], self._program.dtype
+        tiled = self.precision == "winograd"
         if program := verified(
-            lambda: Program(model.trace.input, [(sparse, whole(sparse))], dtype),
+            lambda: Program(model.trace.input, [(sparse, whole(sparse))], dtype, tiled=tiled),
             lambda fast: fast.agrees(self._run(fast, probes.inputs)[0], expected),
         ):
             self._program, self._stride = program, 1

@@ -23,9 +23,9 @@ from repscope.variance.backends import sent
 
 Layers = Iterable[str] | str | None
 PRECISIONS = ("auto", "float32")
-# bfloat16 may add this share to the variance of each layer's median unit.
+# A faster pass may add this share to the variance of each layer's median unit.
 ROUNDING, CHECK_IMAGES = 0.02, 8
-REDUCE_IMAGES = 256  # with fewer, a check costs about what bfloat16 would save
+REDUCE_IMAGES = 256  # with fewer, a check costs about what that pass would save
 # One thread draws about as fast as four cores run a small network.
 _THREADS = min(max((os.cpu_count() or 1) // 4, 1), 8)
 WAITING_BYTES = 2**30  # of the batches that are drawn ahead
@@ -107,13 +107,15 @@ class Pass:
         return list(map(_unit_length, responses)) if self.normalize else responses
 
     def at_precision(self, precision: str, trials: Trials, more: int = 0) -> Self:
-        """In bfloat16 if "auto" allows it, these and `more` images are enough, and it is close."""
+        """Reduced if "auto" allows it, these and `more` images are enough, and it is close."""
         if precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
         if precision == "float32" or len(trials) + more < REDUCE_IMAGES:
             return self
         fast = replace(self, forward=self.forward.reduced())
-        if fast.forward.precision == "float32":
+        # One position may never vary, but for the errors that it shares with the rest of its tile.
+        is_local = any(not isinstance(each.position, str) for each in self.sites)
+        if fast.forward is self.forward or (is_local and fast.forward.precision == "winograd"):
             return self
         is_far = any(each.nanmedian() > ROUNDING for each in self.rounding(fast, trials))
         return self if is_far else fast

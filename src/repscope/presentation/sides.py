@@ -133,7 +133,7 @@ def _shown(
     # One model at a time, so that only its responses wait on disk.
     for (model, _, position), show in zip(asked, passes, strict=True):
         show = replace(show.at_precision(showing.precision, trials), count=count)
-        reduced = show.forward.precision != "float32"
+        reduced = show.forward.precision == "bfloat16"
         width = partial(exact_or_sketched, showing.exact_size, len(trials), reduced=reduced)
         seed = showing.seed + sum(len(side.layers) for side in found)
         with kept([show], trials, width, seed) as (sketches,):

@@ -45,6 +45,21 @@ class Analysis:
         return {**self.measures, **self.numbers}
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A kind of number that forward passes give for each layer and term."""
+
+    label: str  # which the term's name follows
+    notable: float  # the least difference worth a claim: two shuffled twins can differ by less
+
+
+ESTIMATES = {
+    "accuracy": Estimate("decoding of", 0.05),
+    "R2": Estimate("decoding of", 0.1),
+    "tolerance": Estimate("tolerance of", 0.15),
+    "share": Estimate("share of", 0.01),
+    "retrieval": Estimate("retrieval across", 0.05),
+}
 _CAPACITY = (
     "How different 20 invariant stimuli are: 0.22 for copies, 0.51 for unrelated directions."
 )
@@ -163,7 +178,7 @@ ANALYSES = {
     "tuning": Analysis(
         "Searches", "portraits", _UNIT, _SEARCH, "optimal", _OF_UNITS,
         {"unexplained": _UNEXPLAINED, "reversed_response": _REVERSED} | _OF_OPTIMA,
-        tested=("selectivity", "invariance", "capacity", "complexity"),
+        tested=("half_angle", "selectivity", "invariance", "capacity", "complexity"),
     ),
     "optimal": Analysis("Optimal stimuli", "gallery", _UNIT, _SEARCH, "optimal", {}, _OF_OPTIMA),
     "visualize": Analysis("Pictures", "unit_pictures", _UNIT, _SEARCH, "picture"),

@@ -16,14 +16,19 @@ from repscope.small_maps import SmallMap
 aten = torch.ops.aten
 # Their backward passes do not read their results, which may therefore be overwritten.
 OVERWRITABLE = ("conv2d", "conv3d", "add", "linear", "max_pool2d")
+# The least of each at which Winograd's method is faster. The multiplications are for one input.
+TILED_CHANNELS, TILED_MULTIPLICATIONS, TILES_FILLED = 48, 5e6, 0.65
 
 
 def choose(
-    node: Node, plan: Plan, arguments: dict[str, Any], reusable: list[Node]
+    node: Node, plan: Plan, arguments: dict[str, Any], reusable: list[Node], tiled: bool
 ) -> tuple[Callable[..., Any], dict[str, Any]]:
-    """A function and its arguments. `reusable` are the sources that nothing else reads."""
+    """A function and its arguments. `reusable` are the sources that nothing else reads.
+
+    A `tiled` convolution is computed by Winograd's method.
+    """
     if plan.overhang is not None:
-        function, source = _sliding(node, plan.overhang, arguments)
+        function, source = _sliding(node, plan.overhang, arguments, tiled)
         if node.name.startswith("conv") and _has_fixed_weights(node):
             both = size(node.sources[0], plan.reads[0]), size(node, plan.computed)
             function = SmallMap(function, *(count // 2 for count in both))  # of the trace's two
@@ -38,7 +43,7 @@ def choose(
 
 
 def _sliding(
-    node: Node, overhang: list[tuple[int, int]], arguments: dict[str, Any]
+    node: Node, overhang: list[tuple[int, int]], arguments: dict[str, Any], tiled: bool
 ) -> tuple[Callable[..., Tensor], dict[str, Any]]:
     """Slide over a cropped input, padding only where the crop meets the true edge."""
     own, margins = split_padding(node, overhang)
@@ -49,6 +54,11 @@ def _sliding(
     operation: Callable[[Tensor], Tensor]
     if node.name == "pad":
         operation = aten.alias.default
+    elif tiled:
+        # Only now, as Numba takes a while to import.
+        from repscope.models.fast.winograd import Winograd
+
+        operation = Winograd(others["weight"], others.get("bias"), own)
     elif node.name == "conv2d" and _is_stem(node, others):
         operation = _Stem(others["weight"], others.get("bias"), strides[0], own)
     elif node.name.startswith("conv"):
@@ -91,6 +101,24 @@ def transposed(weight: Tensor, stride: int, hop: int) -> tuple[Tensor, list[int]
     )
     taps = F.pad(weight, (margin,) * 4)[:, :, rows[:, None, :, None], columns[None, :, None, :]]
     return taps.permute(2, 3, 1, 0, 4, 5).flatten(0, 2), reach
+
+
+def gains_from_tiles(node: Node, plan: Plan) -> bool:
+    """Whether this is a wide 3 x 3 convolution on a CPU, whose outputs mostly fill 4 x 4 tiles."""
+    if node.name != "conv2d" or plan.overhang is None or not _has_fixed_weights(node):
+        return False
+    weight = node.argument("weight").value
+    lengths = [len(range(*plan.computed[axis] or [node.shape[axis]])) for axis in (2, 3)]
+    return (
+        weight.is_cpu
+        and weight.dtype == torch.float32
+        and weight.shape[1:] == (node.sources[0].shape[1], 3, 3)
+        and all((window.size, window.stride) == (3, 1) for window in slides(node))
+        and max(max(edges) for edges in plan.overhang) <= 2
+        and min(weight.shape[:2]) >= TILED_CHANNELS
+        and math.prod(lengths) * weight.numel() >= TILED_MULTIPLICATIONS
+        and math.prod(length / math.ceil(length / 4) / 4 for length in lengths) >= TILES_FILLED
+    )
 
 
 def _has_fixed_weights(node: Node) -> bool:

@@ -20,7 +20,7 @@ from repscope.models.graph.regions import Plan, Region, cone, crop, is_empty, si
 from repscope.models.graph.trace import agree
 
 # The error allowed against the plain module, relative to the responses' size.
-TOLERANCE = {"float32": 1e-4, "bfloat16": 0.3, "int8": 0.15}
+TOLERANCE = {"float32": 1e-4, "winograd": 1e-4, "bfloat16": 0.3, "int8": 0.15}
 LAYOUTS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -46,6 +46,7 @@ class Program:
     """Computes regions of some nodes from `region` of the input, for a batch of any size.
 
     With `in_bytes`, as much of its start as can be is run in eight bits, and the rest in `dtype`.
+    If it may be `tiled`, the convolutions that gain from Winograd's method use it.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Program:
         targets: list[tuple[Node, Region]],
         dtype: torch.dtype = torch.float32,
         in_bytes: bool = False,
+        tiled: bool = False,
     ) -> None:
         folded = fold([input, *(node for node, _ in targets)])
         plans = cone({folded[node]: region for node, region in targets})
@@ -67,7 +69,10 @@ class Program:
         self.region: Region = (None, None, *read[2:])
         plans[self._input].computed = self.region
         trunk = self._trunk = find_trunk(plans, self.targets)
-        self.precision = "int8" if in_bytes else str(dtype).removeprefix("torch.")
+        self.tileable = {n for n, plan in plans.items() if kernels.gains_from_tiles(n, plan)}
+        self._tiled = self.tileable if tiled else set()
+        kind = "winograd" if self._tiled else str(dtype).removeprefix("torch.")
+        self.precision = "int8" if in_bytes else kind
         self._steps = self._compile(plans, trunk if in_bytes else [])
         if in_bytes:
             # Only now, as Numba takes a while to import.
@@ -138,7 +143,9 @@ class Program:
                 continue
             arguments = self._bind(node, plan, plans)
             reusable = [source for source in node.sources if uses[source] == 1]
-            function, arguments = kernels.choose(node, plan, arguments, reusable)
+            function, arguments = kernels.choose(
+                node, plan, arguments, reusable, node in self._tiled
+            )
             remaining.subtract(node.sources)
             frees = {s for s in node.sources if s.varies and s in plans and not remaining[s]}
             soft = partial(softened, node) if is_softened(node) else None
