@@ -8,6 +8,7 @@ import platform
 import sys
 
 YOUNG_OBJECTS = 100_000  # made between two collections
+REUSED_BYTES = 32 << 20  # glibc takes any larger block from the system anew, which is slow
 
 
 def spare_the_collector() -> None:
@@ -27,5 +28,5 @@ def keep_freed_memory() -> None:
     """Stop glibc returning each step's memory to the system, only to fault it in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, REUSED_BYTES)
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)

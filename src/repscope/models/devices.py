@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from repscope.errors import RepscopeError, first_line
+from repscope.process import REUSED_BYTES
 
 # On a CPU, batches past this lose more to cache misses than they gain.
 CPU_BATCH_BYTES = 48e6
@@ -49,11 +50,14 @@ def _instruction_limit() -> str:
     return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
 
 
-def batch_size(device: torch.device, bytes_each: float, packed_bytes: float = 0) -> int:
-    """How many inputs to run at once, when each keeps `bytes_each` of activations."""
+def batch_size(
+    device: torch.device, bytes_each: float, packed_bytes: float = 0, largest: float = 0
+) -> int:
+    """How many inputs to run at once, when each keeps `bytes_each`, and `largest` in one tensor."""
     if device.type == "cpu":
         # Each pass, forward or back, repacks the weights, which a batch must be large to hide.
         budget = max(CPU_BATCH_BYTES, 2 * packed_bytes)
+        budget = min(budget, REUSED_BYTES * bytes_each / max(largest, 1))
     elif device.type == "cuda":
         budget = torch.cuda.mem_get_info(device)[0] / 4
     else:

@@ -108,7 +108,7 @@ class Program:
         packed = (1 + backward) * self._weight_bytes
         if self.precision == "int8":
             return devices.batch_size(device, kept / 2, packed / 4)
-        return devices.batch_size(device, kept, packed)
+        return devices.batch_size(device, kept, packed, max(self._activations))
 
     def __call__(self, batch: Tensor, softness: float = 0.0) -> list[Tensor]:
         """The targets' values. A `softness` smooths the gradient, as in `softened`."""
