@@ -69,7 +69,7 @@ def test_only_a_convolution_that_it_can_compute_is_tiled(options, expected):
 
 @pytest.mark.parametrize("position", [(0, 0), (5, 13), None])
 def test_a_search_gets_the_modules_gradient(position, monkeypatch):
-    model = model_of(*(x for n in (3, 6, 6) for x in (nn.Conv2d(n, 6, 3, padding=1), nn.Tanh())))
+    model = model_of(*(x for n in (3, 6, 6) for x in (nn.Conv2d(n, 6, 3, padding=1), nn.ReLU())))
     tiled = Evaluator(model, position=position)
     monkeypatch.setattr(kernels, "TILED_CHANNELS", 7)
     direct, window = Evaluator(model, position=position), tiled.field()

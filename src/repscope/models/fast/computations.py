@@ -99,8 +99,9 @@ def fast_computations(
         )
 
     # Winograd's errors are far too small to matter to a search. With bfloat16 it would seldom run.
-    tiled = not devices.gains_from_bfloat16(model.device)
-    if (exact := verified(partial(build, torch.float32, False, tiled), matches)) is None:
+    ways = [False] if devices.gains_from_bfloat16(model.device) else [True, False]
+    tried = (verified(partial(build, torch.float32, False, tiled), matches) for tiled in ways)
+    if (exact := next(filter(None, tried), None)) is None:
         return {}
     programs: list[Program | None] = []
     if worth_reducing(model, exact) and exact.multiplications > DENSE * exact.values:

@@ -57,18 +57,18 @@ def _convolved(
 ) -> Tensor:
     """With filters (36, channel in, channel out)."""
     size = [length + 2 * margin - 2 for length, margin in zip(x.shape[2:], padding, strict=True)]
-    inputs, y = (
-        x.detach().permute(0, 2, 3, 1).contiguous(),
-        x.new_empty(len(x), *size, filters.shape[2]),
+    y = torch.empty(
+        len(x), filters.shape[2], *size, dtype=x.dtype, memory_format=torch.channels_last
     )
+    inputs, outputs = (each.detach().permute(0, 2, 3, 1).contiguous().numpy() for each in (x, y))
     grid = down, across = tuple(math.ceil(length / 4) for length in size)
     rows = len(x) * down
     step = math.ceil(rows / max(rows * across // TILES, 1))
     for first in range(0, rows, step):
         tiles = x.new_empty(6, 6, min(step, rows - first) * across, x.shape[1])
-        to_tiles(inputs.numpy(), tiles.numpy(), first, grid, tuple(padding), turned)
+        to_tiles(inputs, tiles.numpy(), first, grid, tuple(padding), turned)
         products = torch.bmm(tiles.flatten(0, 1), filters).unflatten(0, (6, 6))
         if bias is not None:
             products[1, 1] += bias  # the one product that every output adds once
-        from_tiles(products.numpy(), y.numpy(), first, grid, turned)
-    return y.permute(0, 3, 1, 2)
+        from_tiles(products.numpy(), outputs, first, grid, turned)
+    return y
