@@ -284,9 +284,18 @@ def test_a_concatenation_says_what_its_parts_do():
     assert said(whole) == said(parts)
 
 
+def test_the_half_angle_leads_where_a_result_has_one():
+    results = [x.assign(half_angle=1 - x.selectivity) for x in course([0.2, 0.4, 0.9])]
+    older = [x.drop_vars("half_angle") for x in results]
+    for own, topic, words in ((results, "Half angle", "radians"), (older, "Selectivity", "rises")):
+        assert words in next(x.text for x in summary(own) if x.topic == topic and not x.is_detail)
+        assert depths.across_depth(own).axes[0].get_title().startswith(topic.lower())
+
+
 def test_the_figure_shows_means_and_the_stars_of_the_tests():
     results = course([0.2, 0.4, 0.6], "a") + course([0.2, 0.4, 0.9], "b", seed=1)
-    axes = depths.across_depth(results).axes[0]
+    lead, axes, *_ = depths.across_depth(results).axes
+    assert lead.get_title() == "half angle"
     means = [float(result.selectivity.mean()) for result in results[3:]]
     assert axes.containers[1].lines[0].get_ydata().astype(float) == pytest.approx(means)
     starred = [text.get_position()[0] for text in axes.texts if "*" in text.get_text()]

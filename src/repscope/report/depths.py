@@ -77,7 +77,12 @@ def across_depth(results: Iterable[xr.Dataset]) -> Figure | None:
     """
     listed = latest(results)
     found = {analysis: stages_by_model(listed, analysis) for analysis in TESTED}
-    keys = [(analysis, name) for analysis in TESTED if found[analysis] for name in TESTED[analysis]]
+    keys = [
+        (analysis, name)
+        for analysis, models in found.items()
+        for name in TESTED[analysis]
+        if any(name in stage.result for stages in models.values() for stage in stages)
+    ]
     if not keys:
         return None
     looks = looks_of(sorted({model for models in found.values() for model in models}))

@@ -12,6 +12,7 @@ from repscope.inference.contrasts import NEGLIGIBLE, TESTED, depth_tests, is_pow
 from repscope.inference.measured import count
 from repscope.models import twin_names
 from repscope.report.findings.words import Finding, capital, interval, label, listing, p, place
+from repscope.results.catalogue import MEASURED
 
 _NO_CONTROL = " No twin was searched, and the architecture alone can do this."
 
@@ -50,7 +51,12 @@ def _each_measure(
                     sentences.append(f"In {model}, the units of {listing(linear)} are linear.")
             if sentences:
                 shown = table.drop(columns=["analysis", "measure"]) if len(table) else None
-                yield Finding(capital(name), " ".join(sentences), shown)
+                meaning = MEASURED[analysis].measures[measure].meaning.partition(":")[0]
+                yield Finding(
+                    capital(name),
+                    " ".join([f"This is {meaning[0].lower()}{meaning[1:]}.", *sentences]),
+                    shown,
+                )
 
 
 def _trend(stages: Sequence[Stage], measure: str, tests: pd.DataFrame, family: int) -> str:
