@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from neurons import gradient_of
+from neurons import seeded
 from torch import nn
 from torch.nn import functional as F
 
 import repscope as rs
 from repscope.factorial import precision
 from repscope.models import devices
-from repscope.models.evaluator import Evaluator
 from repscope.models.fast import kernels, winograd
 from repscope.models.forward import Forward
 
@@ -24,58 +23,42 @@ def for_any_size(monkeypatch):
         monkeypatch.setattr(kernels, name, 0)
 
 
-def model_of(*layers, size=(12, 14)):
-    torch.manual_seed(0)
-    for layer in layers:
-        getattr(layer, "reset_parameters", int)()
-    return rs.Model(nn.Sequential(*layers), (3, *size), 0.5, 0.25, device="cpu")
+def model_of(**options):
+    module = seeded(lambda: nn.Sequential(nn.Conv2d(3, 6, 3, **options), nn.Tanh()))
+    return rs.Model(module, (3, 12, 14), 0.5, 0.25, device="cpu")
 
 
-def test_responses_and_gradients_at_any_size_and_padding(monkeypatch):
+def test_responses_at_any_size_and_padding(monkeypatch):
     monkeypatch.setattr(winograd, "TILES", 5)
     rng = np.random.default_rng(0)
     torch.manual_seed(0)
     for _ in range(60):
         count, inputs, outputs = rng.integers(1, [4, 20, 20]).tolist()
-        size, padding = rng.integers(3, 15, 2).tolist(), rng.integers(3, size=2).tolist()
+        size, padding = rng.integers(3, 15, 2).tolist(), rng.integers(4, size=2).tolist()
         x, weight = torch.randn(count, inputs, *size), torch.randn(outputs, inputs, 3, 3)
         bias = torch.randn(outputs) if rng.integers(2) else None
-        found = winograd.Winograd(weight, bias, padding)(x.requires_grad_())
+        found = winograd.Winograd(weight, bias, padding)(x)
         exact = F.conv2d(x.double(), weight.double(), None, 1, padding)
         exact = exact if bias is None else exact + bias[:, None, None]
-        mix = torch.randn_like(exact)
-        slopes = [torch.autograd.grad((y * mix).sum(), x)[0] for y in (found, exact)]
-        for own, true in ((found, exact), slopes):
-            assert own.shape == true.shape and (own - true).norm() < 1e-5 * true.norm()
+        assert found.shape == exact.shape and (found - exact).norm() < 1e-5 * exact.norm()
 
 
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
         ({"padding": "same"}, "winograd"),
-        ({"padding": (0, 2)}, "winograd"),
+        ({"padding": (0, 3)}, "winograd"),
         ({"padding": 1, "padding_mode": "reflect"}, "winograd"),
-        *[(x, "float32") for x in ({"padding": 3}, {"stride": 2}, {"dilation": 2}, {"groups": 3})],
+        *[(x, "float32") for x in ({"stride": 2}, {"dilation": 2}, {"groups": 3})],
     ],
 )
 def test_only_a_convolution_that_it_can_compute_is_tiled(options, expected):
-    model = model_of(nn.Conv2d(3, 6, 3, **options), nn.Tanh())
+    model = model_of(**options)
     fast, inputs = Forward(model, [model.layer()]).reduced(), torch.randn(3, 3, 12, 14)
     assert fast.precision == expected
     torch.testing.assert_close(
         fast(inputs)[0], model.responses(inputs)["output"], atol=2e-5, rtol=0
     )
-
-
-@pytest.mark.parametrize("position", [(0, 0), (5, 13), None])
-def test_a_search_gets_the_modules_gradient(position, monkeypatch):
-    model = model_of(*(x for n in (3, 6, 6) for x in (nn.Conv2d(n, 6, 3, padding=1), nn.ReLU())))
-    tiled = Evaluator(model, position=position)
-    monkeypatch.setattr(kernels, "TILED_CHANNELS", 7)
-    direct, window = Evaluator(model, position=position), tiled.field()
-    assert (tiled._program.precision, direct._program.precision) == ("winograd", "float32")
-    stimuli = window.of(torch.randn(3, 3, 12, 14))
-    torch.testing.assert_close(*(gradient_of(each, stimuli, window) for each in (tiled, direct)))
 
 
 def test_a_position_that_never_varies_takes_nothing_from_its_tile():
@@ -84,7 +67,7 @@ def test_a_position_that_never_varies_takes_nothing_from_its_tile():
         image[3:5, 3:5] = np.random.default_rng(style).random((2, 2, 3)) * gain
         return image
 
-    model = model_of(nn.Conv2d(3, 6, 3, padding=1))
+    model = model_of(padding=1)
     design = rs.Design({"style": range(32), "gain": np.linspace(0.3, 1, 8)}, draw)
     for position, varies in (((1, 1), False), ((3, 3), True)):
         fast, exact = (

@@ -104,9 +104,9 @@ def test_nothing_draws_from_the_global_generators(model, tmp_path):
 
 def test_only_the_command_sets_the_allocator():
     script = """
-import sys, torch, repscope as rs
+import torch, repscope as rs, repscope.process as process
+del process.keep_freed_memory, process.spare_the_collector  # so that any use would fail
 rs.optimal(rs.Model(torch.nn.Linear(4, 1), 4), effort="quick")
-assert "repscope.process" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -22,7 +22,7 @@ from repscope.models.windows import Window
 
 # Rounding moves rectifiers across their kinks, so gradients agree far less than responses. A rough
 # one only has to point uphill: each search ends on finer ones.
-GRADIENT_TOLERANCE = {"float32": 0.03, "winograd": 0.03, "bfloat16": 0.5, "int8": 0.85}
+GRADIENT_TOLERANCE = {"float32": 0.03, "bfloat16": 0.5, "int8": 0.85}
 # With fewer multiplications for each value, as in a MobileNet, bfloat16 slows the backward pass.
 DENSE = 30
 # Bytes pay where they can do most of this many multiplications.
@@ -79,7 +79,7 @@ def fast_computations(
     if (probes := probed(partial(known.slopes, units=units), model.mapping, 2)) is None:
         return {}
 
-    def build(dtype: torch.dtype, in_bytes: bool, tiled: bool = False) -> Program:
+    def build(dtype: torch.dtype, in_bytes: bool) -> Program:
         # Folded first, which moves a rectifier past the pooling that follows it.
         folded = fold([model.trace.input, site.layer.node])
         end, region = folded[site.layer.node], site.region()
@@ -89,7 +89,7 @@ def fast_computations(
             end = thinned(end, site.layer.shape[0], only)
             region = whole(end)
         targets = [(end, region), (bypassed(end, site).node, region)]
-        return Program(folded[model.trace.input], targets, dtype, in_bytes, tiled)
+        return Program(folded[model.trace.input], targets, dtype, in_bytes)
 
     def matches(program: Program) -> bool:
         own = Computation(model, site, program, units).slopes(probes.inputs, units)
@@ -98,19 +98,16 @@ def fast_computations(
             not model.gradients or agree(own[1].nan_to_num(0), probes.results[1], limit)
         )
 
-    # Winograd's errors are far too small to matter to a search. With bfloat16 it would seldom run.
-    ways = [False] if devices.gains_from_bfloat16(model.device) else [True, False]
-    tried = (verified(partial(build, torch.float32, False, tiled), matches) for tiled in ways)
-    if (exact := next(filter(None, tried), None)) is None:
+    exact = verified(partial(build, torch.float32, False), matches)
+    if exact is None:
         return {}
-    programs: list[Program | None] = []
+    programs: list[Program | None] = [exact]
     if worth_reducing(model, exact) and exact.multiplications > DENSE * exact.values:
         programs.append(verified(partial(build, torch.bfloat16, False), matches))
     is_heavy = exact.multiplications > WORTH_BYTES and exact.share_in_bytes() > MOST
     if is_heavy and devices.gains_from_bytes(model.device):
         programs.append(verified(partial(build, torch.float32, True), matches))
-    found = {"float32": exact} | {p.precision: p for p in programs if p}
-    return {name: Computation(model, site, p, units) for name, p in found.items()}
+    return {p.precision: Computation(model, site, p, units) for p in programs if p}
 
 
 def backward(scores: Tensor, stimuli: Tensor) -> Tensor:

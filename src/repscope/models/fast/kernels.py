@@ -114,7 +114,6 @@ def gains_from_tiles(node: Node, plan: Plan) -> bool:
         and weight.dtype == torch.float32
         and weight.shape[1:] == (node.sources[0].shape[1], 3, 3)
         and all((window.size, window.stride) == (3, 1) for window in slides(node))
-        and max(max(edges) for edges in plan.overhang) <= 2
         and min(weight.shape[:2]) >= TILED_CHANNELS
         and math.prod(lengths) * weight.numel() >= TILED_MULTIPLICATIONS
         and math.prod(length / math.ceil(length / 4) / 4 for length in lengths) >= TILES_FILLED

@@ -46,7 +46,8 @@ class Program:
     """Computes regions of some nodes from `region` of the input, for a batch of any size.
 
     With `in_bytes`, as much of its start as can be is run in eight bits, and the rest in `dtype`.
-    If it may be `tiled`, the convolutions that gain from Winograd's method use it.
+    If it may be `tiled`, the convolutions that gain from Winograd's method use it, and it has no
+    gradient.
     """
 
     def __init__(

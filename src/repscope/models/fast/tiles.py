@@ -1,7 +1,6 @@
 """Maps to and from the tiles of Winograd's convolution F(4 x 4, 3 x 3) (Lavin & Gray, 2016).
 
-Maps are (image, y, x, channel), and tiles (6, 6, tile, channel). With `turned`, the maps are read
-or written upside down, which has the same effect as turning the filters.
+Maps are (image, y, x, channel), and tiles (6, 6, tile, channel).
 """
 
 import numpy as np
@@ -14,9 +13,7 @@ TWO, FOUR, FIVE, EIGHT = map(np.float32, (2, 4, 5, 8))  # as Python's would wide
 
 
 @kernel
-def to_tiles(
-    maps: np.ndarray, tiles: np.ndarray, first: int, grid: Pair, padding: Pair, turned: bool
-) -> None:
+def to_tiles(maps: np.ndarray, tiles: np.ndarray, first: int, grid: Pair, padding: Pair) -> None:
     """Fill whole rows of tiles, from row `first` on. Each image has a `grid` of them."""
     strip = np.zeros((6, 4 * grid[1] + 2, maps.shape[3]), np.float32)
     half = np.empty_like(strip)
@@ -25,7 +22,7 @@ def to_tiles(
         for i in range(6):
             y = 4 * down + i - padding[0]
             if 0 <= y < maps.shape[1]:
-                _copy(maps[image, -1 - y if turned else y], strip[i, padding[1] :], turned)
+                _copy(maps[image, y], strip[i, padding[1] :])
             else:
                 strip[i] = 0
         _transform(_six(strip.reshape(6, -1), 0), _six(half.reshape(6, -1), 0))
@@ -34,7 +31,7 @@ def to_tiles(
 
 
 @kernel
-def from_tiles(tiles: np.ndarray, maps: np.ndarray, first: int, grid: Pair, turned: bool) -> None:
+def from_tiles(tiles: np.ndarray, maps: np.ndarray, first: int, grid: Pair) -> None:
     """Write the 4 x 4 outputs of each of those tiles into the maps."""
     half = np.zeros((6, 4 * grid[1] + 2, maps.shape[3]), np.float32)
     strip = np.empty_like(half)
@@ -44,7 +41,7 @@ def from_tiles(tiles: np.ndarray, maps: np.ndarray, first: int, grid: Pair, turn
             _untransform(_of_tile(tiles[i], row * grid[1] + across), _six(half[i], 4 * across))
         _untransform(_six(half.reshape(6, -1), 0), _six(strip.reshape(6, -1), 0))
         for y in range(4 * down, min(4 * down + 4, maps.shape[1])):
-            _copy(strip[y % 4, : maps.shape[2]], maps[image, -1 - y if turned else y], turned)
+            _copy(strip[y % 4, : maps.shape[2]], maps[image, y])
 
 
 @kernel
@@ -70,11 +67,11 @@ def _untransform(inputs: Vectors, outputs: Vectors) -> None:
 
 
 @kernel
-def _copy(source: np.ndarray, target: np.ndarray, backwards: bool) -> None:
-    for x in range(len(source)):
-        read = len(source) - 1 - x if backwards else x
-        for k in range(source.shape[1]):
-            target[x, k] = source[np.uintp(read), k]
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Into the target's first rows."""
+    flat = target.reshape(-1)
+    for k, value in enumerate(source.reshape(-1)):
+        flat[k] = value
 
 
 # Six views, because a slice with a stride would hide from the compiler that each is contiguous.
