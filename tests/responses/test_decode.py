@@ -55,6 +55,7 @@ def test_scores_equal_scikit_learns(units):
     result = rs.decode(x, levels).isel(layer=0)
     assert result.held_out.data.tolist() == ["rotation", "object", "object", "object"]
     assert result.kind.data.tolist() == ["category", "angle", "category", "amount"]
+    assert result.levels.data[2] == "3" and result.levels.data[3].startswith("90, from 0.0")
     assert result.chance.data == pytest.approx([1 / 15, 0, 1 / 3, 0])
     for term, y in targets.items():
         own = result.sel(term=term)

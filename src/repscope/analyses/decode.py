@@ -96,6 +96,7 @@ def decode(
           intervals.
         - ``kind``, ``held_out``: over term, how it was scored and tested. One that cannot be has
           NaN.
+        - ``levels``: over term, how many it has, and the range of any that are numbers, as text.
         - ``fold``: over term and trial, each image's.
         - ``method``: over layer, "exact", or "sketch" if it was projected at random.
 
@@ -194,6 +195,7 @@ def _as_dataset(
         "chance": (both, np.tile(questions.chances, (len(depths), 1))),
         "kind": ("term", np.array([question.kind for question in each], object)),
         "held_out": ("term", np.array([question.held_out for question in each], object)),
+        "levels": ("term", np.array([question.levels for question in each], object)),
         "fold": (
             ("term", "trial"),
             np.array([questions.folds.get(x.held_out, untested) for x in each], np.int8),

@@ -24,6 +24,7 @@ class Question(NamedTuple):
     kind: str
     targets: np.ndarray  # (row, column): one for each class, or each part of an amount
     held_out: str  # nothing, if the factor cannot be tested
+    levels: str  # how many, and the range of an amount, on which its score depends
 
 
 class Questions:
@@ -51,7 +52,8 @@ class Questions:
         for (name, levels), own in zip(factors.items(), cells.T, strict=True):
             kind = (kinds or {}).get(name) or _kind(name, levels)
             targets = _targets(name, kind, levels, own)
-            self.each[name] = Question(kind, targets, self._held_out(name, kind, hold_out))
+            span = _span(kind, [levels[i] for i in np.unique(own)])
+            self.each[name] = Question(kind, targets, self._held_out(name, kind, hold_out), span)
         if not any(question.held_out for question in self.each.values()):
             raise RepscopeError(
                 "Nothing can be decoded: a factor needs two levels or more, and a category needs "
@@ -87,7 +89,7 @@ class Questions:
 
     def _is_unbalanced(self, name: str) -> bool:
         """Whether its classes differ in size in some fold. If not, it can share others' fits."""
-        kind, targets, held_out = self.each[name]
+        kind, targets, held_out, _ = self.each[name]
         sizes = indicator(folds := self.folds[held_out], folds.max() + 1) @ targets
         return kind == "category" and bool(np.ptp(sizes, axis=1).any())
 
@@ -177,6 +179,12 @@ def _amounts(levels: Sequence[Any]) -> np.ndarray | None:
     except TypeError, ValueError:
         return None
     return amounts if amounts.ndim == 2 and np.isfinite(amounts).all() else None
+
+
+def _span(kind: str, levels: Sequence[Any]) -> str:
+    if kind == "category" or (amounts := _amounts(levels)) is None:
+        return f"{len(levels):,}"
+    return f"{len(levels):,}, from {amounts.min():g} to {amounts.max():g}"
 
 
 def _targets(name: str, kind: str, levels: Sequence[Any], cells: np.ndarray) -> np.ndarray:

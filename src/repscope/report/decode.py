@@ -78,6 +78,8 @@ def score_table(result: xr.Dataset) -> pd.DataFrame:
         rows["(pixels)"] = cells(first, "accuracy_pixels")
     rows["(chance)"] = [f"{chance:.2f}".replace("nan", "-") for chance in first["chance"].data]
     rows["(score)"] = ["accuracy" if kind == "category" else "R2" for kind in first["kind"].data]
+    if "levels" in result:
+        rows["(levels)"] = list(first["levels"].data)
     rows["(held out)"] = [name or "cannot be tested" for name in first["held_out"].data]
     frame = pd.DataFrame.from_dict(rows, "index", columns=result["term"].data)
     return frame.rename_axis("layer").reset_index(allow_duplicates=True)

@@ -192,7 +192,7 @@ ANALYSES = {
     ),
     "evaluate": Analysis("On another model", "transfer", _UNIT),  # or its source's references
     "factors": Analysis("Scene factors", "shares", ("layer", "term"), 4),
-    "decode": Analysis("Decoding", "decoding", ("layer", "term"), 3),
+    "decode": Analysis("Decoding", "decoding", ("layer", "term"), 4),
     "similarity": Analysis("Similarity", "similarities", ("layer_a", "layer_b"), 2),
     "activations": Analysis("Activations", "", ("layer",)),
     "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), 2),
