@@ -17,9 +17,8 @@ from repscope.models.forward import Forward
 @pytest.fixture(autouse=True)
 def for_any_size(monkeypatch):
     monkeypatch.setattr(devices, "gains_from_bfloat16", lambda _: False)
-    monkeypatch.setattr(winograd, "CHANNELS_A_THREAD", 0)
     monkeypatch.setattr(precision, "_REDUCE_VALUES", 0)
-    for name in ("TILED_CHANNELS", "TILED_MULTIPLICATIONS", "TILES_FILLED"):
+    for name in ("TILED_CHANNELS", "TILED_MULTIPLICATIONS", "TILES_FILLED", "CHANNELS_A_THREAD"):
         monkeypatch.setattr(kernels, name, 0)
 
 
@@ -79,3 +78,14 @@ def test_a_position_that_never_varies_takes_nothing_from_its_tile():
     assert rs.activations(model, design, precision="auto").precision == "winograd"
     corner = rs.activations(model, design, position=(1, 1), precision="auto")
     assert not np.ptp(corner.data, axis=0).any()
+
+
+def test_rounding_errors_drive_no_unit_in_a_survey():
+    suppressed = nn.Conv2d(3, 2, 3, bias=False)
+    nn.init.uniform_(suppressed.weight, -1, -0.5)
+    images = torch.zeros(256, 3, 12, 14)
+    images[:, :, 5, 5] = torch.linspace(0.5, 1, 256)[:, None]
+    model = rs.Model(suppressed, (3, 12, 14), blank=0, device="cpu")
+    found = rs.survey(model, images=images, transformations=[])
+    assert found.precision == "winograd"
+    assert not found.driven.any() and found.top_response.isnull().all()

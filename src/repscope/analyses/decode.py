@@ -96,7 +96,7 @@ def decode(
           intervals.
         - ``kind``, ``held_out``: over term, how it was scored and tested. One that cannot be has
           NaN.
-        - ``levels``: over term, how many it has, and the range of any that are numbers, as text.
+        - ``levels``: over term, how many it has, and the range of an amount or angle, as text.
         - ``fold``: over term and trial, each image's.
         - ``method``: over layer, "exact", or "sketch" if it was projected at random.
 

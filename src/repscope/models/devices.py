@@ -57,7 +57,7 @@ def batch_size(
     if device.type == "cpu":
         # Each pass, forward or back, repacks the weights, which a batch must be large to hide.
         budget = max(CPU_BATCH_BYTES, 2 * packed_bytes)
-        budget = min(budget, REUSED_BYTES * bytes_each / max(largest, 1))
+        budget = min(budget, 0.99 * REUSED_BYTES * bytes_each / max(largest, 1))
     elif device.type == "cuda":
         budget = torch.cuda.mem_get_info(device)[0] / 4
     else:

@@ -169,6 +169,7 @@ class PassJobs:
     def _similarity(self, a: Subject, b: Subject, given: Design | None) -> Job:
         size = a.model.mapping.frame[-2:]
         images = given or photographs(None, size).crops(size, self.stimuli.counts.crops)
+        identity = self.showing.get("identity", "") if given else "source"
         arguments = {
             "a": a.model,
             "b": b.model,
@@ -177,7 +178,7 @@ class PassJobs:
             "layers_b": b.shown,
             "position": self._pooling,
             "measures": "cka",
-            "identity": None if given else "source",
+            "identity": identity if len(images.factors.get(identity, ())) >= LEAST_IMAGES else None,
             "samples": min(images.size, MOST_COMPARED),
             "seed": self._seed,
         }

@@ -27,7 +27,7 @@ class Analysis:
     title: str
     figure: str  # the function of `repscope.report` that draws it, if any does
     rows: tuple[str, ...] | None = None  # the dimensions of a row of its table, if it has one
-    # Raised whenever the same settings would give other numbers or variables, so that stored work
+    # Raised whenever the same settings would give other numbers, so that stored work
     # is neither reused nor compared with new.
     algorithm: int = 1
     centre: str = ""  # for a search, the stimulus that an item's others belong to
@@ -88,8 +88,8 @@ _OF_UNITS = {
         (-0.1, 0.75),
     ),
     "half_angle": Measure(
-        "How far the stimulus must turn to lose half the response, in radians: "
-        "1.05 for a linear unit, near 0 if it is lost at once.",
+        "How far an image must be from the optimum to get only half its response, as an angle in "
+        "radians: 1.05 for a linear unit, near 0 if it is lost at once.",
         {"linear unit": math.pi / 3, "lost at once": 0},
         (0, math.pi / 2),
         (-0.6, 0.25),
@@ -192,7 +192,7 @@ ANALYSES = {
     ),
     "evaluate": Analysis("On another model", "transfer", _UNIT),  # or its source's references
     "factors": Analysis("Scene factors", "shares", ("layer", "term"), 4),
-    "decode": Analysis("Decoding", "decoding", ("layer", "term"), 4),
+    "decode": Analysis("Decoding", "decoding", ("layer", "term"), 3),
     "similarity": Analysis("Similarity", "similarities", ("layer_a", "layer_b"), 2),
     "activations": Analysis("Activations", "", ("layer",)),
     "neighbors": Analysis("Nearest views", "nearest", ("photo", "rank"), 2),

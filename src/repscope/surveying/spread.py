@@ -55,11 +55,16 @@ class Spread:
         """
         sign = 1 if ranked is self.top else -1
         blank = sign * self._blank.gather(0, ranked.positions)
-        counts = self._varies & (ranked.values > blank + ROUNDING * blank.abs())
+        counts = self._varies & (ranked.values > blank + self._rounding(blank))
         if ranked is self.bottom:
             counts &= ranked.values > ranked.values[-1]
         found = (counts, sign * ranked.values, ranked.images, ranked.positions)
         return tuple(each[:-1].T.numpy() for each in found)
+
+    def _rounding(self, blank: Tensor) -> Tensor:
+        """An error can come from a unit's other positions, so it goes by the largest response."""
+        largest = torch.maximum(self.top.values[0].abs(), self.bottom.values[0].abs())
+        return ROUNDING * torch.maximum(blank.abs(), largest)
 
     def numbers(self) -> dict[str, np.ndarray]:
         """Each over the units, and for `quantiles` then over those."""
@@ -75,7 +80,7 @@ class Spread:
             "lowest": lowest,
             "highest": highest,
             "baseline": self._blank.mean(0).numpy(),
-            "driven": (sample > blanks + ROUNDING * blanks.abs()).float().mean(0).numpy(),
+            "driven": (sample > blanks + self._rounding(blanks)).float().mean(0).numpy(),
             "sparseness": variance / np.where(is_rate, variance + mean**2, np.nan),
             "dead": ~self._varies.numpy(),
             "quantiles": ordered[:, np.round(np.multiply(QUANTILES, len(sample) - 1)).astype(int)],

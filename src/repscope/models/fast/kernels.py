@@ -18,6 +18,8 @@ aten = torch.ops.aten
 OVERWRITABLE = ("conv2d", "conv3d", "add", "linear", "max_pool2d")
 # The least of each at which Winograd's method is faster. The multiplications are for one input.
 TILED_CHANNELS, TILED_MULTIPLICATIONS, TILES_FILLED = 48, 5e6, 0.65
+# One thread makes the tiles, which costs more than it saves where many share a narrow layer.
+CHANNELS_A_THREAD = 16
 
 
 def choose(
@@ -114,7 +116,8 @@ def gains_from_tiles(node: Node, plan: Plan) -> bool:
         and weight.dtype == torch.float32
         and weight.shape[1:] == (node.sources[0].shape[1], 3, 3)
         and all((window.size, window.stride) == (3, 1) for window in slides(node))
-        and min(weight.shape[:2]) >= TILED_CHANNELS
+        and min(weight.shape[:2])
+        >= max(TILED_CHANNELS, CHANNELS_A_THREAD * torch.get_num_threads())
         and math.prod(lengths) * weight.numel() >= TILED_MULTIPLICATIONS
         and math.prod(length / math.ceil(length / 4) / 4 for length in lengths) >= TILES_FILLED
     )

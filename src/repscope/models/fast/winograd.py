@@ -9,13 +9,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from repscope.models.fast.tiles import from_tiles, to_tiles
 
 TILES = 128  # in one product: with more, those of a narrow layer leave the cache
-# One thread makes the tiles, which costs more than it saves where many share a narrow layer.
-CHANNELS_A_THREAD = 16
 # The paper's G, times 24: a filter's polynomial at 0, 1, -1, 2, -2 and infinity.
 _G = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]
 
@@ -24,16 +21,14 @@ class Winograd:
     """The same as `conv2d` at a stride of 1."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, padding: Sequence[int]) -> None:
-        self._weight, self._bias, self._padding = weight, bias, tuple(padding)
+        self._bias, self._padding = bias, tuple(padding)
         g, taps = weight.new_tensor(_G) / 24, weight.permute(2, 3, 1, 0).reshape(9, -1)
         self._filters = (torch.kron(g, g) @ taps).view(36, -1, len(weight))
 
     def __call__(self, x: Tensor) -> Tensor:
-        if min(self._weight.shape[:2]) < CHANNELS_A_THREAD * torch.get_num_threads():
-            return F.conv2d(x, self._weight, self._bias, 1, self._padding)
         size = [n + 2 * margin - 2 for n, margin in zip(x.shape[2:], self._padding, strict=True)]
         inputs = x.permute(0, 2, 3, 1).contiguous()
-        outputs = x.new_empty(len(x), *size, len(self._weight))
+        outputs = x.new_empty(len(x), *size, self._filters.shape[2])
         grid = down, across = tuple(math.ceil(length / 4) for length in size)
         rows = len(x) * down
         step = math.ceil(rows / max(rows * across // TILES, 1))

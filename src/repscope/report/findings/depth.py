@@ -51,10 +51,10 @@ def _each_measure(
                     sentences.append(f"In {model}, the units of {listing(linear)} are linear.")
             if sentences:
                 shown = table.drop(columns=["analysis", "measure"]) if len(table) else None
-                meaning = MEASURED[analysis].measures[measure].meaning.partition(":")[0]
+                meaning = MEASURED[analysis].measures[measure].meaning
                 yield Finding(
                     capital(name),
-                    " ".join([f"This is {meaning[0].lower()}{meaning[1:]}.", *sentences]),
+                    " ".join([f"This is {meaning[0].lower()}{meaning[1:]}", *sentences]),
                     shown,
                 )
 
