@@ -27,8 +27,8 @@ class Analysis:
     title: str
     figure: str  # the function of `repscope.report` that draws it, if any does
     rows: tuple[str, ...] | None = None  # the dimensions of a row of its table, if it has one
-    # Raised whenever the same settings would give other numbers, so that stored work
-    # is neither reused nor compared with new.
+    # Raised whenever the same settings would give other numbers, so that stored work is neither
+    # reused nor compared with new.
     algorithm: int = 1
     centre: str = ""  # for a search, the stimulus that an item's others belong to
     measures: Mapping[str, Measure] = field(default_factory=dict)  # for `compare` and `correlate`

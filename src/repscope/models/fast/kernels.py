@@ -31,7 +31,7 @@ def choose(
     """
     if plan.overhang is not None:
         function, source = _sliding(node, plan.overhang, arguments, tiled)
-        if node.name.startswith("conv") and _has_fixed_weights(node):
+        if node.name.startswith("conv") and _has_fixed_weights(node) and not tiled:
             both = size(node.sources[0], plan.reads[0]), size(node, plan.computed)
             function = SmallMap(function, *(count // 2 for count in both))  # of the trace's two
         return function, source
