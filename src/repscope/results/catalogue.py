@@ -80,8 +80,8 @@ _OF_UNITS = {
         (-0.05, 0.3),
     ),
     "selectivity": Measure(
-        "How far the worst path falls below the cosine: "
-        "0 for a linear unit, about 1 if the response is lost at once, and more if it falls below "
+        "How far the worst path lies below the cosine: "
+        "0 for a linear unit, about 1 if the response is lost at once, and more if it goes below "
         "the blank's.",
         {"linear unit": 0, "lost at once": 1},
         (-1, 3),
